@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from surestep.payloads import BadQuery, Filter, Query
-from surestep.payloads.query import MAX_GROUPS
+from surestep.payloads.groups import MAX_GROUPS
 
 LOG = [
     {"id": 0, "at": "2030-03-01T10:00:05", "level": "INFO", "ms": "99.00", "code": "007"},
@@ -36,7 +36,6 @@ def ids(**query):
         ("at", "gte", "2030-03-01T10:02", [3, 4]),
         ("code", "eq", "7", [1]),
         ("up", "eq", "true", [2]),
-        ("up", "eq", 1, []),
         ("via.0.to", "eq", "db", [3]),
     ],
 )

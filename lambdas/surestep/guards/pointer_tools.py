@@ -30,11 +30,17 @@ _QUERY = {
     "where": {"type": "array", "items": _FILTER, "description": "All must hold"},
     "sort_by": _TEXT | {"description": "Field; a.b if nested"},
     "descending": {"type": "boolean", "description": "Largest first"},
-    "group_by": _TEXT | {"description": "Count per value of this field"},
+    "group_by": _TEXT | {"description": "A row per value of this field"},
     "group_prefix": _INTEGER | {"description": "Group by the first N characters"},
+    "sum": _TEXT | {"description": "Field to add up"},
+    "min": _TEXT | {"description": "Field"},
+    "max": _TEXT | {"description": "Field"},
+    "mean": _TEXT | {"description": "Field to average"},
+    "each": _TEXT | {"description": "List field whose items are the records"},
+    "decimal_mark": _TEXT | {"description": "Only if asked"},
     "fields": {"type": "array", "items": _TEXT, "description": "Return only these"},
     "offset": _INTEGER | {"description": "Rows to skip"},
-    "limit": _INTEGER | {"description": "Default 10; 0 only counts"},
+    "limit": _INTEGER | {"description": "Default 10"},
 }
 _OFFSET = {"offset": _INTEGER | {"description": "Byte to start at"}}
 
@@ -53,19 +59,24 @@ def pointer_tools(store: PayloadStore) -> list[AgentTool]:
         return Reply.success("Described.", {k: v for k, v in facts.items() if v or k == "records"})
 
     def query_payload(pointer: str, arguments: dict[str, Any]) -> Reply:
-        """Filter, sort, count or group all records of a stored result."""
+        """Filter, sort, count, group or total all records of a stored result."""
+        # A limit of 0 asks for a bare count. Beside anything but filters, it is a filler.
+        if arguments.get("limit") == 0 and arguments.keys() - {"where", "limit"}:
+            del arguments["limit"]
         query = Query.model_validate(arguments)
         answer = query.run(store.records(pointer))
         rows = _fitting(answer.rows)
         data = answer.model_dump(include={"matched", "groups"})
         data |= {"rows": rows, "more": answer.more or len(rows) < len(answer.rows)}
+        message = "There are no more rows." if query.limit else "Counted."
         if data["more"] and rows:
-            return Reply.success("There are more rows.", data | _next(query.offset + len(rows)))
-        return Reply.success("There are no more rows." if query.limit else "Counted.", data)
+            message, data = "There are more rows.", data | _next(query.offset + len(rows))
+        return Reply.success(" ".join([message, *answer.notes]), data)
 
     def read_payload(pointer: str, arguments: dict[str, Any]) -> Reply:
         """Read a page of a stored result's raw text."""
-        offset, size = _Read.model_validate(arguments).offset, store.describe(pointer).bytes
+        offset = _Read.model_validate({k: v for k, v in arguments.items() if v}).offset
+        size = store.describe(pointer).bytes
         if offset >= size:
             raise BadQuery(f"The offset must be below {size}.")
         # Half, to leave room for JSON's escapes. A character cut in two goes on the next page.

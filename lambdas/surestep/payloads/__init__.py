@@ -9,7 +9,8 @@ from surestep.payloads.errors import (
     StorageFailed,
     UnknownPointer,
 )
-from surestep.payloads.query import Answer, Filter, Query
+from surestep.payloads.filters import Filter
+from surestep.payloads.query import Answer, Query
 from surestep.payloads.store import MAX_BYTES, PAYLOADS, Manifest, PayloadStore, Pointer
 
 __all__ = [

@@ -1,74 +1,39 @@
-"""Filters, sorts, counts, groups and pages records in one pass and in bounded memory."""
+"""Filters, sorts, counts, groups, totals and pages records in one pass and in bounded memory."""
 
 import heapq
-import json
-import operator
-import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any, Literal, Self
+from itertools import count, islice
+from operator import itemgetter
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from surestep.payloads.errors import BadQuery
+from surestep.payloads.fields import each_of, getter, having
+from surestep.payloads.filters import Filter, passing
+from surestep.payloads.groups import Keys, Total, tally
+from surestep.payloads.scale import Scale
+from surestep.payloads.values import Kind, shown
 
-# The one field of a record that is not an object.
-VALUE = "value"
-MAX_GROUPS = 100_000
 MAX_SORTED = 10_000
+TOTALS = ("sum", "min", "max", "mean")
 
-_DECIMAL = re.compile(r"-?[0-9]{1,40}(\.[0-9]+)?").fullmatch
-_RANGES = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
-
-
-class Filter(BaseModel):
-    """A test of one field. Reach into nested data with dots: `slices.0.origin`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    field: str = Field(min_length=1)
-    op: Literal["eq", "ne", "contains", "lt", "lte", "gt", "gte"] = "eq"
-    value: str | int | float | bool
-
-    def matcher(self) -> Callable[[Any], bool]:
-        get, text, number = _getter(self.field), _text(self.value), _number(self.value)
-
-        def equal(record: Any) -> bool:
-            found = get(record)
-            if type(found) is str and "." not in found and "." not in text:
-                return found == text  # "007" and "7" are different codes.
-            if number is not None:
-                return _number(found) == number
-            return found is not None and _text(found) == text
-
-        def within(record: Any) -> bool:
-            found = get(record)
-            if number is None:
-                return isinstance(found, str) and bool(_RANGES[self.op](found, text))
-            return (found := _number(found)) is not None and bool(_RANGES[self.op](found, number))
-
-        match self.op:
-            case "eq":
-                return equal
-            case "ne":
-                return lambda record: not equal(record)
-            case "contains":
-                part = text.casefold()
-                return lambda r: (found := get(r)) is not None and part in _text(found).casefold()
-            case _:
-                return within
+_Name = Annotated[str, Field(max_length=1000)]
 
 
 class Answer(BaseModel):
+    """What a query found."""
+
     matched: int
     """The records that pass every filter, on all pages."""
 
     groups: int | None = Field(default=None, exclude_if=lambda groups: groups is None)
     rows: list[Any]
-    """Records, or `{"key": ..., "count": ...}` for each group."""
+    """Records; or `count` and the totals, in one row or in a row for each group's `key`."""
 
     more: bool
+    notes: list[str] = Field(default=[], exclude_if=lambda notes: not notes)
+    """What a reader must know to report the answer truly, such as how many had no value."""
 
 
 class Query(BaseModel):
@@ -76,124 +41,151 @@ class Query(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    each: _Name | None = None
+    """A list inside the records. Each of its items counts as a record."""
+
     where: list[Filter] = Field(default=[], max_length=20)
-    sort_by: str | None = None
+    sort_by: _Name | None = None
     descending: bool = False
-    group_by: str | None = None
+    group_by: _Name | None = None
     group_prefix: int | None = Field(default=None, ge=1)
     """Group by this many characters: 16 of an ISO timestamp are its minute."""
 
-    fields: list[str] = Field(default=[], max_length=50)
+    sum: _Name | None = None
+    min: _Name | None = None
+    max: _Name | None = None
+    mean: _Name | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    """Settles a number such as 1,234, which is refused without it."""
+
+    fields: list[_Name] = Field(default=[], max_length=50)
     offset: int = Field(default=0, ge=0, le=2**40)
     limit: int = Field(default=10, ge=0, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_fillers(cls, given: Any) -> Any:
+        """Some models fill in every optional argument, with 0, "" or an empty filter."""
+        if not isinstance(given, dict):
+            return given
+        kept = {}
+        for name, value in given.items():
+            if isinstance(value, list):
+                value = [item for item in value if not _is_filler(item)]
+            if value or name not in cls.model_fields or (name == "limit" and value == 0):
+                kept[name] = value
+        return kept
 
     @model_validator(mode="after")
     def _answerable(self) -> Self:
         if self.group_prefix and not self.group_by:
             raise ValueError("group_prefix needs group_by")
-        if self.group_by and self.sort_by not in (None, "", "count", "key", self.group_by):
-            raise ValueError("groups can be sorted only by key or count")
+        if self.group_by and self._group_order() is None:
+            orders = ", ".join(["key", "count", *self._totals()])
+            raise ValueError(f"groups can be sorted only by {orders}")
+        if not self.group_by and (self.sum or self.mean) and (self.sort_by or self.offset):
+            raise ValueError("sum and mean cover every match, so leave out sort_by and offset")
         if self.sort_by and not self.group_by and self.offset > MAX_SORTED:
             raise ValueError(f"a sorted offset is at most {MAX_SORTED}; filter on the field")
         return self
 
     def run(self, records: Iterable[Any]) -> Answer:
-        """Raises BadQuery for a field that no record has: a typing error is not a count of 0."""
-        names = [test.field for test in self.where]
+        """Raises BadQuery, saying what to change, where the answer would not be exact."""
+        names = [test.field for test in self.where] + list(self._totals().values())
         names += [self.group_by] if self.group_by else [self.sort_by or "", *self.fields]
-        matching = _having(records, {name for name in names if name})
-        for test in self.where:
-            matching = filter(test.matcher(), matching)
-        return self._groups(matching, self.group_by) if self.group_by else self._page(matching)
+        if self.each:
+            records = each_of(records, self.each)
+        notes: list[str] = []
+        records = having(records, filter(None, names))
+        matching = passing(records, self.where, self.decimal_mark, notes)
+        if self.group_by or self._totals():
+            return self._groups(matching, notes)
+        return self._page(matching, notes)
 
-    def _page(self, matching: Iterator[Any]) -> Answer:
-        matched, end = 0, self.offset + self.limit
+    def _totals(self) -> dict[str, str]:
+        return {name: field for name in TOTALS if (field := getattr(self, name))}
 
-        def counting() -> Iterator[Any]:
-            nonlocal matched
-            for record in matching:
-                matched += 1
-                yield record
+    def _group_order(self) -> str | None:
+        totals = self._totals()
+        if self.sort_by in (None, "count", "key", *totals):
+            return self.sort_by or "count"
+        if self.sort_by == self.group_by:
+            return "key"
+        of_the_field = [name for name, field in totals.items() if field == self.sort_by]
+        return of_the_field[0] if len(of_the_field) == 1 else None
 
-        records = counting()
+    def _page(self, matching: Iterator[Any], notes: list[str]) -> Answer:
+        counter, end = count(), self.offset + self.limit
+        records = map(itemgetter(0), zip(matching, counter, strict=False))
         if self.sort_by:
-            rows = _first(end, records, self.sort_by, self.descending)[self.offset :]
+            get, scale = getter(self.sort_by), Scale(self.sort_by, self.decimal_mark)
+            rows = _first(end, records, get, scale.key, self.descending)[self.offset :]
+            notes += _alphabetical(scale)
         else:
             rows = list(islice(records, self.offset, end))
         deque(records, maxlen=0)
         if self.fields:
-            rows = [{name: _getter(name)(row) for name in self.fields} for row in rows]
-        return Answer(matched=matched, rows=rows, more=end < matched)
+            getters = {name: getter(name) for name in self.fields}
+            rows = [{name: get(row) for name, get in getters.items()} for row in rows]
+        matched = next(counter)
+        return Answer(matched=matched, rows=rows, more=end < matched, notes=notes)
 
-    def _groups(self, matching: Iterator[Any], field: str) -> Answer:
-        counts: Counter[str | None] = Counter()
-        size, end = self.group_prefix, self.offset + self.limit
-        keys = (None if v is None else _text(v)[:size] for v in map(_getter(field), matching))
-        while batch := list(islice(keys, 1000)):
-            counts.update(batch)
-            if len(counts) > MAX_GROUPS:
-                raise BadQuery(f"There are over {MAX_GROUPS:,} groups. Filter, or use a prefix.")
-        groups = ({"key": key, "count": count} for key, count in counts.items())
-        by = "count" if self.sort_by in (None, "", "count") else "key"
-        rows = _first(end, groups, by, self.descending or not self.sort_by)[self.offset :]
-        return Answer(matched=counts.total(), groups=len(counts), rows=rows, more=end < len(counts))
+    def _groups(self, matching: Iterator[Any], notes: list[str]) -> Answer:
+        totals = {n: Total(n, field, self.decimal_mark) for n, field in self._totals().items()}
+        keys = Keys(self.group_by, self.group_prefix) if self.group_by else None
+        counts = tally(matching, keys, list(totals.values()), notes)
 
+        def row(group: str | None) -> dict[str, Any]:
+            cells = [cell for total in totals.values() for cell in total.cells(group).items()]
+            return {"count": counts[group], **dict(cells)}
 
-def _having(records: Iterable[Any], names: set[str]) -> Iterator[Any]:
-    unseen = {name: _getter(name, missing=...) for name in names}
-    remaining, empty = iter(records), True
-    for record in remaining:
-        empty = False
-        yield record
-        unseen = {name: get for name, get in unseen.items() if get(record) is ...}
-        if not unseen:
-            yield from remaining
-    if unseen and not empty:
-        raise BadQuery(f"No record has the field {min(unseen)[:100]!r}. Check its name.")
-
-
-def _first(count: int, records: Iterable[Any], field: str, descending: bool) -> list[Any]:
-    """Numbers, then text, then records without the field, whichever the direction."""
-    get, later = _getter(field), -1 if descending else 1
-
-    def key(record: Any) -> tuple[int, Any]:
-        value = get(record)
-        if (number := _number(value)) is not None:
-            return 0, number
-        return (2 * later, 0) if value is None else (later, _text(value))
-
-    return (heapq.nlargest if descending else heapq.nsmallest)(count, records, key=key)
+        if keys is None:
+            return Answer(matched=counts[None], rows=[row(None)], more=False, notes=notes)
+        by, end = self._group_order(), self.offset + self.limit
+        scale = Scale(self.group_by or "", self.decimal_mark)
+        order: Callable[[Any], Any] = counts.get
+        if by in totals:
+            order = totals[by].key
+        elif by == "key":
+            # The start of an ISO time is no time, but on one clock it sorts as one.
+            order = _itself if keys.zone else scale.key
+        page = _first(end, counts, _itself, order, self.descending or not self.sort_by)
+        return Answer(
+            matched=sum(counts.values()),
+            groups=len(counts),
+            rows=[{"key": group} | row(group) for group in page[self.offset :]],
+            more=end < len(counts),
+            notes=notes + _alphabetical(scale),
+        )
 
 
-def _getter(field: str, missing: Any = None) -> Callable[[Any], Any]:
-    path = field.split(".")
-
-    def get(record: Any) -> Any:
-        if not isinstance(record, dict):
-            if field == VALUE:
-                return record
-        elif field in record:
-            return record[field]
-        for part in path:
-            if isinstance(record, dict) and part in record:
-                record = record[part]
-            elif isinstance(record, list) and part.isdecimal() and int(part) < len(record):
-                record = record[int(part)]
-            else:
-                return missing
-        return record
-
-    return get
+def _is_filler(item: Any) -> bool:
+    if isinstance(item, dict):
+        return not any(value for name, value in item.items() if name != "op")
+    return not item
 
 
-def _number(value: Any) -> int | float | None:
-    """Prices often come as strings, where "100.00" would sort before "99.00"."""
-    if type(value) is str:
-        match = _DECIMAL(value)
-        return None if match is None else float(value) if match.lastindex else int(value)
-    is_number = type(value) is int or (type(value) is float and value == value)
-    return value if is_number else None
+def _itself(value: Any) -> Any:
+    return value
 
 
-def _text(value: Any) -> str:
-    return value if type(value) is str else json.dumps(value, ensure_ascii=False)
+def _first(
+    how_many: int,
+    items: Iterable[Any],
+    get: Callable[[Any], Any],
+    order: Callable[[Any], Any],
+    descending: bool,
+) -> list[Any]:
+    """Those with no value come last, whichever the direction. Ties keep their order."""
+    last = (-1 if descending else 1, 0)
+
+    def key(item: Any) -> tuple[int, Any]:
+        found = order(get(item))
+        return last if found is None else (0, found)
+
+    return (heapq.nlargest if descending else heapq.nsmallest)(how_many, items, key=key)
+
+
+def _alphabetical(scale: Scale) -> list[str]:
+    note = f"{shown(scale.field)} is text, so the order is alphabetical."
+    return [note] if scale.kind is Kind.TEXT else []

@@ -12,8 +12,8 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from surestep.payloads.blobs import CHUNK, Blobs
 from surestep.payloads.errors import ForeignPointer, UnknownPointer
+from surestep.payloads.fields import VALUE
 from surestep.payloads.layout import Layout, layout_of
-from surestep.payloads.query import VALUE
 
 # What is stored under it expires by a lifecycle rule.
 PAYLOADS = "payloads/"

@@ -1,0 +1,79 @@
+"""Puts the values of one field in order, and refuses those that have no order in common."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from surestep.payloads.errors import BadQuery
+from surestep.payloads.values import PLAIN_NUMBER, POINT, Kind, Reading, read, shown
+
+_VERSION = re.compile(r"(?:(?<!con)version|release|(?<![a-z])ver)s?\W*$", re.IGNORECASE).search
+_NARROW = "Leave such records out with a ne or contains filter, or use another field."
+
+
+def is_version(field: str, value: Any) -> bool:
+    """1.10 comes after 1.9 as a version and before it as a number. Only the name tells which."""
+    dotted = isinstance(value, str) and "." in value and PLAIN_NUMBER(value)
+    return bool(dotted and _VERSION(field))
+
+
+class Scale:
+    """One query's view of one field. The first value sets the kind and unit of all the others."""
+
+    def __init__(self, field: str, decimal_mark: str | None) -> None:
+        self.field, self.decimal_mark = field, decimal_mark
+        self.kind, self.unit, self.style = Kind.BLANK, "", ""
+        self.blanks = 0
+        self._example: Any = None
+        self._styled: Any = None
+        self._versions = bool(_VERSION(field))
+        self._bare = False
+
+    def key(self, value: Any) -> Any:
+        """What to order the value by; None for a blank. Raises BadQuery."""
+        # Most values are bare numbers like those before them, and need no closer look.
+        if self._bare:
+            if type(value) is str:
+                if (match := PLAIN_NUMBER(value)) and (self.style is POINT or not match.lastindex):
+                    return Decimal(value)
+            elif type(value) is int:
+                return value
+        return self.read(value).key
+
+    def read(self, value: Any) -> Reading:
+        """The value's reading, if it can be ordered with those before it. Raises BadQuery."""
+        reading = read(value, self.decimal_mark)
+        if reading.kind is Kind.BLANK:
+            self.blanks += 1
+            return reading
+        if self._versions and is_version(self.field, value):
+            raise self.refusal(value, "a version and not a number", "Use eq, contains or group_by.")
+        if reading.key is None:
+            raise self.refusal(value, reading.kind.value, self._remedy(reading.kind))
+        if self.kind is Kind.BLANK:
+            self.kind, self.unit, self._example = reading.kind, reading.unit, value
+            bare = self.kind is Kind.NUMBER and not self.unit
+            self._bare = bare and self.decimal_mark != ","
+        elif reading.kind is not self.kind or reading.unit != self.unit:
+            raise self._mixed(self._example, value, "which cannot be compared")
+        if reading.style and reading.style != self.style:
+            if self.style:
+                why = f"one with {self.style} and one with {reading.style}"
+                raise self._mixed(self._styled, value, why)
+            self.style, self._styled = reading.style, value
+        return reading
+
+    def refusal(self, value: Any, what: str, remedy: str) -> BadQuery:
+        """The error for a value that stops the query."""
+        return BadQuery(f"{shown(self.field)} holds {shown(value)}, which is {what}. {remedy}")
+
+    def _remedy(self, kind: Kind) -> str:
+        if kind is Kind.AMBIGUOUS:
+            return 'Set decimal_mark to "." if 1,000 is a thousand, or to "," if 1.000 is.'
+        if kind is Kind.NESTED:
+            return "Name a part of it after a dot, or give a list's name as each."
+        return _NARROW
+
+    def _mixed(self, one: Any, other: Any, why: str) -> BadQuery:
+        both = f"{shown(one)} and {shown(other)}"
+        return BadQuery(f"{shown(self.field)} holds both {both}, {why}. {_NARROW}")

@@ -1,0 +1,172 @@
+"""Reads one value as a number, a time or text, by how it is written."""
+
+import json
+import re
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any, NamedTuple
+
+
+class Kind(Enum):
+    """Each value is how a refusal names the kind."""
+
+    BLANK = "blank"
+    NUMBER = "a number"
+    TIME = "a date or time"
+    CLOCK = "a time of day with no date"
+    BOOLEAN = "true or false"
+    TEXT = "text"
+    NESTED = "a list or an object"
+    AMBIGUOUS = "a number whose mark may stand for thousands or for decimals"
+    UNREADABLE = "neither a plain number nor an ISO date"
+
+
+class Reading(NamedTuple):
+    """What a value stands for."""
+
+    kind: Kind
+    key: Any = None
+    """Orders the values of one kind and unit."""
+
+    unit: str = ""
+    style: str = ""
+    """A way of writing that puts any other way in doubt, such as a decimal comma."""
+
+    end: Any = None
+    """For a whole day or month, the key of the first instant after it."""
+
+
+POINT, COMMA = "a decimal point", "a decimal comma"
+NO_OFFSET, OFFSET = "no UTC offset", "a UTC offset"
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,200}(\.[0-9]{1,200})?").fullmatch
+ISO_TIME = re.compile(
+    r"(?P<year>\d{4})[-/](?P<month>\d\d)(?:[-/](?P<day>\d\d)"
+    r"(?:(?P<gap>[Tt ])(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)[.,](?P<fraction>\d+))?"
+    r"(?P<zone> ?(?:[Zz]|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?)?",
+    re.ASCII,
+).fullmatch
+
+_SIGN = "[$€£¥₹₩₽₺₪]"
+MONEY = re.compile(rf"[A-Z]{{0,2}}{_SIGN}|[A-Z]{{3}}").fullmatch
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?)(?P<before>[A-Z]{{0,2}}{_SIGN} ?|(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY) )?"
+    r"(?P<late_sign>-?)(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?)(?P<exponent>[eE][-+]?\d{1,3})?"
+    rf" ?(?P<after>{_SIGN}|%|[A-Za-zµ°]{{1,8}})?",
+    re.ASCII,
+).fullmatch
+# Digits in threes, or in India's twos, and then the decimals.
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}(?:[{between}' ]\d{{2,3}})*[{between}' ]\d{{3}})(?:[{mark}](\d+))?"
+    ).fullmatch
+    for mark, between in (".,", ",.")
+}
+_ALWAYS_A_POINT = {"$", "US$", "£", "¥", "₹", "USD", "GBP", "JPY", "INR"}
+_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?").fullmatch
+_PLACEHOLDERS = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null"}
+# Text that starts like a quantity, a version or a date. Alphabetical order would mislead.
+_FIGURES = re.compile(
+    r"\W*\d|v\d|[a-z]{3} \d[\d.,' ]*$|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"|mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+(?:[a-z]+\W+)?\d|pt?\d[\d.dhmst]*[dhms]$|q[1-4]\W+\d",
+    re.IGNORECASE,
+).match
+_LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2212\u2019", "  -'")
+
+
+def read(value: Any, decimal_mark: str | None = None) -> Reading:
+    """What the value stands for. `decimal_mark` settles a number such as 1,234."""
+    if isinstance(value, str):
+        text = (value if value.isascii() else value.translate(_TYPOGRAPHY)).strip()
+        return _time(text) or _number(text, decimal_mark) or _clock(text) or _words(text)
+    if isinstance(value, bool):
+        return Reading(Kind.BOOLEAN, value)
+    if isinstance(value, int):
+        return Reading(Kind.NUMBER, value)
+    if isinstance(value, float | Decimal):
+        # A float stands for the digits that it prints as: 0.1 is a tenth.
+        number = Decimal(str(value))
+        if number.is_finite():
+            return Reading(Kind.NUMBER, number)
+        return Reading(Kind.BLANK if number.is_nan() else Kind.UNREADABLE)
+    if value is None:
+        return Reading(Kind.BLANK)
+    return Reading(Kind.NESTED) if isinstance(value, dict | list | tuple) else read(str(value))
+
+
+def text_of(value: Any) -> str:
+    """Text as it is, and anything else as JSON would write it."""
+    if isinstance(value, str):
+        return value
+    if value is None or isinstance(value, bool | dict | list | tuple):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def shown(value: Any) -> str:
+    """A value or a name, quoted and short enough for a message."""
+    text = text_of(value)
+    return repr(text[:60] + "..." * (len(text) > 60))
+
+
+def _time(text: str) -> Reading | None:
+    if not (match := ISO_TIME(text)):
+        return None
+    year, month, day, _, clock, fraction, zone = match.groups("")
+    try:
+        if not clock:
+            start = datetime(int(year), int(month), int(day or 1), tzinfo=UTC)
+            end = start + timedelta(1) if day else (start + timedelta(31)).replace(day=1)
+            return Reading(Kind.TIME, (start, ""), "", NO_OFFSET, (end, ""))
+        offset = zone.lstrip() if zone[-1:].isdigit() else "Z"
+        clock = clock if clock[2] == ":" else "0" + clock
+        moment = datetime.fromisoformat(f"{year}-{month}-{day}T{clock}{offset}")
+    except OverflowError:  # No day follows 9999-12-31, which databases use for "never".
+        return Reading(Kind.TIME, (start, ""), "", NO_OFFSET, (_LAST_INSTANT, ""))
+    except ValueError:
+        return Reading(Kind.UNREADABLE)
+    style = NO_OFFSET if not zone else OFFSET if moment.utcoffset() else ""
+    # The fraction stays digits, since a datetime would drop nanoseconds.
+    return Reading(Kind.TIME, (moment, fraction.rstrip("0")), "", style)
+
+
+def _number(text: str, decimal_mark: str | None) -> Reading | None:
+    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
+        text = "-" + text[1:-1]
+    if not (match := _AMOUNT(text)):
+        return None
+    sign, before, late_sign, digits, exponent, after = match.groups("")
+    if (sign and late_sign) or (before and after) or after.lower() in ("am", "pm"):
+        return None
+    unit = before.strip() or after
+    ways = {mark: way for mark, written in _WRITTEN_WITH.items() if (way := written(digits))}
+    mark = next(iter(ways), None)
+    if len(ways) == 2 and ("," in digits or "." in digits):
+        # A bare 1.234 is how programs write numbers. 1,234 and €1.234 could be either.
+        usual = unit in _ALWAYS_A_POINT or ("." in digits and not MONEY(unit))
+        if not (mark := decimal_mark or ("." if usual else None)):
+            return Reading(Kind.AMBIGUOUS)
+    if not mark:
+        return None
+    whole, decimals = ways[mark].groups("")
+    number = Decimal(f"{sign or late_sign}{re.sub('[^0-9]', '', whole)}.{decimals}{exponent}")
+    marked = "," in digits or "." in digits
+    return Reading(Kind.NUMBER, number, unit, (POINT if mark == "." else COMMA) if marked else "")
+
+
+def _clock(text: str) -> Reading | None:
+    if not (match := _CLOCK(text)):
+        return None
+    hours, minutes, seconds, half = match.groups("")
+    hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
+    # Beside 1:02:03, 59:30 may be minutes and seconds.
+    style = "seconds" if seconds else "no seconds"
+    return Reading(Kind.CLOCK, (hour, int(minutes), Decimal(seconds or 0)), "", style)
+
+
+def _words(text: str) -> Reading:
+    folded = text.casefold()
+    if folded in _PLACEHOLDERS:
+        return Reading(Kind.BLANK)
+    return Reading(Kind.UNREADABLE) if _FIGURES(text) else Reading(Kind.TEXT, (folded, text))
