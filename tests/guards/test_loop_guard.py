@@ -87,6 +87,48 @@ def test_only_a_declared_write_that_succeeded_is_progress(backend, between):
     assert backend.ran.count("read") == 2
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda n: {"message_id": n},
+        lambda n: Reply.pending(f"Queued as {n}."),
+        lambda n: f"Error: request {n} timed out",
+    ],
+    ids=["success", "pending", "error"],
+)
+@pytest.mark.parametrize("recipients", [["ada"], ["ada", "bob"]])
+def test_a_declared_write_is_a_repeat_whatever_ids_its_answers_carry(answer, recipients):
+    sent = []
+
+    @tool
+    def send(to: str):
+        """Send."""
+        sent.append(to)
+        return answer(len(sent))
+
+    turns = itertools.cycle([call("send", to=to) for to in recipients])
+    with pytest.raises(LoopDetected):
+        agent_of(turns, [send], [LoopGuard(writes=["send"])])("go")
+    assert sent == recipients * 2
+
+
+def test_a_declared_write_may_be_repeated_after_another_has_changed_something(backend):
+    turns = [t for n in range(4) for t in (call("write", value=str(n)), call("think"))]
+    backend.agent(turns, writes=["write", "think"])("go")
+    assert backend.ran == ["write", "think"] * 4
+
+
+def test_a_write_that_answers_with_error_text_is_no_progress(backend):
+    @tool
+    def pay(cents: int) -> str:
+        """Pay."""
+        return f"Error: {cents} is not the price"
+
+    turns = [t for n in range(4) for t in (call("read"), call("pay", cents=n))]
+    agent_of(turns, [backend.read, pay], [LoopGuard(writes=["pay"])])("go")
+    assert backend.ran == ["read"] * 2
+
+
 def test_repeating_the_write_as_well_is_still_a_loop(backend):
     agent = backend.agent(itertools.cycle([call("write", value="a"), call("read")]))
     with pytest.raises(LoopDetected):

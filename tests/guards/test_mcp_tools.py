@@ -6,7 +6,8 @@ from mcp import StdioServerParameters, stdio_client
 from pydantic import BaseModel, ConfigDict
 from strands.tools.mcp import MCPClient
 
-from guards.scripted_agents import agent_of, call, guarded, on_pointer, replies, results
+from guards.scripted_agents import BUCKET, agent_of, call, guarded, on_pointer, replies, results
+from surestep.guards import MemoryPointers
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def test_a_large_mcp_result_becomes_a_pointer_to_its_records(s3, tools):
     assert len(str(results(agent.messages)[0])) < 1000
 
 
-def test_an_mcp_errors_text_is_logged_and_not_shown(tools, caplog):
+def test_an_mcp_errors_stack_trace_is_logged_and_not_shown(tools, caplog):
     agent = agent_of([call("leak")], tools)
     assert guarded(agent).last_tool_failed
     assert "hunter2" not in str(agent.messages)
@@ -36,6 +37,8 @@ def test_an_mcp_errors_text_is_logged_and_not_shown(tools, caplog):
     ("turn", "words"),
     [
         (call("refuse"), "Sold out."),
+        (call("explain"), "No order ORD-9. Call list_orders"),
+        (call("crash"), "Its effect is unknown."),
         (call("search", count="many"), "valid integer"),
         (call("search", count=0), "returned nothing"),
     ],
@@ -45,6 +48,29 @@ def test_an_mcp_refusal_bad_argument_or_empty_result_is_an_error_that_says_so(to
     guarded(agent)
     assert results(agent.messages)[0]["status"] == "error"
     assert words in replies(agent.messages)[0]["message"]
+
+
+@pytest.mark.parametrize(("writes", "failed"), [(None, False), (["list_orders"], True)])
+def test_a_read_only_hint_makes_an_empty_list_data_unless_the_tool_is_a_declared_write(
+    tools, writes, failed
+):
+    agent = agent_of([call("list_orders")], tools)
+    assert guarded(agent, writes=writes).last_tool_failed is failed
+    assert (replies(agent.messages) == [[]]) is not failed
+
+
+@pytest.mark.parametrize("value", [{"n": 1}, [{"n": 1}]])
+def test_structured_content_alone_is_data(tools, value):
+    agent = agent_of([call("structured", value=value)], tools)
+    assert not guarded(agent).last_tool_failed
+    assert replies(agent.messages) == [value]
+
+
+def test_large_structured_content_is_stored_by_memory_pointers_alone(s3, tools):
+    turn = call("structured", value=[{"n": n} for n in range(3000)])
+    agent = agent_of([turn], tools, [MemoryPointers(BUCKET, client=s3)])
+    agent("go")
+    assert replies(agent.messages)[0]["data"]["records"] == 3000
 
 
 def test_mcp_tools_and_structured_output_are_offered_in_schemas_that_nova_takes(tools):

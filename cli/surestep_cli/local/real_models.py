@@ -77,7 +77,7 @@ def _ask_openai(name: str, client: dict[str, Any], limit: str, request: Json) ->
     from strands.models.openai import OpenAIModel
     from strands.types.exceptions import ContextWindowOverflowException, ModelThrottledException
 
-    from surestep.guards.watch import garbled
+    from surestep.guards.calls import garbled
 
     async def ask() -> Any:
         most = request.get("inferenceConfig", {}).get("maxTokens")

@@ -4,6 +4,7 @@ from surestep.guards.budget import Budget
 from surestep.guards.ending import Ending
 from surestep.guards.errors import BudgetExceeded, GuardBroke, LoopDetected, ModelFailed, Stopped
 from surestep.guards.loop import LoopGuard
+from surestep.guards.plugin import Guards
 from surestep.guards.pointers import MemoryPointers, payloads_of
 from surestep.guards.results import terminal_state
 from surestep.guards.run import run_guarded
@@ -15,6 +16,7 @@ __all__ = [
     "BudgetExceeded",
     "Ending",
     "GuardBroke",
+    "Guards",
     "LoopDetected",
     "LoopGuard",
     "MemoryPointers",

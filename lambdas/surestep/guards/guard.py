@@ -20,8 +20,10 @@ from strands.hooks import (
     HookRegistry,
 )
 
+from surestep.guards.calls import watch_calls
 from surestep.guards.errors import GuardBroke, Stopped
 from surestep.guards.results import result_of
+from surestep.guards.writes import mark_reads
 from surestep.replies import Reply
 
 logger = logging.getLogger(__name__)
@@ -90,6 +92,9 @@ class Guard(ABC, Generic[State]):
 
     def _handle(self, event: Any) -> Awaitable[None] | None:
         agent = event.agent
+        watch_calls(agent)
+        if isinstance(event, AfterToolCallEvent):
+            mark_reads(event)
         state = self._states[agent] if agent in self._states else self.start(event)
         # A direct call such as `agent.tool.search()` is part of no invocation, and stands alone.
         if agent.is_invoking:

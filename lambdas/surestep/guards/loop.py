@@ -1,16 +1,17 @@
 """Blocks calls that can tell the model nothing new, and ends an agent that insists."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolCallEvent
+from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolCallEvent, HookRegistry
 
 from surestep.guards.errors import LoopDetected
 from surestep.guards.guard import Guard
-from surestep.guards.results import media_of, terminal_state, texts_of
+from surestep.guards.results import READ_ONLY, media_of, terminal_state, texts_of
+from surestep.guards.writes import Writes, declared_writes
 from surestep.replies import Reply
 
 
@@ -21,6 +22,7 @@ class _Call:
     results: Counter[int] = field(default_factory=Counter)
     latest: int = 0
     running: int = 0
+    worked: bool = False
     news_seen: int = 0
     unmoved_by: set[str] = field(default_factory=set)
     """Tools that ran between two equal results of this call."""
@@ -28,11 +30,12 @@ class _Call:
 
 @dataclass
 class _History:
-    calls: defaultdict[str, _Call] = field(default_factory=lambda: defaultdict(_Call))
+    writes: set[str] | None
+    calls: dict[str, _Call] = field(default_factory=dict)
     running: dict[str, _Call] = field(default_factory=dict)
     by_tool: Counter[str] = field(default_factory=Counter)
     news: list[str] = field(default_factory=list)
-    """The tool of each success that had not been seen before."""
+    """The tool of each call that may have changed something in a new way."""
 
     blocked: str = ""
     warnings: int = 0
@@ -47,6 +50,7 @@ class LoopGuard(Guard[_History]):
         total: Calls of all tools, or None to leave that to a Budget.
         polling: Tools that are meant to be repeated, each with its own number of calls.
         writes: Tools that change things. After one does something new, a call may be repeated.
+            Equal calls of one are repeats whatever they answer.
             If not given, any other tool counts until it is seen to leave that call's result alone.
         warnings: Turns with a blocked call that are forgiven. The next raises LoopDetected.
     """
@@ -66,18 +70,23 @@ class LoopGuard(Guard[_History]):
         super().__init__()
         self.repeats, self.per_tool, self.total = repeats, per_tool, total
         self.polling, self.warnings = dict(polling or {}), warnings
-        self.writes = None if writes is None else set(writes)
+        self._writes = Writes(writes)
         if min(repeats, per_tool, 1 if total is None else total, *self.polling.values()) < 1:
             raise ValueError("Each limit of a LoopGuard must be at least 1.")
 
+    def register_hooks(self, registry: HookRegistry, **_: Any) -> None:
+        super().register_hooks(registry)
+        registry.add_hook(self._writes)
+
     def start(self, event: Any) -> _History:
-        return _History()
+        return _History(declared_writes(event.agent))
 
     def before_tool(self, event: BeforeToolCallEvent, history: _History) -> None:
         if event.cancel_tool:
             return
         name = event.tool_use["name"]
-        call = history.calls[json.dumps([name, event.tool_use["input"]], sort_keys=True)]
+        key = json.dumps([name, event.tool_use["input"]], sort_keys=True, default=repr)
+        call = history.calls.setdefault(key, _Call())
         if reason := self._objection(name, call, history):
             history.blocked = reason
             advice = "Use the results you have, or say that the task cannot be done."
@@ -95,13 +104,23 @@ class LoopGuard(Guard[_History]):
         if event.cancel_message:
             return
         state = terminal_state(event.result)
-        result = hash((state, *texts_of(event.result), repr(media_of(event.result))))
+        name = event.tool_use["name"]
+        if name in (history.writes or ()):
+            # A new id in the answer does not make it another write, and PENDING was sent too.
+            result, counts = 0, True
+            new = state != "FAILED" and (not call.worked or name in self.polling)
+            call.worked |= new
+        else:
+            result = hash((state, *texts_of(event.result), repr(media_of(event.result))))
+            # PENDING asks to be called again, so only the caps bound it.
+            counts = state != "PENDING"
+            may_write = not event.result.get(READ_ONLY)
+            new = may_write and state == "SUCCESS" and result not in call.results
         if result == call.latest:
             call.unmoved_by.update(history.news[call.news_seen :])
-        if state == "SUCCESS" and result not in call.results:
-            history.news.append(event.tool_use["name"])
-        # PENDING asks to be called again, so only the caps bound it.
-        call.results[result] += state != "PENDING"
+        if new:
+            history.news.append(name)
+        call.results[result] += counts
         call.latest, call.news_seen = result, len(history.news)
 
     def after_tools(self, event: AfterToolsEvent, history: _History) -> None:
@@ -121,7 +140,7 @@ class LoopGuard(Guard[_History]):
         if self.total is not None and made >= self.total:
             return f"all {self.total} tool calls have been used"
         since = set(history.news[call.news_seen :])
-        changes = since - call.unmoved_by - {name} if self.writes is None else since & self.writes
+        changes = since - call.unmoved_by - {name} if history.writes is None else since
         # Calls still running count, or one turn could make any number of them at once.
         if call.running + (0 if changes else call.results[call.latest]) >= self.repeats:
             return f"{name} was already called with these arguments, and nothing has changed"

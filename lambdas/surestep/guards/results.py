@@ -7,31 +7,46 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from strands.types.tools import ToolResult
 
+from surestep.error_bodies import is_only_error, shows_error
 from surestep.payloads import MAX_BYTES
-from surestep.payloads.layout import parse
 from surestep.replies import Reply
+from surestep.values import as_json
 
 State = Literal["SUCCESS", "FAILED", "PENDING"]
 
+# On the result of a tool that is known to only read, so that every later reader knows it too.
+READ_ONLY = "readOnly"
+
 _NOTHING = {"", "null", "None", "[]", "{}", '""'}
-_FAILURES = {"error", "failed", "failure"}
+# Strands answers so for a tool that it has only started, and calls that a success.
+_DISPATCHED = "Background task dispatched.\n"
+# Several guards ask for a result's state, and each parse of a longer text would take a while.
+_LONG = 100_000
 
 
 def terminal_state(result: ToolResult) -> State:
-    """What a tool result says happened. An error, `None` or an empty result is FAILED."""
-    if result.get("status") != "success" or is_empty(result):
+    """What a tool result says happened: SUCCESS, FAILED or PENDING.
+
+    An empty result or any sign of an error is FAILED. If a guard has marked the result as that of
+    a tool which only reads, it is FAILED only when it holds an error and no data.
+    """
+    only_reads = result.get(READ_ONLY)
+    if result.get("status") != "success":
         return "FAILED"
-    first = result["content"][0].get("text", "")
-    # A long Reply is known by its start; several guards ask, and each parse would take a while.
-    if len(first) > 100_000 and first.startswith('{"status":"SUCCESS","message":'):
+    if is_empty(result):
+        return "SUCCESS" if only_reads else "FAILED"
+    first = next(iter(texts_of(result)), "")
+    if first.startswith(_DISPATCHED):
+        return "PENDING"
+    if len(first) > _LONG and first.startswith(("[", '{"status":"SUCCESS","message":')):
         return "SUCCESS"
-    document = document_of(result)
-    status = document.get("status")
-    status = status.lower() if isinstance(status, str) else ""
-    denied = document.get("success") is False or document.get("ok") is False
-    if status in _FAILURES or denied or (len(document) == 1 and document.get("error")):
+    value = value_of(result)
+    if reply := _reply(value):
+        return reply.status
+    if is_only_error(value) if only_reads else shows_error(value):
         return "FAILED"
-    return "PENDING" if status == "pending" else "SUCCESS"
+    pending = isinstance(value, dict) and value.get("status") in ("pending", "Pending", "PENDING")
+    return "PENDING" if pending else "SUCCESS"
 
 
 def is_empty(result: ToolResult) -> bool:
@@ -41,7 +56,9 @@ def is_empty(result: ToolResult) -> bool:
 def texts_of(result: ToolResult) -> list[str]:
     """The text and JSON blocks, as the model would read them."""
     return [
-        block["text"] if "text" in block else json.dumps(block["json"], ensure_ascii=False)
+        block["text"]
+        if "text" in block
+        else json.dumps(block["json"], ensure_ascii=False, default=as_json)
         for block in result.get("content") or []
         if "text" in block or "json" in block
     ]
@@ -52,19 +69,29 @@ def media_of(result: ToolResult) -> list[Any]:
     return [block for block in blocks if "text" not in block and "json" not in block]
 
 
-def document_of(result: ToolResult) -> dict[str, Any]:
-    """The JSON object that the result is; empty if it is anything else."""
+def value_of(result: ToolResult) -> Any:
+    """The result's JSON, or else its text. Several blocks of JSON are a list, as in MCP."""
     texts = texts_of(result)
     # What is too large to store is about to be refused, and parsing it would take seconds.
-    if len(texts) != 1 or len(texts[0]) > MAX_BYTES or texts[0].startswith("["):
-        return {}
-    document = parse(texts[0])
-    return document if isinstance(document, dict) else {}
+    if sum(map(len, texts)) <= (MAX_BYTES if len(texts) == 1 else _LONG):
+        try:
+            values = [json.loads(text) for text in texts]
+        except (ValueError, RecursionError):
+            pass
+        else:
+            return values[0] if len(values) == 1 else values
+    return "\n".join(texts)
 
 
 def reply_of(result: ToolResult) -> Reply | None:
+    """The Reply that the result is, if it is one."""
+    first = next(iter(texts_of(result)), "")
+    return _reply(value_of(result)) if first[:200].lstrip().startswith("{") else None
+
+
+def _reply(value: Any) -> Reply | None:
     try:
-        return Reply.model_validate(document_of(result), extra="forbid")
+        return Reply.model_validate(value, extra="forbid") if isinstance(value, dict) else None
     except ValidationError:
         return None
 

@@ -23,6 +23,7 @@ from surestep.guards.model_errors import explain
 from surestep.guards.pointers import RUN_STORE, MemoryPointers
 from surestep.guards.terminal import TerminalStates
 from surestep.guards.watch import Watch
+from surestep.guards.writes import Writes
 from surestep.payloads import PayloadStore
 
 logger = logging.getLogger(__name__)
@@ -49,13 +50,14 @@ def run_guarded(
     Args:
         stop_after: End the agent after the batch in which one of these tools succeeded.
         output: The structured output to ask for.
-        writes: The tools that change things, for the LoopGuard added here.
+        writes: The tools that change things. All but these and `stop_after` then only read.
         s3: An S3 client to use in place of the default.
     """
     store = PayloadStore(bucket, run_id, s3)
     state = {} if invocation_state is None else invocation_state
     watch, cancel = Watch(stop_after), threading.Event()
-    loop = LoopGuard(total=None, writes=writes)
+    loop = LoopGuard(total=None)
+    declared = Writes(writes, stop_after)
     budget = Budget(turns=turns, tool_calls=tool_calls, tokens=tokens, seconds=seconds)
 
     async def invoke() -> AgentResult:
@@ -63,6 +65,7 @@ def run_guarded(
             missing = _missing(agent, TerminalStates(), loop, MemoryPointers(bucket))
             for guard in [*missing, budget, watch]:
                 agent.hooks.add_hook(guard)
+            agent.hooks.add_hook(declared)
             agent.add_middleware(InvokeModelStage, watch.model_call)
             return await agent.invoke_async(
                 prompt, invocation_state=state, structured_output_model=output, cancel_signal=cancel

@@ -1,21 +1,28 @@
 """Makes every failure of a tool an explicit FAILED, without showing its internals."""
 
-import json
 import logging
 import re
+from collections.abc import Collection
 from typing import Any
 
-from strands.hooks import AfterToolCallEvent
+from strands.hooks import AfterToolCallEvent, HookRegistry
+from strands.tools import PythonAgentTool
+from strands.tools.decorator import DecoratedFunctionTool
+from strands.types.tools import AgentTool, ToolResult
 
+from surestep.error_texts import has_stack_trace
+from surestep.guards.calls import INVALID_NAME
 from surestep.guards.guard import Guard
 from surestep.guards.results import (
-    document_of,
     is_empty,
+    media_of,
     reply_of,
     result_of,
     terminal_state,
     texts_of,
+    value_of,
 )
+from surestep.guards.writes import Writes
 from surestep.payloads import PayloadError, StorageFailed
 from surestep.replies import Refused, Reply
 
@@ -26,28 +33,39 @@ _BAD_ARGUMENTS = re.compile(
     r"Error: Validation failed for input parameters"
     r"|Error executing tool \S+ \d+ validation errors? for \w+Arguments"
 )
-# These write their own error results. Others, such as MCP tools and agents, relay exceptions.
-_SPEAKS_FOR_ITSELF = {"function", "structured_output"}
+# All that the MCP SDK's server says of a tool that raised.
+_MCP_CRASH = re.compile(r"(?:Error executing tool \S+ ?)+")
 
 
 class TerminalStates(Guard[None]):
-    """An exception, `None`, an empty result or a FAILED reply reaches the model as an error."""
+    """An exception, an error body or a FAILED reply reaches the model as an error.
+
+    So does an empty result or any sign of an error, unless the tool is known to only read.
+
+    Args:
+        writes: The tools that change things. All others are then known to only read.
+    """
 
     position = 1
+
+    def __init__(self, *, writes: Collection[str] | None = None) -> None:
+        super().__init__()
+        self._writes = Writes(writes)
+
+    def register_hooks(self, registry: HookRegistry, **_: Any) -> None:
+        super().register_hooks(registry)
+        registry.add_hook(self._writes)
 
     def start(self, event: Any) -> None:
         return None
 
     def after_tool(self, event: AfterToolCallEvent, _: None) -> None:
         result = event.result
-        structured = result.get("structuredContent")
-        if isinstance(structured, dict) and not result.get("content"):
-            # An MCP server may answer only here, where no model would see it. It wraps what is
-            # not an object, such as None, in "result".
-            value = structured["result"] if structured.keys() == {"result"} else structured
-            event.result = result = {**result, "content": [{"text": json.dumps(value)}]}
         if terminal_state(result) == "FAILED":
             event.result = result_of(event.tool_use, _failure(event))
+        elif not media_of(result) and not any(text.strip() for text in texts_of(result)):
+            # A read that found nothing. A blank would leave the model to guess.
+            event.result = result_of(event.tool_use, Reply.success("The result is empty."))
 
 
 def _failure(event: AfterToolCallEvent) -> Reply:
@@ -65,16 +83,24 @@ def _failure(event: AfterToolCallEvent) -> Reply:
     if event.cancel_message:
         return Reply.failed(event.cancel_message)
     if tool is None and event.selected_tool is None:
+        which = "of that name" if name == INVALID_NAME else name
         names = ", ".join(event.agent.tool_names)
-        return Reply.failed(f"There is no tool {name}. The tools are: {names}.", retry=True)
+        return Reply.failed(f"There is no tool {which}. The tools are: {names}.", retry=True)
     if _BAD_ARGUMENTS.match(text) or (tool and tool.tool_type == "structured_output"):
         return Reply.failed(f"Correct the arguments. {text[:1500]}", retry=True)
     if error is None and is_empty(result):
         return Reply.failed(f"{name} returned nothing. Do not assume that it worked.")
-    if result.get("status") == "success":
-        message = f"{name} reported a failure."
-        return Reply(status="FAILED", message=message, retry=False, data=document_of(result))
-    if error is None and tool and tool.tool_type in _SPEAKS_FOR_ITSELF:
-        return Reply.failed(text)
-    logger.error("%s failed: %.2000s", name, text, exc_info=error)
-    return Reply.failed(f"{name} failed with an internal error. Its effect is unknown.")
+    if error is not None or has_stack_trace(text) or not _in_its_own_words(result, tool, text):
+        logger.error("%s failed: %.2000s", name, text, exc_info=error)
+        return Reply.failed(f"{name} failed with an internal error. Its effect is unknown.")
+    if isinstance(value := value_of(result), str):
+        return Reply.failed(value)
+    return Reply(status="FAILED", message=f"{name} reported a failure.", retry=False, data=value)
+
+
+def _in_its_own_words(result: ToolResult, tool: AgentTool | None, text: str) -> bool:
+    """Not so for an MCP client's lost connection or an agent's error, which quote exceptions."""
+    if result.get("isError"):
+        return not _MCP_CRASH.fullmatch(text)
+    in_python = isinstance(tool, DecoratedFunctionTool | PythonAgentTool)
+    return in_python or result.get("status") == "success"

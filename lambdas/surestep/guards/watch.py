@@ -1,7 +1,7 @@
 """Records one invocation as it goes, so that there is an account of it however it ends."""
 
 import json
-from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
+from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
 from strands.hooks import (
@@ -14,6 +14,7 @@ from strands.hooks import (
 from strands.middleware import InvokeModelContext
 
 from surestep.guards.budget import input_tokens
+from surestep.guards.calls import garbled
 from surestep.guards.errors import ModelFailed
 from surestep.guards.guard import Guard
 from surestep.guards.pointers import OFFLOADED
@@ -108,26 +109,6 @@ class Watch(Guard[None]):
             raise ModelFailed("cut_reply", "The model's reply ended before it was complete.")
         if stop_reason in ("tool_use", "end_turn") and garbled(events):
             raise ModelFailed("malformed_tool_use", "The model's tool arguments were not JSON.")
-
-
-def garbled(events: Iterable[Mapping[str, Any]]) -> bool:
-    """Whether a streamed reply holds a tool call whose arguments are not a JSON object."""
-    arguments = ""
-    for chunk in (event.get("event", {}) for event in events):
-        delta = chunk.get("contentBlockDelta", {}).get("delta", {})
-        arguments += delta.get("toolUse", {}).get("input", "")
-        if "contentBlockStop" in chunk:
-            if not _is_object(arguments):
-                return True
-            arguments = ""
-    return False
-
-
-def _is_object(arguments: str) -> bool:
-    try:
-        return isinstance(json.loads(arguments.strip() or "{}"), dict)
-    except ValueError:
-        return False
 
 
 def _as_base64(value: Any) -> str:

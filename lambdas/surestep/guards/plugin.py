@@ -1,0 +1,40 @@
+"""The four guards as one Strands plugin."""
+
+from collections.abc import Collection
+from typing import Any
+
+from strands import Agent
+from strands.plugins import Plugin
+
+from surestep.guards.budget import Budget
+from surestep.guards.guard import Guard
+from surestep.guards.loop import LoopGuard
+from surestep.guards.pointers import MemoryPointers
+from surestep.guards.terminal import TerminalStates
+from surestep.guards.writes import Writes
+
+
+class Guards(Plugin):
+    """All four guards, for `Agent(plugins=[Guards(bucket)])`. One may serve several agents.
+
+    Args:
+        bucket: Where large results are stored.
+        guards: Each takes the place of the default of its kind, such as `Budget(turns=8)`.
+        writes: The tools that change things. All others are then known to only read.
+    """
+
+    name = "surestep:guards"
+
+    def __init__(
+        self, bucket: str, *guards: Guard[Any], writes: Collection[str] | None = None
+    ) -> None:
+        super().__init__()
+        if not isinstance(bucket, str):
+            raise TypeError('Guards takes a bucket\'s name first: Guards("my-bucket", Budget()).')
+        defaults = [TerminalStates(), LoopGuard(), MemoryPointers(bucket), Budget()]
+        missing = [d for d in defaults if not any(isinstance(g, type(d)) for g in guards)]
+        self._providers: list[Any] = [*guards, *missing, Writes(writes)]
+
+    def init_agent(self, agent: Agent) -> None:
+        for provider in self._providers:
+            agent.hooks.add_hook(provider)

@@ -1,0 +1,98 @@
+"""Turns what a tool or a job returns into JSON that loses no record and no digit."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from decimal import Decimal
+from enum import Enum
+from io import IOBase
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from surestep.replies import Reply
+
+_ALREADY_JSON = {str, int, bool, type(None)}
+
+
+def as_text(value: Any) -> str:
+    """The value as a model should read it: text as it is, and anything else as JSON."""
+    data = as_json(value)
+    if isinstance(data, str):
+        return data
+    # Spaced as Strands would have spaced it.
+    separators = (",", ":") if isinstance(value, BaseModel) else None
+    return json.dumps(data, ensure_ascii=False, separators=separators)
+
+
+def as_json(value: Any) -> Any:
+    """The value as dicts, lists, text, numbers, booleans and None. An unknown object is `str`."""
+    if type(value) in _ALREADY_JSON:
+        return value
+    match value:
+        case Mapping():
+            return {as_text(key): as_json(item) for key, item in value.items()}
+        case Enum():
+            return as_json(value.value)
+        case Decimal():
+            return _number(value)
+        case float():
+            return float(value) if math.isfinite(value) else _number(Decimal(value))
+        case str() | int():
+            return value
+        case Reply(data=data) if data is not None:
+            return value.model_dump(mode="json", exclude={"data"}) | {"data": as_json(data)}
+        case BaseModel():
+            return value.model_dump(mode="json", fallback=as_json)
+        case type() | IOBase():
+            return str(value)
+    if (unpacked := _unpacked(value)) is not None:
+        return as_json(unpacked)
+    if isinstance(value, Iterator) or (isinstance(value, Iterable) and isinstance(value, Sized)):
+        return [as_json(item) for item in value]
+    return to_jsonable_python(value, fallback=str)
+
+
+def _number(value: Decimal) -> int | float | str | None:
+    """A number if any reader of JSON would get the same one back, and otherwise its digits."""
+    if value.is_nan():
+        return None
+    if not value.is_finite():
+        return str(value)
+    # DynamoDB's numbers end at 1E+125.
+    if value.adjusted() <= 125 and value == value.to_integral_value():
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else str(value)
+
+
+def _unpacked(value: Any) -> Any:
+    """What a row, a table or bytes hold. By their methods, so that no library is imported."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        # `repr=False` is how a dataclass hides a secret.
+        shown = [field.name for field in dataclasses.fields(kind) if field.repr]
+        return {name: getattr(value, name) for name in shown}
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if isinstance(value, bytes | bytearray | memoryview) or kind.__name__ == "Binary":  # boto3's
+        return bytes(value).decode(errors="backslashreplace")
+    if hasattr(kind, "_asdict"):  # A named tuple, or a row from SQLAlchemy.
+        return value._asdict()
+    if hasattr(kind, "to_dicts"):  # A table from Polars.
+        return value.to_dicts()
+    if hasattr(kind, "iterrows"):  # A table from pandas, whose index matters if it has a name.
+        return value.reset_index(drop=not any(value.index.names)).to_dict("records")
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # A row from sqlite3 or asyncpg.
+        return _row(value)
+    if hasattr(kind, "tolist"):  # An array or a number from NumPy.
+        return value.tolist()
+    return None
+
+
+def _row(row: Any) -> Any:
+    names = list(row.keys())
+    # A join may give two columns one name, and a dict would lose one of them.
+    return dict(row) if len(set(names)) == len(names) else list(row)
