@@ -22,6 +22,22 @@ PROFILE_SOURCES = {
     "au": ("ap-southeast-",),
     "in": ("ap-south-",),
 }
+# Refusals that no other attempt will get past: how providers word each, and what to do about it.
+REMEDIES = {
+    r"operation not allowed|account is not authorized|account is currently being verified": (
+        "AWS has not yet authorised this account for Bedrock, so no other model will work either: "
+        "open a case with AWS Support."
+    ),
+    r"(n.t|not) support (tool use|tools)": "Choose a model that can call tools.",
+    r"(n.t|not) support system messages": "Choose a model that takes a system prompt.",
+    r"maximum tokens you requested exceeds|max_(completion_)?tokens is too large": (
+        "Lower the setting reply_tokens to this model's limit."
+    ),
+    r"unsupported countries": "This model is not offered in the account's country: choose another.",
+    r"model identifier is invalid|on-demand throughput": (
+        "Choose a model or inference profile that Bedrock offers in this region."
+    ),
+}
 _FOUNDATION = re.compile(r"[a-z][a-z0-9-]{2,}\.[a-z0-9][a-z0-9.:-]*")
 
 
@@ -58,6 +74,12 @@ def split_model(model: str) -> tuple[str, str]:
 def sampling(model: str) -> dict[str, Any]:
     """Nova garbles tool calls when it samples; some Claude models refuse the setting."""
     return {"temperature": 0} if "amazon.nova" in model else {}
+
+
+def remedy(refusal: str) -> str:
+    """What to do about a provider's refusal of a model call, if its words are known."""
+    known = (advice for words, advice in REMEDIES.items() if re.search(words, refusal, re.I))
+    return next(known, "")
 
 
 def _default(region: str) -> str:

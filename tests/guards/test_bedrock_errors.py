@@ -28,7 +28,7 @@ def fails(status, code, message="No."):
 
 DONE = says({"text": "done"}, "end_turn")
 BOOK = says({"toolUse": {"toolUseId": "1", "name": "book", "input": {}}}, "tool_use")
-STALL = object()
+STALL, RESET = object(), object()
 
 
 class Converse(BaseHTTPRequestHandler):
@@ -36,6 +36,8 @@ class Converse(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.server.requests += 1
         answer = self.server.answers.pop(0)
+        if answer is RESET:
+            return
         if answer is STALL:
             self.server.release.wait(30)
             return
@@ -145,6 +147,19 @@ def test_other_errors_are_neither_retried_nor_quoted(bedrock, error, stop):
     ending, requests = bedrock([error, DONE])
     assert ending.stop.endswith(stop)
     assert (requests, "hunter2" in ending.error) == (1, False)
+
+
+@pytest.mark.usefixtures("no_waits")
+def test_a_connection_that_is_reset_is_tried_again(bedrock):
+    ending, requests = bedrock([RESET, DONE])
+    assert (ending.stop, requests) == ("end_turn", 2)
+
+
+def test_an_answer_with_citations_is_its_text(bedrock):
+    citation = {"title": "Policy", "sourceContent": [{"text": "14 days"}]}
+    cited = {"citationsContent": {"content": [{"text": "Two weeks."}], "citations": [citation]}}
+    ending, _ = bedrock([says(cited, "end_turn")])
+    assert (ending.stop, ending.text) == ("end_turn", "Two weeks.")
 
 
 def test_a_stalled_read_ends_at_the_deadline(bedrock):

@@ -93,6 +93,12 @@ def garbling(finish_reason, arguments):
     return lambda request: _streamed([{"choices": [choice]}])
 
 
+def saying(text, finish_reason="stop"):
+    """With no count of tokens."""
+    choice = {"index": 0, "delta": {"content": text}, "finish_reason": finish_reason}
+    return lambda request: _streamed([{"choices": [choice]}])
+
+
 def dripping(request):
     """Never silent for long, and not done for five seconds."""
 

@@ -63,6 +63,21 @@ def statuses(checks):
     return {name: check["status"] for name, check in checks.items()}
 
 
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [("Operation not allowed", "AWS Support"), ("This model doesn't support tool use.", "tools")],
+)
+def test_a_refusal_gets_its_own_remedy(laptop, words, remedy):
+    laptop.aws["bedrock"] = refusing("ValidationException", words)
+
+    code, checks = laptop.doctor()
+
+    assert (code, checks["model"]["status"]) == (1, "failed")
+    assert words in checks["model"]["detail"]
+    assert remedy in checks["model"]["detail"].partition(words)[2]
+    assert "toolConfig" in laptop.model_calls()[0].get_json()
+
+
 def test_a_ready_account_passes_every_check_for_the_price_of_one_token(laptop):
     code, checks = laptop.doctor()
 

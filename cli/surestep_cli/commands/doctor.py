@@ -12,7 +12,7 @@ import typer
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
-from surestep.models import UnusableModel, choose_model
+from surestep.models import UnusableModel, choose_model, remedy
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
 from surestep_cli.deployment import users_session
@@ -30,6 +30,12 @@ MODEL_ADVICE = {
     "a new account's may be too low.",
 }
 OTHER_MODEL = "Choose a model that Bedrock offers in this region, with -c model=ID."
+# Offered so that a model which cannot call tools says so.
+UNUSED_TOOL = {
+    "name": "unused",
+    "description": "Never needed.",
+    "inputSchema": {"json": {"type": "object", "properties": {}}},
+}
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 STYLES = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
@@ -147,10 +153,15 @@ class _Account:
                 self._client("bedrock-runtime").converse(
                     modelId=model,
                     messages=[{"role": "user", "content": [{"text": "Hi"}]}],
+                    system=[{"text": "Be brief."}],
+                    toolConfig={"tools": [{"toolSpec": UNUSED_TOOL}]},
                     inferenceConfig={"maxTokens": 1},
                 )
             except ClientError as error:
-                advice = MODEL_ADVICE.get(error.response["Error"]["Code"], OTHER_MODEL)
+                code, words = (error.response["Error"].get(k, "") for k in ("Code", "Message"))
+                if code == "ModelErrorException":
+                    continue  # It ran. Nova says this of a tool call that one token cannot hold.
+                advice = remedy(words) or MODEL_ADVICE.get(code, OTHER_MODEL)
                 raise Problem(f"{model}: {explain(error).rstrip('.')}. {advice}") from None
         return f"{', '.join(models)} answered"
 

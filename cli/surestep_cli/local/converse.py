@@ -18,6 +18,7 @@ STATUS = {
     "ValidationException": 400,
     "AccessDeniedException": 403,
     "ResourceNotFoundException": 404,
+    "ModelErrorException": 424,
     "ThrottlingException": 429,
     "ServiceUnavailableException": 503,
 }
@@ -51,13 +52,17 @@ def reply(request: Json, turn: Turn) -> Json:
     for name, arguments in turn.calls:
         use = {"toolUseId": f"tooluse_{uuid.uuid4().hex[:22]}", "name": name, "input": arguments}
         content.append({"toolUse": use})
-    sent, received = input_tokens(request), _tokens(content)
     return {
         "output": {"message": {"role": "assistant", "content": content}},
         "stopReason": turn.stop or ("tool_use" if turn.calls else "end_turn"),
-        "usage": {"inputTokens": sent, "outputTokens": received, "totalTokens": sent + received},
+        "usage": estimated_usage(request, content),
         "metrics": {"latencyMs": 0},
     }
+
+
+def estimated_usage(request: Json, content: list[Json]) -> Json:
+    sent, received = input_tokens(request), _tokens(content)
+    return {"inputTokens": sent, "outputTokens": received, "totalTokens": sent + received}
 
 
 def input_tokens(request: Json) -> int:

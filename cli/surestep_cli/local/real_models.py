@@ -1,18 +1,21 @@
 """Answers the offline stack's Converse calls with a real model. No key reaches a function."""
 
 import asyncio
+import json
 import os
+from base64 import b64encode
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, NoCredentialsError
 from botocore.exceptions import ConnectionError as NoConnection
+from botocore.parsers import create_parser
 
 from surestep_cli.aws_errors import explain
-from surestep_cli.local.converse import BedrockError, Json, Responder
+from surestep_cli.local.converse import BedrockError, Json, Responder, estimated_usage
 from surestep_cli.problem import Problem
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
@@ -61,23 +64,24 @@ def _users_bedrock() -> Any:
 
 def _ask_bedrock(client: Any, request: Json) -> Json:
     try:
-        reply = client.converse(**request)
+        reply = client.converse(**_decoded(request))
     except ClientError as error:
         raise BedrockError(*(error.response["Error"][key] for key in ("Code", "Message"))) from None
     except BotoCoreError as error:
         passing = isinstance(error, NoConnection | HTTPClientError)
         code = "ServiceUnavailableException" if passing else "AccessDeniedException"
         raise BedrockError(code, explain(error)) from None
-    return {part: reply[part] for part in ("output", "stopReason", "usage", "metrics")}
+    del reply["ResponseMetadata"]
+    encoded: Json = json.loads(json.dumps(reply, default=lambda raw: b64encode(raw).decode()))
+    return encoded
 
 
 def _ask_openai(name: str, client: dict[str, Any], limit: str, request: Json) -> Json:
-    import openai
     from strands.event_loop.streaming import process_stream
     from strands.models.openai import OpenAIModel
-    from strands.types.exceptions import ContextWindowOverflowException, ModelThrottledException
 
     from surestep.guards.calls import garbled
+    from surestep.guards.openai_streams import reporting_cuts
 
     async def ask() -> Any:
         most = request.get("inferenceConfig", {}).get("maxTokens")
@@ -87,9 +91,9 @@ def _ask_openai(name: str, client: dict[str, Any], limit: str, request: Json) ->
             params={limit: most} if most else {},
         )
         tools = request.get("toolConfig", {})
-        chunks = model.stream(
-            request["messages"],
-            [tool["toolSpec"] for tool in tools.get("tools", [])],
+        chunks = reporting_cuts(model).stream(
+            _decoded(request)["messages"],
+            [tool["toolSpec"] for tool in tools.get("tools", []) if "toolSpec" in tool],
             "\n".join(block["text"] for block in request.get("system", []) if "text" in block),
             tool_choice=tools.get("toolChoice"),
         )
@@ -98,24 +102,49 @@ def _ask_openai(name: str, client: dict[str, Any], limit: str, request: Json) ->
     try:
         # For the whole reply: the client's own timeout would start again at every chunk.
         events = asyncio.run(asyncio.wait_for(ask(), TIMEOUT_SECONDS))
-    except ModelThrottledException:
-        raise BedrockError("ThrottlingException", f"{name} is rate limited.") from None
-    except ContextWindowOverflowException:
-        raise BedrockError(
-            "ValidationException", "Input is too long for requested model."
-        ) from None
     except Exception as error:
-        # Only the status: the server's own words may quote the key.
-        status = error.status_code if isinstance(error, openai.APIStatusError) else None
-        if status in (400, 401, 403, 404):
-            problem = f"The server refused {name} with HTTP {status}: check the name and the key."
-            raise BedrockError("AccessDeniedException", problem) from None
-        problem = f"The server for {name} did not answer ({type(error).__name__})."
-        raise BedrockError("ServiceUnavailableException", problem) from None
+        raise _as_bedrock_would_say(error, name, client["api_key"]) from None
     stop, message, usage, metrics = events[-1]["stop"]
     content = message["content"]
+    usage = usage if usage["totalTokens"] else estimated_usage(request, content)
     if stop == "tool_use" and garbled(events):
-        # As Bedrock would say it. Strands has put {} for the arguments, and the tool would run.
-        stop, content = "malformed_tool_use", [b for b in content if "toolUse" not in b]
+        stop = "malformed_tool_use"
+    if stop in ("malformed_tool_use", "cut_reply"):
+        # Strands has put {} for arguments that it could not read, and the tool would run.
+        content = [block for block in content if "toolUse" not in block]
     output = {"message": {"role": "assistant", "content": content}}
     return {"output": output, "stopReason": stop, "usage": usage, "metrics": metrics}
+
+
+def _as_bedrock_would_say(error: Exception, name: str, key: str) -> BedrockError:
+    from strands.types.exceptions import ContextWindowOverflowException, ModelThrottledException
+
+    status = getattr(error, "status_code", None)
+    if isinstance(error, ModelThrottledException):
+        return BedrockError("ThrottlingException", f"{name} is rate limited.")
+    # The second is how llama.cpp says it.
+    if isinstance(error, ContextWindowOverflowException) or "exceed_context_size" in str(error):
+        return BedrockError("ValidationException", "Input is too long for requested model.")
+    if status in (401, 403, 404):
+        # Only the status: these answers quote some of the key.
+        problem = f"The server refused {name} with HTTP {status}: check the name and the key."
+        return BedrockError("AccessDeniedException", problem)
+    if status in (400, 422):
+        words = str(error).replace(key, "[the key]") if len(key) > 8 else str(error)
+        return BedrockError("ValidationException", f"The server for {name} said: {words}")
+    problem = f"The server for {name} did not answer ({type(error).__name__})."
+    return BedrockError("ServiceUnavailableException", problem)
+
+
+def _decoded(request: Json) -> Json:
+    """The request as a client takes it: an image, for one, as bytes and not as base64."""
+    wire = {"body": json.dumps(request).encode(), "headers": {}, "status_code": 200}
+    decoded: Json = create_parser("json").parse(wire, _request_shape())
+    del decoded["ResponseMetadata"]
+    return decoded
+
+
+@cache
+def _request_shape() -> Any:
+    service = botocore.session.get_session().get_service_model("bedrock-runtime")
+    return service.operation_model("Converse").input_shape

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 from strands import Agent, ModelRetryStrategy
@@ -13,10 +14,13 @@ from strands.middleware import InvokeModelContext, InvokeModelStage
 from strands.tools.executors import SequentialToolExecutor
 
 from surestep.guards.model_errors import BoundedRetries
+from surestep.guards.schemas import plain
 
 _CUTS_RESULTS = ("strands._context_manager", "strands.vended_plugins.context_offloader")
-# Nova may ignore a tool that has these at the top of its schema, as MCP and pydantic put them.
-_NOT_FOR_NOVA = ("$schema", "additionalProperties", "description", "title")
+for _module in _CUTS_RESULTS:
+    # They are matched by name, so one that Strands had moved would go on cutting results.
+    if not find_spec(_module):
+        raise ImportError(f"This release of Strands has no {_module}: install strands-agents 1.70.")
 
 
 @contextmanager
@@ -25,7 +29,7 @@ def closed_defaults(agent: Agent) -> Iterator[None]:
 
     The agent gets its own parts back, because a snapshot names its conversation manager and
     loads only into an agent that has the same one. Strands cannot remove a hook or middleware,
-    so this copies its two private registries; nothing else in the guards reaches inside it.
+    so this copies its two private registries.
     """
     hooks = HookRegistry()
     for event_type, entries in agent.hooks._registered_callbacks.items():
@@ -65,8 +69,7 @@ class _KeepEverything(NullConversationManager):
 
 def _plain_schemas(call: InvokeModelContext) -> InvokeModelContext:
     for spec in call.tool_specs:  # Copies, made for this call.
-        for key in _NOT_FOR_NOVA:
-            spec["inputSchema"]["json"].pop(key, None)
+        spec["inputSchema"]["json"] = plain(spec["inputSchema"]["json"])
     return call
 
 

@@ -19,8 +19,11 @@ from strands.types.exceptions import (
     ModelThrottledException,
     StructuredOutputException,
 )
+from urllib3.exceptions import HTTPError as BrokenStream
 
+from surestep.guards.ending import SENTENCES
 from surestep.guards.errors import Stopped
+from surestep.models import remedy
 
 TRIES = 3
 
@@ -41,7 +44,16 @@ _DENIED = {
     "invalidsignature",
     "invalidclienttokenid",
 }
-_BAD_MODEL_ID = ("model identifier is invalid", "on-demand throughput")
+# An OpenAI-style server's statuses, as Bedrock would name them. Any 5xx is "internalserver".
+_STATUSES = {
+    400: "validation",
+    401: "accessdenied",
+    403: "accessdenied",
+    404: "resourcenotfound",
+    408: "modeltimeout",
+    422: "validation",
+    429: "throttling",
+}
 _NO_CREDENTIALS = (
     NoCredentialsError,
     PartialCredentialsError,
@@ -58,44 +70,72 @@ class BoundedRetries(ModelRetryStrategy):
         super().__init__(max_attempts=TRIES, backoff=backoff)
 
     def is_retryable(self, exception: Exception) -> bool:
-        return super().is_retryable(exception) or _bedrock(exception)[0] in _TRANSIENT
+        passing = _connection_failed(exception) or _answer(exception)[0] in _TRANSIENT
+        return passing or super().is_retryable(exception)
 
 
 def explain(error: BaseException) -> Stopped:
-    """A reason and a sentence for a receipt. Only Bedrock's reason for a denial is quoted."""
+    """A reason and a sentence for a receipt.
+
+    Only Bedrock's words for a throttle or a denial are quoted. Its other errors can repeat the
+    conversation, and another provider's can repeat the key.
+    """
     while isinstance(error, EventLoopException):
         error = error.original_exception
     if isinstance(error, Stopped):
         return error
-    code, reason = _bedrock(error)
+    code, words = _answer(error)
+    quote = f": {words[:300].rstrip('.')}." if isinstance(_origin(error), ClientError) else "."
     if isinstance(error, ModelThrottledException) or code == "throttling":
-        return Stopped("throttled", f"The model was still throttled after {TRIES} tries.")
-    if code in _TRANSIENT or isinstance(error, ModelNetworkException):
+        return Stopped("throttled", f"The model was throttled{quote}")
+    if _connection_failed(error):
+        return Stopped("model_unavailable", f"The connection to the model failed {TRIES} times.")
+    if code in _TRANSIENT:
         return Stopped("model_unavailable", f"The model was unavailable for {TRIES} tries.")
-    if isinstance(error, ConnectionError | HTTPClientError):
-        return Stopped("model_unavailable", "The connection to the model failed.")
+    if code in _DENIED or (code == "validation" and remedy(words)):
+        return Stopped("model_denied", f"The model call was refused{quote} {remedy(words)}".strip())
     if isinstance(error, ContextWindowOverflowException):
-        return Stopped("context_overflow", "The conversation does not fit the model's context.")
-    if code in _DENIED or (code == "validation" and any(s in reason for s in _BAD_MODEL_ID)):
-        return Stopped("model_denied", f"Bedrock refused the model call: {reason[:500]}")
+        return Stopped("context_overflow", SENTENCES["context_overflow"])
     if isinstance(error, _NO_CREDENTIALS):
         return Stopped("model_denied", "There are no usable AWS credentials for the model call.")
     if isinstance(error, MaxTokensReachedException):
         return Stopped("max_tokens", "The model's reply was cut off at its token limit.")
+    if code == "modelerror" and "invalid sequence" in words:
+        # This is also how Nova reports a tool call that ran into its token limit.
+        return Stopped("malformed_tool_use", SENTENCES["malformed_tool_use"])
     if isinstance(error, StructuredOutputException):
-        return Stopped("no_output", "The model did not give the structured output.")
-    if isinstance(error, ClientError):
-        name = error.response["Error"].get("Code")
-        return Stopped("model_error", f"The model call failed with {name}.")
+        return Stopped("no_output", SENTENCES["no_output"])
+    if code:
+        name = error.response["Error"]["Code"] if isinstance(error, ClientError) else None
+        return Stopped("model_error", f"The model call failed with {name or type(error).__name__}.")
     return Stopped("error", f"The agent failed with {type(error).__name__}.")
 
 
-def _bedrock(error: BaseException) -> tuple[str, str]:
+def is_bad_request(error: BaseException) -> bool:
+    """Whether the provider refused the request for what it holds."""
+    return _answer(error)[0] == "validation"
+
+
+def _connection_failed(error: BaseException) -> bool:
+    # By name, because the OpenAI and Anthropic packages are optional.
+    by_client = any(kind.__name__ == "APIConnectionError" for kind in type(error).__mro__)
+    broken = ModelNetworkException | ConnectionError | HTTPClientError | BrokenStream
+    return by_client or isinstance(error, broken)
+
+
+def _answer(error: BaseException) -> tuple[str, str]:
+    """The provider's name for the error, in the form of the sets above, and its words."""
+    error = _origin(error)
+    if isinstance(error, ClientError):
+        details = error.response.get("Error", {})
+        code = str(details.get("Code")).lower().removesuffix("exception")
+        return code, " ".join(str(details.get("Message")).split())
+    if isinstance(status := getattr(error, "status_code", None), int):
+        return "internalserver" if status >= 500 else _STATUSES.get(status, "http"), str(error)
+    return "", ""
+
+
+def _origin(error: BaseException) -> BaseException:
     # Strands takes any error whose text mentions length for an overflow; the code knows better.
-    if isinstance(error, ContextWindowOverflowException) and error.__cause__:
-        error = error.__cause__
-    if not isinstance(error, ClientError):
-        return "", ""
-    details = error.response.get("Error", {})
-    code = str(details.get("Code")).lower().removesuffix("exception")
-    return code, " ".join(str(details.get("Message")).split())
+    wrapped = isinstance(error, ContextWindowOverflowException | ModelThrottledException)
+    return error.__cause__ if wrapped and error.__cause__ else error

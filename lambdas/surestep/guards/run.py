@@ -12,11 +12,12 @@ from strands.agent import AgentResult
 from strands.hooks import BeforeInvocationEvent
 from strands.middleware import InvokeModelStage
 from strands.types.agent import AgentInput
+from strands.types.content import ContentBlock
 
 from surestep.guards.budget import Budget, out_of_time
 from surestep.guards.deadline import within
 from surestep.guards.defaults import closed_defaults
-from surestep.guards.ending import Ending
+from surestep.guards.ending import SENTENCES, Ending
 from surestep.guards.guard import Guard
 from surestep.guards.loop import LoopGuard
 from surestep.guards.model_errors import explain
@@ -92,6 +93,7 @@ def run_guarded(
         ending,
         tools=list(watch.tools),
         last_tool_failed=watch.last_tool_failed,
+        turns=watch.turns,
         usage=watch.usage(),
     )
 
@@ -105,7 +107,7 @@ def _missing(agent: Agent, *guards: Guard[Any]) -> list[Guard[Any]]:
 def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:
     """Only stops known to be good are good."""
     stop, output = result.stop_reason, result.structured_output
-    text = "\n".join(block["text"] for block in result.message["content"] if "text" in block)
+    text = "\n".join(filter(None, map(_text_of, result.message["content"])))
     if stop == "interrupt":
         return Ending(stop, interrupts=list(result.interrupts or []))
     if stop == "end_turn" and watch.written is not None:
@@ -113,13 +115,18 @@ def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:
     if stop in ("end_turn", "tool_use") and output is not None:
         return Ending("structured_output", text=text.strip(), output=output)
     if stop == "model_context_window_exceeded":
-        return Ending("context_overflow", "The conversation does not fit the model's context.")
+        return Ending("context_overflow", SENTENCES["context_overflow"])
     if stop != "end_turn":
-        return Ending(stop, f"The model stopped with {stop}.")
+        return Ending(stop, SENTENCES.get(stop, f"The model stopped with {stop}."))
     if watch.stopped_by_hook:
         return Ending("stopped_by_hook", "A hook ended the agent before the model was done.", text)
     if wants_output:
-        return Ending("no_output", "The model did not give the structured output.")
+        return Ending("no_output", SENTENCES["no_output"])
     if not text.strip():
         return Ending("empty_reply", "The model's reply was empty.")
     return Ending(stop, text=text.strip())
+
+
+def _text_of(block: ContentBlock) -> str:
+    cited = block.get("citationsContent", {}).get("content", [])
+    return block.get("text", "") + "".join(part.get("text", "") for part in cited)

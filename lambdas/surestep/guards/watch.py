@@ -11,14 +11,18 @@ from strands.hooks import (
     BeforeModelCallEvent,
     BeforeToolCallEvent,
 )
-from strands.middleware import InvokeModelContext
+from strands.middleware import InvokeModelContext, ModelStopReason
 
 from surestep.guards.budget import input_tokens
 from surestep.guards.calls import garbled
+from surestep.guards.ending import SENTENCES
 from surestep.guards.errors import ModelFailed
 from surestep.guards.guard import Guard
+from surestep.guards.openai_streams import reporting_cuts
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import reply_of, terminal_state, texts_of
+
+BYTES_PER_TOKEN = 4
 
 
 class Watch(Guard[None]):
@@ -35,6 +39,7 @@ class Watch(Guard[None]):
         """What the tool said whose success ends the agent."""
 
         self.stopped_by_hook = False
+        self.turns = 0
 
         self._request: Any = None
         self._running = False
@@ -92,23 +97,39 @@ class Watch(Guard[None]):
     async def model_call(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
         """Middleware, because hooks see neither the request as sent nor the reply as it came."""
         messages = [{"role": m["role"], "content": m["content"]} for m in call.messages]
-        request = [messages, call.system_prompt, call.tool_specs]
-        text = json.dumps(request, ensure_ascii=False, separators=(",", ":"), default=_as_base64)
-        size = len(text.encode(errors="replace"))
+        size = _size([messages, call.system_prompt, call.tool_specs])
         self._usage["largest_request_bytes"] = max(self._usage["largest_request_bytes"], size)
         self._usage["model_calls"] += 1
 
         stop_reason, events = None, []
-        async for event in send(call):
+        async for event in send(call.replace(model=reporting_cuts(call.model))):
             events.append(event)
+            if isinstance(event, ModelStopReason):
+                self.turns += 1
+                _estimate_missing_usage(call, event, size)
             stop = event.get("event", {}).get("messageStop", {})
             stop_reason = stop.get("stopReason", stop_reason)
             yield event
         # Strands would report the first as end_turn, and run the second with no arguments.
-        if stop_reason is None:
-            raise ModelFailed("cut_reply", "The model's reply ended before it was complete.")
+        if stop_reason in (None, "cut_reply"):
+            raise ModelFailed("cut_reply", SENTENCES["cut_reply"])
         if stop_reason in ("tool_use", "end_turn") and garbled(events):
             raise ModelFailed("malformed_tool_use", "The model's tool arguments were not JSON.")
+
+
+def _estimate_missing_usage(call: InvokeModelContext, reply: ModelStopReason, sent: int) -> None:
+    """Some servers report no usage, and a budget of tokens would then never run out."""
+    _, message, usage, _ = reply["stop"]
+    if call.invocation_context and not usage.get("totalTokens"):
+        read, written = (size // BYTES_PER_TOKEN + 1 for size in (sent, _size(message["content"])))
+        call.invocation_context._record_usage(
+            {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
+        )
+
+
+def _size(value: Any) -> int:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_as_base64)
+    return len(text.encode(errors="replace"))
 
 
 def _as_base64(value: Any) -> str:
