@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def stack():
-    with LocalStack(Project(), waits={"settle_seconds": 0}) as running:
+    with LocalStack(Project(), waits={"settle_seconds": 0, "throttle_seconds": 0}) as running:
         running.warm("trip")
         yield running
 
@@ -50,7 +50,9 @@ def own_stack(tickets):
     """Workflows written as a user writes them, in one app so that they cost one synth."""
     url = {"TICKETS_URL": f"http://127.0.0.1:{tickets.server_port}"}
     project = Project(ROOT / "tests/project")
-    with LocalStack(project, waits={"settle_seconds": 0}, environment=url) as running:
+    with LocalStack(
+        project, waits={"settle_seconds": 0, "throttle_seconds": 0}, environment=url
+    ) as running:
         yield running
 
 

@@ -6,9 +6,10 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import boto3
 from botocore.config import Config
@@ -20,6 +21,8 @@ from surestep_cli.problem import BadInput, Problem
 MACHINE, BUCKET = "StateMachineArn", "ReceiptBucket"
 # How long the reconciler gets to close a run that ended early, before the outcome is unknown.
 CLOSING_SECONDS = 60
+
+T = TypeVar("T")
 
 Progress = Callable[[str, dict[str, Any], dict[str, Any]], None]
 """Told of each finished task: its name, its input and its output."""
@@ -97,7 +100,8 @@ class Deployment:
         try:
             sfn.start_execution(stateMachineArn=self.machine(workflow), name=run_id, input=text)
         except sfn.exceptions.ExecutionAlreadyExists:
-            if digest(json.loads(self.describe(workflow, run_id)["input"])) != digest(request):
+            first = self.once_visible(lambda: self.describe(workflow, run_id))
+            if digest(json.loads(first["input"])) != digest(request):
                 raise _taken(run_id) from None
         return run_id
 
@@ -117,9 +121,9 @@ class Deployment:
         while True:
             time.sleep(pause)
             pause = min(pause * 1.1, self.poll_seconds * 5)
-            execution = self.describe(workflow, run_id)
+            execution = self.once_visible(lambda: self.describe(workflow, run_id))
             if progress:
-                tasks = _finished_tasks(self.history(workflow, run_id))
+                tasks = _finished_tasks(self.once_visible(lambda: self.history(workflow, run_id)))
                 for task in tasks[told:]:
                     progress(*task)
                 told = max(told, len(tasks))
@@ -151,6 +155,15 @@ class Deployment:
                 continue
             return Receipt.model_validate_json(body.read())
         return None
+
+    def once_visible(self, read: Callable[[], T], seconds: float = 30) -> T:
+        """Step Functions' reads are eventually consistent, so a new execution may not show yet."""
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            with suppress(self.client("stepfunctions").exceptions.ExecutionDoesNotExist):
+                return read()
+            time.sleep(self.poll_seconds)
+        return read()
 
     def _output(self, workflow: str, suffix: str) -> str:
         if workflow not in self.workflows:

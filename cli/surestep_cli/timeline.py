@@ -49,6 +49,10 @@ class Timeline:
         return f"{attempt.claimed} {stopped}".strip() or "nothing"
 
     @staticmethod
+    def pauses(attempt: Attempt) -> list[str]:
+        return [f"{count(n, 'time')}: {why}" for why, n in Counter(attempt.pauses).items()]
+
+    @staticmethod
     def contradiction(attempt: Attempt) -> str:
         if attempt.claimed_done and attempt.verdict in (Found.ABSENT, Found.MISMATCH):
             return "claimed done, and was not"
@@ -113,6 +117,8 @@ def _show_attempt(timeline: Timeline, attempt: Attempt) -> None:
     _line(
         f"attempt {attempt.attempt}", f"{when}{timeline.tools(attempt)}; {timeline.spent(attempt)}"
     )
+    for pause in timeline.pauses(attempt):
+        _line("  paused", pause)
     _line("  claimed", timeline.claim(attempt))
     read = f"{attempt.verdict}: {attempt.detail}" if attempt.detail else attempt.verdict
     if contradiction := timeline.contradiction(attempt):

@@ -23,9 +23,8 @@ from surestep_cdk.settings import SettingsError
 
 StrPath = str | Path
 
-# Lambda did not run the function, or cannot say whether it did. Every task is safe to repeat.
+# Lambda cannot say whether it ran the function. Every task is safe to repeat.
 LAMBDA_SERVICE_ERRORS = [
-    "Lambda.TooManyRequestsException",
     "Lambda.ServiceException",
     "Lambda.AWSLambdaException",
     "Lambda.SdkClientException",
@@ -101,13 +100,17 @@ def invoke(
         task_timeout=sfn.Timeout.duration(Duration.seconds(seconds)),
         retry_on_service_exceptions=False,
     )
-    task.add_retry(
-        errors=LAMBDA_SERVICE_ERRORS,
-        interval=Duration.seconds(1),
-        max_attempts=bounds.SERVICE_RETRIES,
-        max_delay=Duration.seconds(bounds.MAX_RETRY_DELAY),
-        jitter_strategy=sfn.JitterType.FULL,
-    )
+    for errors, retries in (
+        (["Lambda.TooManyRequestsException"], bounds.THROTTLE_RETRIES),
+        (LAMBDA_SERVICE_ERRORS, bounds.SERVICE_RETRIES),
+    ):
+        task.add_retry(
+            errors=errors,
+            interval=Duration.seconds(1),
+            max_attempts=retries,
+            max_delay=Duration.seconds(bounds.MAX_RETRY_DELAY),
+            jitter_strategy=sfn.JitterType.FULL,
+        )
     return task
 
 

@@ -74,8 +74,11 @@ class VerifyLoop(Construct):
         self._route(count_gathered, "Enough?", {Next.EXECUTE: execute}, otherwise=roll_back)
         self._route(
             execute,
-            "Job running?",
-            {Next.WAIT_FOR_JOB: self._wait("Wait for job", execute)},
+            "Waiting?",
+            {
+                Next.WAIT_FOR_JOB: self._wait("Wait for job", execute),
+                Next.PAUSE: self._wait("Pause", execute),
+            },
             otherwise=read_back,
         )
         self._route(
@@ -142,8 +145,11 @@ class VerifyLoop(Construct):
         done = sfn.Succeed(self, "Source done", output_path="$.step")
         self._route(
             execute,
-            "Source job running?",
-            {Next.WAIT_FOR_JOB: self._wait("Wait for source job", execute)},
+            "Source waiting?",
+            {
+                Next.WAIT_FOR_JOB: self._wait("Wait for source job", execute),
+                Next.PAUSE: self._wait("Pause source", execute),
+            },
             otherwise=read_back,
         )
         self._route(

@@ -115,8 +115,10 @@ class VerifiedWorkflow(Construct):
         executions = Stack.of(self).format_arn(
             service="states", resource=f"execution:{machine.state_machine_name}:*"
         )
+        machines = Stack.of(self).format_arn(service="states", resource="stateMachine:*")
         for action, resource in (
             ("states:DescribeExecution", executions),
+            ("states:ListExecutions", machines),
             ("dynamodb:GetItem", ledger),
             ("dynamodb:Query", f"{ledger}/index/{OPEN_INDEX}"),
         ):
@@ -124,6 +126,7 @@ class VerifiedWorkflow(Construct):
                 iam.PolicyStatement(actions=[action], resources=[resource])
             )
         accept_wildcard(reconciler, executions, "The executions of this one state machine.")
+        accept_wildcard(reconciler, machines, "The name of a replaced machine is not known.")
 
         ended = events.EventPattern(
             source=["aws.states"],

@@ -9,6 +9,11 @@ logger = Logger()
 metrics = Metrics(namespace=NAMESPACE)
 
 
+def tags(run_id: str, step: int, attempt: int) -> dict[str, str]:
+    """What traces and Bedrock requests are tagged with, in names that X-Ray can search by."""
+    return {"run_id": run_id, "step": str(step), "attempt": str(attempt)}
+
+
 def named(error: BaseException) -> str:
     """An error for a receipt. Its message may hold anything, so that goes only to the log."""
     if isinstance(error, ClientError):

@@ -22,11 +22,12 @@ class Limits(BaseModel):
     settle_seconds: int = Field(2, ge=0, le=300, description="wait before absent is believed")
     attempt_seconds: int = Field(120, ge=15, le=900, description="the executor's timeout")
     job_seconds: int = Field(75, ge=1, le=900, description="an attempt's wait for its jobs")
+    throttle_seconds: int = Field(60, ge=0, le=300, description="wait for a throttled model")
     turns: int = Field(12, ge=1, le=200, description="model calls in one attempt")
     tool_calls: int = Field(24, ge=1, le=500, description="tool calls in one attempt")
     attempt_tokens: int = Field(100_000, ge=1, description="tokens in one attempt")
     run_tokens: int = Field(1_000_000, ge=1, description="tokens in the whole run")
-    reply_tokens: int = Field(2048, ge=1, le=64_000, description="maxTokens of one model call")
+    reply_tokens: int = Field(8192, ge=1, le=64_000, description="maxTokens of one model call")
 
 
 class Environment(Limits):

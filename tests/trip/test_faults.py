@@ -32,7 +32,7 @@ OUTCOMES = {
     "model_false_claim": RETRIED,
     "model_wrong_args": RETRIED,
     "model_loop": RETRIED,
-    "model_throttle": (("verified", 1), ("failed", 3)),
+    "model_throttle": (("verified", 1), ("failed", 1)),
     "model_malformed": RETRIED,
 }
 CASES = [(kind, times) for kind in OUTCOMES for times in (1, "always")]

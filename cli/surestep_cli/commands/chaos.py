@@ -28,7 +28,7 @@ def chaos(
     terminal.reserve_stdout(as_json)
     if runs < 1:
         raise BadInput("--runs must be at least 1: zero runs would measure nothing.")
-    with offline_stack(model, waits=waits_for(workflow)) as stack:
+    with offline_stack(model, waits=waits_for(workflow, model)) as stack:
         stack.warm(workflow)
         from surestep_cli.lab.chaos.campaign import run_campaign, summarize
         from surestep_cli.lab.chaos.choose import campaign_for

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -59,15 +59,10 @@ def _on_stack(name: str, run_id: str) -> Receipt:
     deployment = Deployment.of_stack(name)
     if receipt := deployment.receipt(run_id):
         return receipt
-    missing = deployment.client("stepfunctions").exceptions.ExecutionDoesNotExist
-    executions = {}
-    for workflow in deployment.workflows:
-        try:
-            executions[workflow] = deployment.describe(workflow, run_id)
-        except missing:
-            continue
-    if not executions:
-        raise Problem(f"The stack {name} has no run {run_id}.")
+    try:
+        executions = deployment.once_visible(lambda: _executions(deployment, run_id), seconds=2)
+    except deployment.client("stepfunctions").exceptions.ExecutionDoesNotExist:
+        raise Problem(f"The stack {name} has no run {run_id}.") from None
     # An id belongs to the execution that claimed it; any other is rejected.
     workflow = min(
         executions,
@@ -81,6 +76,19 @@ def _on_stack(name: str, run_id: str) -> Receipt:
         return deployment.follow(workflow, run_id, show_task).receipt
     except Interrupted:
         raise Interrupted("The run continues: give the same command to follow it again.") from None
+
+
+def _executions(deployment: Deployment, run_id: str) -> dict[str, dict[str, Any]]:
+    """By workflow. Raises ExecutionDoesNotExist if no workflow has one of this name."""
+    found, missing = {}, None
+    for workflow in deployment.workflows:
+        try:
+            found[workflow] = deployment.describe(workflow, run_id)
+        except deployment.client("stepfunctions").exceptions.ExecutionDoesNotExist as error:
+            missing = error
+    if not found:
+        raise missing or Problem("That stack holds no workflow.")
+    return found
 
 
 def _check(receipt: Receipt) -> None:

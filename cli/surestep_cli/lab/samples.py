@@ -26,6 +26,7 @@ def incident(sources: int = 2) -> dict[str, Any]:
 BUILT_IN: dict[str, Callable[[], dict[str, Any]]] = {"trip": trip, "incident": incident}
 
 
-def waits_for(workflow: str) -> dict[str, int]:
-    """The built-in backends are consistent at once. Another may need its settle period."""
-    return {"settle_seconds": 0} if workflow in BUILT_IN else {}
+def waits_for(workflow: str, model: str | None = None) -> dict[str, int]:
+    """The built-in backends are consistent at once, and the scripted model has no quota."""
+    settle = {"settle_seconds": 0} if workflow in BUILT_IN else {}
+    return settle if model else settle | {"throttle_seconds": 0}

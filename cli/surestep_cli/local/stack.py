@@ -55,7 +55,7 @@ class LocalStack(Deployment):
 
     Args:
         context: CDK context, on top of chaos=true and the scripted model.
-        waits: Other lengths for `settle_seconds` and `job_seconds`, with no new synth.
+        waits: Other lengths for `settle_seconds`, `job_seconds` or `throttle_seconds`.
         environment: More variables for every function.
         model: Answers in place of the scripted model.
     """

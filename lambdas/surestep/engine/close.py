@@ -1,6 +1,7 @@
 """The recorder's tasks that can end a run: counting sources, choosing rollback, the receipt."""
 
 import json
+import time
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -13,6 +14,9 @@ from surestep.engine.receipt import Receipt, build_receipt, receipt_key
 from surestep.engine.run import Run
 from surestep.engine.verdicts import shorten
 from surestep.observability import logger
+
+# S3 answers 409 while another put of the same key is under way, and boto3 does not retry that.
+CONFLICT_PAUSES = (0.1, 0.3, 1, 3)
 
 
 class Closed(Cursor):
@@ -80,17 +84,23 @@ def write_receipt(run: Run, cursor: Cursor, *, redriven: bool) -> Closed:
 
 
 def _store(run: Run, receipt: Receipt) -> Receipt:
-    try:
-        aws.client("s3").put_object(
-            Bucket=run.env.bucket,
-            Key=receipt_key(run.id),
-            Body=receipt.model_dump_json(indent=2).encode(),
-            ContentType="application/json",
-            IfNoneMatch="*",
-        )
-    except ClientError as error:
-        if error.response["Error"]["Code"] != "PreconditionFailed":
-            raise
+    for pause in (*CONFLICT_PAUSES, None):
+        try:
+            aws.client("s3").put_object(
+                Bucket=run.env.bucket,
+                Key=receipt_key(run.id),
+                Body=receipt.model_dump_json(indent=2).encode(),
+                ContentType="application/json",
+                IfNoneMatch="*",
+            )
+            break
+        except ClientError as error:
+            code = error.response["Error"]["Code"]
+            if code == "PreconditionFailed":
+                break
+            if code != "ConditionalRequestConflict" or pause is None:
+                raise
+            time.sleep(pause)
     return _stored(run)
 
 

@@ -15,6 +15,7 @@ class Next(StrEnum):
     GATHERED = auto()
     EXECUTE = auto()
     WAIT_FOR_JOB = auto()
+    PAUSE = auto()
     READ_BACK = auto()
     READ_AGAIN = auto()
     UNDO = auto()
@@ -39,7 +40,7 @@ class Cursor(BaseModel):
     """Reads or undos used so far in the present loop."""
 
     polls: int = 0
-    """Times that this attempt has waited for a job."""
+    """Times that this attempt has been suspended."""
 
     wait: int = 0
     settled: bool = False

@@ -9,6 +9,11 @@ from surestep.engine.verdicts import Found, Verdict
 
 # A rollback undoes as this attempt, so its tombstone stands above every real one.
 ROLLBACK_ATTEMPT = 1000
+# Pauses in one run: for a throttle to pass, or to give a reviewer an invocation of its own.
+MAX_PAUSES = 60
+# Pauses in a row, with no reply from the model in between, before a throttle is taken to last.
+MODEL_PAUSES, JOB_SERVER_PAUSES = 3, 10
+MAX_JOB_SERVER_PAUSE = 30
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,17 @@ def job_waits(job_seconds: int) -> list[int]:
     while left := job_seconds - sum(waits):
         waits.append(min(2 ** (len(waits) + 1), left))
     return waits
+
+
+def model_pause(in_a_row: int, window: int, luck: float) -> int | None:
+    """Seconds that outlast a quota's window, or None to give up. `luck`, 0 to 1, spreads runs."""
+    return round(window * (1 + luck / 4)) if in_a_row < MODEL_PAUSES else None
+
+
+def job_server_pause(in_a_row: int, luck: float) -> int | None:
+    """Lambda limits how many functions run at once, so there is room as soon as one ends."""
+    longest = min(4 << in_a_row, MAX_JOB_SERVER_PAUSE)
+    return 1 + round((longest - 1) * luck) if in_a_row < JOB_SERVER_PAUSES else None
 
 
 def _give_up(cursor: Cursor, why: str) -> Cursor:

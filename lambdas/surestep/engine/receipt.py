@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from surestep.engine.protocol import ROLLBACK_ATTEMPT
 from surestep.engine.records import AttemptRecord, Reading, Report, StepRecord, Usage
@@ -35,6 +35,7 @@ class Attempt(BaseModel):
     usage: Usage
     started: datetime | None
     seconds: float | None
+    pauses: list[str] = Field(default=[], exclude_if=lambda pauses: not pauses)
 
 
 class StepReceipt(BaseModel):
@@ -150,7 +151,8 @@ def _attempt(record: AttemptRecord, step: StepRecord) -> Attempt:
         detail=reading.verdict.detail if reading else "it was not read back",
         reads=reading.tries if reading else 0,
         undo=_undo(step.reading("undo", record.attempt)),
-        tools=[name for report in record.reports for name in report.tools],
+        tools=record.tools,
+        pauses=record.pauses,
         usage=record.usage,
         started=record.started,
         seconds=seconds,

@@ -25,7 +25,7 @@ def reconcile(env: Environment, ended: str | None) -> None:
     for run_id in filter(RUN_ID.fullmatch, [ended] if ended else ledger.open_runs(workflow)):
         try:
             run = ledger.find_run(run_id)
-            if run and run.open_workflow == workflow and not _is_running(run):
+            if run and run.open_workflow == workflow and not _is_running(run, env.state_machine):
                 _start_closing(env.state_machine, ledger, run_id)
         except Exception:
             logger.exception("The run could not be closed", run_id=run_id)
@@ -57,10 +57,22 @@ def _start_closing(machine: str, ledger: Ledger, run_id: str) -> None:
     raise Unclosable(f"{CLOSING_TRIES} closing executions ended without a receipt.")
 
 
-def _is_running(run: RunRecord) -> bool:
+def _is_running(run: RunRecord, machine: str) -> bool:
     sfn = aws.client("stepfunctions")
+    its_machine = run.execution.rpartition(":")[0].replace(":execution:", ":stateMachine:")
     try:
-        return bool(sfn.describe_execution(executionArn=run.execution)["status"] == "RUNNING")
+        if its_machine == machine:
+            return bool(sfn.describe_execution(executionArn=run.execution)["status"] == "RUNNING")
+        # A deploy has replaced the machine. This role may not read another's executions, which
+        # hold requests, but it may list their names.
+        pages = sfn.get_paginator("list_executions").paginate(
+            stateMachineArn=its_machine, statusFilter="RUNNING"
+        )
+        if run.execution in pages.search("executions[].executionArn"):
+            return True
+    except sfn.exceptions.StateMachineDoesNotExist:
+        return False
     except sfn.exceptions.ExecutionDoesNotExist:
-        # DescribeExecution is eventually consistent, so a new one may not show yet.
-        return datetime.now(UTC) - run.started < timedelta(minutes=5)
+        pass
+    # Both calls are eventually consistent, so a new execution may not show yet.
+    return datetime.now(UTC) - run.started < timedelta(minutes=5)

@@ -58,7 +58,7 @@ class Report(BaseModel):
     claimed: str = ""
     claimed_done: bool = False
     error: str = ""
-    """Why the agent did not end normally."""
+    """Why the agent did not end normally or, if it is waiting but not for a job, why it paused."""
 
     fatal: bool = False
     """Another attempt would end the same way."""
@@ -102,6 +102,14 @@ class AttemptRecord(BaseModel):
     @property
     def claimed(self) -> str:
         return self.report.claimed if self.report else ""
+
+    @property
+    def tools(self) -> list[str]:
+        return [name for report in self.reports for name in report.tools]
+
+    @property
+    def pauses(self) -> list[str]:
+        return [r.error for r in self.reports if r.stop == "waiting" and r.error]
 
     @property
     def usage(self) -> Usage:

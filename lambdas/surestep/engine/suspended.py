@@ -1,45 +1,65 @@
-"""Keeps an interrupted agent in S3 while the state machine waits for its job."""
+"""Keeps an attempt in S3 while the state machine waits, with no function running."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+from pydantic import BaseModel, ConfigDict
 from strands import Agent, Snapshot
 from strands.interrupt import Interrupt
+from strands.types.agent import AgentInput
 from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from surestep import aws
 from surestep.engine.context import Context
-from surestep.engine.contract import ContractError
+from surestep.engine.records import Report
 from surestep.engine.sends import Sent
 from surestep.payloads import PAYLOADS
 
 # Only these are resumed: answering another, such as a request for approval, would grant it.
 JOB_INTERRUPT = "surestep-job-"
+# The reason of a job's interrupt, when it is the server and not the job that is being waited for.
+SERVER_THROTTLED = "throttled"
 
 
-def keep(
-    agent: Agent, ctx: Context, poll: int, interrupts: Sequence[Interrupt], sent: Sent
-) -> None:
-    if not all(interrupt.name.startswith(JOB_INTERRUPT) for interrupt in interrupts):
-        raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
-    ours = {"interrupts": [interrupt.id for interrupt in interrupts], "sent": sent.model_dump()}
-    snapshot = agent.take_snapshot(preset="session", app_data=ours)
-    body = json.dumps(encode_bytes_values(snapshot.to_dict()))
-    aws.client("s3").put_object(**_location(ctx, poll), Body=body.encode())
+class JobServerThrottled(Exception):
+    """Lambda would not run the job server. The executor makes room for it by pausing."""
 
 
-def resume(agent: Agent, ctx: Context, poll: int) -> tuple[list[InterruptResponseContent], Sent]:
-    """Restore the agent, and return the prompt that makes it carry on with no model call."""
-    body = aws.client("s3").get_object(**_location(ctx, poll))["Body"]
-    snapshot = Snapshot.from_dict(decode_bytes_values(json.load(body)))
-    agent.load_snapshot(snapshot)
-    prompt: list[InterruptResponseContent] = [
-        {"interruptResponse": {"interruptId": interrupt, "response": "check again"}}
-        for interrupt in snapshot.app_data["interrupts"]
-    ]
-    return prompt, Sent(**snapshot.app_data["sent"])
+class Progress(BaseModel):
+    """How far an attempt has got. A new one has not begun."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    agent: dict[str, Any] | None = None
+    interrupts: list[str] = []
+    sent: Sent = Sent()
+    turns: int = 0
+    job_waits: int = 0
+    pauses_in_a_row: int = 0
+    acted: Report | None = None
+    """Set once the work is over, and only its review is left."""
+
+    @classmethod
+    def load(cls, ctx: Context, poll: int) -> Self:
+        body = aws.client("s3").get_object(**_location(ctx, poll))["Body"]
+        return cls.model_validate_json(body.read())
+
+    def save(self, ctx: Context, poll: int) -> None:
+        aws.client("s3").put_object(**_location(ctx, poll), Body=self.model_dump_json().encode())
+
+    def keep(self, agent: Agent, interrupts: Sequence[Interrupt]) -> None:
+        self.agent = encode_bytes_values(agent.take_snapshot(preset="session").to_dict())
+        self.interrupts = [interrupt.id for interrupt in interrupts]
+
+    def resume(self, agent: Agent) -> AgentInput:
+        """Restore the agent, and return the prompt that makes it carry on where it was."""
+        agent.load_snapshot(Snapshot.from_dict(decode_bytes_values(self.agent)))
+        answers: list[InterruptResponseContent] = [
+            {"interruptResponse": {"interruptId": interrupt, "response": "check again"}}
+            for interrupt in self.interrupts
+        ]
+        return answers or None
 
 
 def _location(ctx: Context, poll: int) -> dict[str, Any]:

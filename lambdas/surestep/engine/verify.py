@@ -51,6 +51,8 @@ def read_back(run: Run, cursor: Cursor) -> Cursor:
                 after.reason += f"; the last attempt ended with: {report.error}"
             elif report.tools and not report.claimed_done:
                 after.reason += f"; its last tool call, {shorten(report.tools[-1], 64)}, failed"
+            elif step.writes and not set(step.writes) & set(attempt.tools):
+                after.reason += f"; its agent never called {' or '.join(step.writes)}"
 
     if after.next is not Next.READ_AGAIN:
         _record(run, cursor, cursor.step, "attempt", verdict)

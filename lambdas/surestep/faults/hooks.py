@@ -72,7 +72,8 @@ class ModelFaults(HookProvider):
             agent.state.set(MISBEHAVE, fault.kind if fault else "no")
         throttle = self.faults.fire("model_throttle")
         kind = throttle.kind if throttle else agent.state.get(MISBEHAVE)
-        agent.model.update_config(additional_args={"requestMetadata": {MISBEHAVE: kind}})
+        tags = dict(agent.model.get_config()).get("request_metadata") or {}
+        agent.model.update_config(request_metadata=tags | {MISBEHAVE: kind})
 
 
 class _Fake(PythonAgentTool):

@@ -11,7 +11,7 @@ from strands.models import BedrockModel
 from surestep.engine.execute import execute
 from surestep.handlers.tasks import Event, begin
 from surestep.models import sampling
-from surestep.observability import logger
+from surestep.observability import logger, tags
 
 SECONDS_TO_REPORT = 8
 
@@ -23,6 +23,7 @@ def handler(event: Event, context: LambdaContext) -> Event:
     # The client is slow to make and is shared; what an attempt sets on the model is its own.
     model = copy.copy(_bedrock(run.env.model, run.env.reply_tokens, run.env.attempt_seconds))
     model.config = copy.deepcopy(model.config)
+    model.update_config(request_metadata=tags(run.id, task.cursor.step, task.cursor.attempt))
     return execute(run, task.cursor, model, deadline).model_dump()
 
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from surestep.engine.cursor import Cursor
 from surestep.engine.run import Run
-from surestep.observability import logger
+from surestep.observability import logger, tags
 from surestep.settings import Environment
+from surestep.tracing import tag_trace
 
 Event = dict[str, Any]
 
@@ -20,7 +21,9 @@ class Task(BaseModel):
 
 
 def begin(event: Event) -> tuple[Task, Run]:
-    """Parse the event, put the run id on every log line, and load the run."""
+    """Parse the event, put the run id on every log line and the trace, and load the run."""
     task: Task = parse(event, Task)
-    logger.append_keys(**task.cursor.model_dump(include={"run_id", "step", "attempt"}))
+    where = task.cursor.model_dump(include={"run_id", "step", "attempt"})
+    logger.append_keys(**where)
+    tag_trace(task.task, tags(**where))
     return task, Run.load(Environment.read(), task.cursor.run_id)

@@ -4,66 +4,67 @@ import asyncio
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Any
 
-import httpx
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
 from strands import ToolContext
 from strands.tools.mcp import MCPClient
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
-from surestep import aws
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
-from surestep.engine.suspended import JOB_INTERRUPT
+from surestep.engine.suspended import JOB_INTERRUPT, SERVER_THROTTLED, JobServerThrottled
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import result_of
 from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY
+from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
 from surestep.replies import Reply
 from surestep.settings import Environment
 
+__all__ = ["SigV4", "job_tools"]
+
 CALL_SECONDS = 20
 SHORT_WAIT_SECONDS = 3.0
-
-
-class SigV4:
-    """An `auth` for httpx or httpx2 that signs requests to a Function URL with IAM auth."""
-
-    def __init__(self, session: Any = None) -> None:
-        self.session = session or aws.session()
-
-    def __call__(self, request: Any) -> Any:
-        signed = AWSRequest(request.method, str(request.url), data=request.content)
-        credentials = self.session.get_credentials().get_frozen_credentials()
-        SigV4Auth(credentials, "lambda", self.session.region_name).add_auth(signed)
-        request.headers.update(dict(signed.headers))
-        return request
 
 
 def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
     """A tool for each job of this deployment. After `short_wait`, the agent is suspended."""
     if not (url := Environment.read().jobs_url):
         raise ContractError("job_tools() has no job server: pass jobs= to VerifiedWorkflow")
-    client, specs = _discover(url)
-    return [_JobTool(spec, client, short_wait) for spec in specs]
+    server = _discover(url)
+    return [_JobTool(spec, server, short_wait) for spec in server.specs]
+
+
+@dataclass(frozen=True)
+class _Server:
+    client: MCPClient
+    auth: BackingOff
+    specs: list[ToolSpec]
 
 
 @cache
-def _discover(url: str) -> tuple[MCPClient, list[ToolSpec]]:
+def _discover(url: str) -> _Server:
     """Once for each process: the server keeps no session, so the client can outlive a freeze."""
+    auth = BackingOff()
     client = MCPClient(
-        url=url,
-        auth_provider=httpx.FunctionAuth(SigV4()),
-        startup_timeout=CALL_SECONDS,
-        auto_reconnect=True,
-    ).start()
-    # Listing takes no timeout of its own.
-    tools = ThreadPoolExecutor(1).submit(client.list_tools_sync).result(CALL_SECONDS)
-    return client, [_lean(tool.tool_spec) for tool in tools if tool.tool_name != CHECK_TOOL]
+        url=url, auth_provider=auth, startup_timeout=CALL_SECONDS, auto_reconnect=True
+    )
+    try:
+        client.start()
+        # Listing takes no timeout of its own.
+        tools = ThreadPoolExecutor(1).submit(client.list_tools_sync).result(CALL_SECONDS)
+    except Exception as error:
+        throttled = auth.throttled
+        with suppress(Exception):
+            client.stop(None, None, None)
+        if throttled:
+            raise JobServerThrottled from error
+        raise
+    return _Server(client, auth, [_lean(t.tool_spec) for t in tools if t.tool_name != CHECK_TOOL])
 
 
 def _lean(spec: ToolSpec) -> ToolSpec:
@@ -75,9 +76,9 @@ def _lean(spec: ToolSpec) -> ToolSpec:
 
 
 class _JobTool(AgentTool):
-    def __init__(self, spec: ToolSpec, client: MCPClient, short_wait: float) -> None:
+    def __init__(self, spec: ToolSpec, server: _Server, short_wait: float) -> None:
         super().__init__()
-        self.spec, self.client, self.short_wait = spec, client, short_wait
+        self.spec, self.server, self.short_wait = spec, server, short_wait
 
     @property
     def tool_name(self) -> str:
@@ -104,10 +105,12 @@ class _JobTool(AgentTool):
             if reply and reply.status == "PENDING":
                 handle = reply.data["handle"]
                 reply = await self._poll(ctx, handle)
-        if handle and (not reply or reply.status == "PENDING"):
+        throttled = not reply and self.server.auth.throttled
+        if throttled or (handle and (not reply or reply.status == "PENDING")):
             memory.set(slot, handle)
             # A new name each time: Strands lets an interrupt that it has answered pass.
-            context.interrupt(JOB_INTERRUPT + uuid.uuid4().hex)
+            name = JOB_INTERRUPT + uuid.uuid4().hex
+            context.interrupt(name, reason=SERVER_THROTTLED if throttled else None)
         memory.delete(slot)
         reply = reply or Reply.failed("The call was refused or not answered.", retry=True)
         if isinstance(reply.data, dict) and "pointer" in reply.data:
@@ -120,13 +123,14 @@ class _JobTool(AgentTool):
         while True:
             await asyncio.sleep(max(0, min(pause, until - time.monotonic())))
             reply = await self._ask(ctx, CHECK_TOOL, {"handle": handle})
-            if (reply and reply.status != "PENDING") or time.monotonic() >= until:
+            over = reply.status != "PENDING" if reply else self.server.auth.throttled
+            if over or time.monotonic() >= until:
                 return reply
             pause = min(pause * 2, 2)
 
     async def _ask(self, ctx: Context, tool: str, arguments: dict[str, Any]) -> Reply | None:
         """None if the server did not answer, which says nothing about the job."""
-        result = await self.client.call_tool_async(
+        result = await self.server.client.call_tool_async(
             uuid.uuid4().hex,
             tool,
             arguments,

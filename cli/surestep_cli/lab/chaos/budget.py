@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import Any
 
+from surestep.engine.protocol import MODEL_PAUSES
+from surestep.guards.model_errors import TRIES
 from surestep.settings import Limits
 
 HARMLESS = {"lost_ack", "crash", "search_slow", "search_huge", "search_ambiguous"}
 FATAL = {"reverted"}
 # How many firings use up one attempt; of any other kind, one does.
-FIRINGS_FOR_AN_ATTEMPT = {"late_visibility": 2, "model_throttle": 3}
+FIRINGS_FOR_AN_ATTEMPT = {"late_visibility": 2}
 
 
 def fits_the_budget(faults: list[dict[str, Any]], limits: Limits) -> bool:
@@ -22,6 +24,8 @@ def fits_the_budget(faults: list[dict[str, Any]], limits: Limits) -> bool:
         if kind == "read_error":
             # Believing anything but a match takes two good reads.
             fits = times <= limits.reads - 2
+        elif kind == "model_throttle":
+            fits = times < TRIES * (MODEL_PAUSES + 1)
         elif kind == "silent_cancel_drop":
             fits = times < limits.undos
         else:

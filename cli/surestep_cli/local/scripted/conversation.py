@@ -34,6 +34,7 @@ class Conversation:
         specs = [
             t["toolSpec"] for t in request.get("toolConfig", {}).get("tools", []) if "toolSpec" in t
         ]
+        self.request = request
         self.system = _text(request.get("system", []))
         self.prompt = _text(request["messages"][0]["content"])
         self.tools: dict[str, Json] = {spec["name"]: spec["inputSchema"]["json"] for spec in specs}

@@ -1,0 +1,36 @@
+"""What a later attempt is told about the one before it."""
+
+from collections.abc import Collection
+
+from surestep.engine.records import AttemptRecord, Reading
+from surestep.engine.verdicts import Found
+
+FOUND = {
+    Found.ABSENT: "Code read the backend and found nothing saved",
+    Found.MISMATCH: "Code read the backend and found the wrong thing, which has been removed",
+}
+ADVICE = {
+    "max_tokens": "Keep your replies and tool calls shorter.",
+    "malformed_tool_use": "Give tool arguments as valid JSON, and keep them short.",
+    "loop": "Do not repeat a call whose result you have.",
+    **dict.fromkeys(["turns", "tool_calls", "tokens", "deadline"], "Use fewer, shorter steps."),
+    "context_overflow": "Ask tools for less at a time.",
+}
+
+
+def feedback(last: AttemptRecord | None, reading: Reading | None, writes: Collection[str]) -> str:
+    """Plain sentences: what code found, how the attempt ended, and what to do differently."""
+    said = ["An earlier attempt at this task failed."]
+    if reading and writes:
+        said.append(f"{FOUND.get(reading.verdict.found, 'Code read it')} ({reading.verdict}).")
+    report = last.report if last else None
+    if not (last and report):
+        said.append("It crashed or ran out of time.")
+    elif report.error:
+        said += [f"It stopped ({report.stop}): {report.error.rstrip('.')}."]
+        said += [ADVICE.get(report.stop, "")]
+    elif writes and not set(writes) & set(last.tools):
+        said.append(f"It ended without calling {' or '.join(writes)}. Nobody can answer questions.")
+    elif not report.claimed_done:
+        said.append("Its last tool call failed.")
+    return " ".join(filter(None, [*said, "Do the whole task again, from the start."]))

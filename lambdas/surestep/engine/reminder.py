@@ -1,0 +1,89 @@
+"""Tells an agent that ends without trying its write that nothing was written."""
+
+from collections.abc import AsyncGenerator, Collection
+from typing import Any, Literal
+
+from strands import Agent
+from strands.hooks import AfterInvocationEvent, BeforeToolCallEvent
+from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
+from strands.types.tools import ToolChoiceAny, ToolSpec
+
+from surestep.guards import Stopped
+from surestep.guards.model_errors import is_bad_request
+
+MAX_REMINDERS = 2
+REMINDER = "Nothing was written, and nobody can answer questions. To finish the task, call {tools}."
+ANY_TOOL: dict[Literal["any"], ToolChoiceAny] = {"any": {}}
+# Offered beside a forced call, so that forcing never makes a model write against its judgement.
+WAY_OUT: ToolSpec = {
+    "name": "end_without_writing",
+    "description": "Only if the task is impossible, or was already done.",
+    "inputSchema": {
+        "json": {
+            "type": "object",
+            "properties": {"why_not": {"type": "string"}},
+            "required": ["why_not"],
+        }
+    },
+}
+# In the agent's state, so that it survives a suspension: how many reminders are left.
+_LEFT = "surestep.reminders_left"
+
+
+class Reminder:
+    """The reminder goes into the same conversation, and so comes out of the same budget."""
+
+    def __init__(self, agent: Agent, writes: Collection[str]) -> None:
+        self.writes = writes
+        self.text = REMINDER.format(tools=" or ".join(writes))
+        self.why_not = ""
+        """What the model said, if it took the way out."""
+
+        # Strands also reports end_turn when a hook ends the agent, and that must stand.
+        self._model_ended = False
+
+        if agent.state.get(_LEFT) is None:
+            agent.state.set(_LEFT, MAX_REMINDERS)
+        agent.hooks.add_callback(BeforeToolCallEvent, self._note_write)
+        # After the agent's own hooks, which may have resumed it already.
+        agent.hooks.add_callback(AfterInvocationEvent, self._remind, order=50)
+        agent.add_middleware(InvokeModelStage, self._note_reply)
+        agent.add_middleware(InvokeModelStage, self._force_a_call)
+
+    def _note_write(self, event: BeforeToolCallEvent) -> None:
+        if event.tool_use["name"] in self.writes:
+            event.agent.state.set(_LEFT, 0)
+
+    def _remind(self, event: AfterInvocationEvent) -> None:
+        left = event.agent.state.get(_LEFT)
+        ended, self._model_ended = self._model_ended, False
+        if ended and left and event.result and event.resume is None:
+            event.agent.state.set(_LEFT, left - 1)
+            event.resume = self.text
+
+    async def _note_reply(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
+        stop, blocks = None, []
+        async for event in send(call):
+            if isinstance(event, ModelStopReason):
+                stop, blocks = event["stop"][0], event["stop"][1]["content"]
+            yield event
+        self._model_ended = stop == "end_turn"
+        for use in (block["toolUse"] for block in blocks if "toolUse" in block):
+            if use["name"] == WAY_OUT["name"]:
+                self.why_not = str(use["input"].get("why_not", ""))
+                raise Stopped("gave_up", "The agent said that it cannot or need not write.")
+
+    async def _force_a_call(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
+        reminded = {"text": self.text} in call.messages[-1]["content"]
+        if reminded and call.model.model_info.capabilities.forced_tool_choice is not False:
+            forced = call.replace(tool_specs=[*call.tool_specs, WAY_OUT], tool_choice=ANY_TOOL)
+            try:
+                async for event in send(forced):
+                    yield event
+                return
+            except Exception as error:
+                # Most models do not say whether they can be forced, until they refuse to be.
+                if not is_bad_request(error):
+                    raise
+        async for event in send(call):
+            yield event
