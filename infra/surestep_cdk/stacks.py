@@ -5,8 +5,10 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
+from surestep.payloads import PAYLOADS
 from surestep_cdk import Jobs, Settings, Storage, VerifiedWorkflow, fenced_table
 from surestep_cdk.incident import add_incident
+from surestep_cdk.storage import grant_objects
 
 
 class DataStack(Stack):
@@ -54,6 +56,8 @@ class WorkflowStack(Stack):
         )
         data.bookings.grant(trip.executor, "dynamodb:PutItem")
         data.bookings.grant(trip.verifier, "dynamodb:Query")
+        # It compares each fare with the offers that the search stored.
+        grant_objects(trip.verifier, data.storage.bucket, PAYLOADS, "GetObject")
         data.bookings.grant(trip.undoer, "dynamodb:Query", "dynamodb:UpdateItem")
         if settings.chaos:
             # A zombie write arrives just after the undo.

@@ -3,10 +3,12 @@
 import json
 import os
 import time
+from base64 import b64encode
 
 import pytest
+from werkzeug import Response
 
-from operate.servers import bedrock, dripping, garbling, openai, refusing, serving
+from operate.servers import bedrock, dripping, garbling, openai, refusing, saying, serving
 from support import attempts, ended, fault, surestep, trip
 from surestep_cli.local import real_models
 from surestep_cli.local.converse import BedrockError
@@ -119,6 +121,66 @@ def test_a_tool_is_not_run_when_the_models_arguments_are_not_json(stack, monkeyp
     assert {a.stop for a in outcome.receipt.steps[0].attempts} == {"malformed_tool_use"}
 
 
+def test_a_stream_that_breaks_off_is_a_cut_reply_and_its_tool_does_not_run(stack, monkeypatch):
+    with serving(garbling(None, '{"offer_id": "0badf00d-0"}')) as server:
+        monkeypatch.setattr(stack, "real_model", connected("openai:gpt-test", server))
+        outcome = stack.run("trip", trip(legs=1))
+
+    assert (ended(outcome), outcome.receipt.usage.tool_calls) == ("failed", 0)
+    assert {a.stop for a in outcome.receipt.steps[0].attempts} == {"cut_reply"}
+
+
+def test_tokens_are_estimated_for_a_server_that_does_not_count_them():
+    with serving(saying("word " * 400)) as server:
+        usage = connected("openai:gpt-test", server).respond(HELLO)["usage"]
+
+    assert usage["inputTokens"] > 0
+    assert 450 < usage["outputTokens"] < 550
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (f"{KEY} does not support tools", "does not support tools"),
+        ("exceed_context_size_error", "Input is too long"),
+    ],
+)
+def test_a_bad_request_is_not_taken_for_a_bad_key(words, said):
+    with serving(refusing("error", words, 400)) as server, pytest.raises(BedrockError) as raised:
+        connected("openai:gpt-test", server).respond(HELLO)
+
+    assert raised.value.code == "ValidationException"
+    assert said in raised.value.message
+    assert KEY not in raised.value.message
+
+
+PIXELS = b64encode(b"\x89PNG\xff\x00").decode()
+IMAGE = {"image": {"format": "png", "source": {"bytes": PIXELS}}}
+
+
+def test_images_and_redacted_reasoning_pass_through_to_bedrock_and_back_unchanged():
+    hidden = {"reasoningContent": {"redactedContent": PIXELS}}
+    use = {"toolUse": {"toolUseId": "1", "name": "save", "input": {"bytes": "not base64"}}}
+    messages = [
+        {"role": "user", "content": [IMAGE]},
+        {"role": "assistant", "content": [hidden, use]},
+    ]
+    answer = {"output": {"message": messages[1]}, "stopReason": "tool_use"}
+    with serving(lambda _: Response(json.dumps(answer))) as server:
+        reply = connected(NOVA, server).respond(HELLO | {"messages": messages})
+
+    assert server.requests[0].get_json(force=True)["messages"] == messages
+    assert reply == answer
+
+
+def test_an_image_reaches_an_openai_server_encoded_once():
+    with serving(saying("A dot.")) as server:
+        request = HELLO | {"messages": [{"role": "user", "content": [IMAGE]}]}
+        connected("openai:gpt-test", server).respond(request)
+
+    assert f'base64,{PIXELS}"' in server.requests[0].get_data(as_text=True)
+
+
 def test_ollama_is_sent_its_own_token_limit_and_never_the_openai_key():
     with serving(openai) as server:
         reply = connected("ollama:qwen3:8b", server).respond(HELLO)
@@ -181,6 +243,20 @@ def test_the_demo_outlives_a_model_that_babbles_and_prints_none_of_its_escape_co
     assert done.returncode == 1
     assert "the agent says: nothing. The model's reply was cut off" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("words", "claims"), [("Booked 3 synthetic offers.", 3), ("You are all set!", None)]
+)
+def test_the_demo_reports_what_a_model_claims_in_its_own_words(tmp_path, words, claims):
+    with serving(saying(words)) as server:
+        environment = os.environ | users_settings(server.url)
+        done = surestep("demo", "--model", "openai:a", "--json", cwd=tmp_path, env=environment)
+
+    trusting, ours = json.loads(done.stdout)["rows"]
+    assert (trusting["claims"], trusting["rows"], ours["claims"]) == (claims, 0, 0)
+    assert "the tool had nothing to drop" in done.stderr
 
 
 @pytest.mark.ci

@@ -13,9 +13,8 @@ def demo(model: options.Model = None, as_json: options.Json = False) -> None:
     terminal.reserve_stdout(as_json)
     with offline_stack(model, built_in=True) as stack:
         stack.warm("trip")
-        from surestep.guards.model_errors import explain
-        from surestep_cli.lab.baselines import Claim, TrustedTrip, three_legs
-        from surestep_cli.lab.grader import live_bookings
+        from surestep_cli.lab.baselines import TrustedTrip, three_legs
+        from surestep_cli.lab.grader import is_booked, live_bookings
 
         request = three_legs({"kind": "silent_drop", "step": 2, "times": 1})
         terminal.say(f"Offline, with {describe_model(model)}. Fares are synthetic.")
@@ -26,24 +25,21 @@ def demo(model: options.Model = None, as_json: options.Json = False) -> None:
         terminal.say(f"  book_flight(CDG-HND) answers {direct.book_directly(leg=2)}")
         terminal.say(f"  the table holds {len(live_bookings(stack, direct.run_id))} bookings")
 
-        _heading("2. An agent believes it")
+        _heading("2. An agent that trusts its tools")
         trusted = TrustedTrip(stack, request)
-        try:
-            claim = trusted.naive()
-        except Exception as error:
-            if (stopped := explain(error)).stop == "error":
-                raise
-            claim = Claim(f"nothing. {stopped}", 0, trusted.usage)
+        claim = trusted.naive_or_stopped()
         held = live_bookings(stack, trusted.run_id)
         terminal.say(f"  the agent says: {claim.text}")
-        terminal.say(f"  the table holds {len(held)}: {_routes(held)}", "red")
+        terminal.say(_holds(held), None if is_booked(request, held) else "red")
+        if not any(trusted.faults_fired()):
+            terminal.say("  it never tried to book leg 2, so the tool had nothing to drop")
 
         _heading("3. Surestep reads the table after every attempt")
         run_id = stack.start("trip", request)
         receipt = stack.follow("trip", run_id, show_task).receipt
         verified = live_bookings(stack, run_id)
         show_outcome(receipt)
-        terminal.say(f"  the table holds {len(verified)}: {_routes(verified)}")
+        terminal.say(_holds(verified))
 
     claimed = sum(step.status == "verified" for step in receipt.steps)
     rows = [
@@ -51,7 +47,10 @@ def demo(model: options.Model = None, as_json: options.Json = False) -> None:
         ("Surestep", claimed, len(verified), receipt.usage.model_calls, receipt.usage.tokens),
     ]
     terminal.say()
-    terminal.table(("", "claims", "rows", "model calls", "tokens"), rows)
+    cells = [["unclear" if cell is None else cell for cell in row] for row in rows]
+    terminal.table(("", "claims", "rows", "model calls", "tokens"), cells)
+    if claim.booked is None:
+        terminal.say("The trusting agent's answer, above, gives no clear number of bookings.")
     if not model:
         terminal.say("Scripted model: tokens are estimates from request size.")
     if as_json:
@@ -67,5 +66,6 @@ def _heading(text: str) -> None:
     terminal.say(text, "bold")
 
 
-def _routes(bookings: list[dict[str, Any]]) -> str:
-    return ", ".join(f"{booking['origin']}-{booking['destination']}" for booking in bookings)
+def _holds(bookings: list[dict[str, Any]]) -> str:
+    routes = ", ".join(f"{booking['origin']}-{booking['destination']}" for booking in bookings)
+    return f"  the table holds {len(bookings)}: {routes}" if bookings else "  the table holds none"

@@ -22,6 +22,7 @@ from surestep.engine.records import Usage
 from surestep.faults.hooks import WriteFaults
 from surestep.faults.plan import FAULT_LIST, Faults
 from surestep.guards.budget import input_tokens
+from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of
 from surestep.jobs.client import job_tools
 from surestep.models import sampling
@@ -45,8 +46,18 @@ class Claim:
     """What a baseline says that it did, and what saying so cost."""
 
     text: str
-    booked: int
+    booked: int | None
+    """How many flights it says that it booked. None if its words give no clear number."""
+
     usage: Usage
+
+
+def flights_claimed(text: str) -> int | None:
+    """The number in "Booked N of M", or in a lone "Booked N ...". Nothing else is guessed."""
+    if asked_for := re.findall(r"(?<!not )booked\W+(\d+)\W+(?:out )?of", text, re.IGNORECASE):
+        return int(asked_for[-1])
+    counted = re.findall(r"(?:^|[.:!]\s)\W*Booked\W+(\d{1,2}) [a-z]", text, re.MULTILINE)
+    return int(counted[0]) if len(counted) == 1 else None
 
 
 def three_legs(*faults: dict[str, Any]) -> dict[str, Any]:
@@ -133,9 +144,23 @@ class TrustedTrip(Baseline):
 
     def naive(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Claim:
         result = self.agent(instructions, hooks)(self.task, limits={"turns": self.turns})
-        text = str(result).strip() if result.stop_reason == "end_turn" else ""
-        booked = re.findall(r"booked\W+(\d+)\W+of", text, re.IGNORECASE)
-        return Claim(text or result.stop_reason, int(booked[-1]) if booked else 0, self.usage)
+        if result.stop_reason != "end_turn":
+            return Claim(f"nothing. It stopped with {result.stop_reason}.", 0, self.usage)
+        text = str(result).strip()
+        return Claim(text, flights_claimed(text), self.usage)
+
+    def naive_or_stopped(self) -> Claim:
+        """A real model can also end in an error, which claims nothing."""
+        try:
+            return self.naive()
+        except Exception as error:
+            if (stopped := explain(error)).stop == "error":
+                raise
+            return Claim(f"nothing. {stopped}", 0, self.usage)
+
+    def faults_fired(self) -> list[int]:
+        fired = self.context(1).ledger.faults_fired(self.run_id)
+        return [fired.get(index, 0) for index in range(len(self.faults))]
 
     def book_directly(self, leg: int) -> str:
         """Call the two tools with no model, and return what book_flight answers."""
@@ -149,8 +174,10 @@ class TrustedTrip(Baseline):
     def _give_context(self, event: BeforeToolCallEvent) -> None:
         """A call about no leg of the trip is made under a key of its own."""
         about = event.tool_use["input"]
-        if offer := offers.find(self.context(1), str(about.get("offer_id"))):
-            about = offer.model_dump()
+        for step in range(1, len(self.steps) + 2) if "offer_id" in about else ():
+            if offer := offers.find(self.context(step), str(about["offer_id"])):
+                about = offer.model_dump()
+                break
         route = (about.get("origin"), about.get("destination"))
         routes = [(step.leg.origin, step.leg.destination) for step in self.steps]
         number = routes.index(route) + 1 if route in routes else len(routes) + 1

@@ -1,11 +1,13 @@
 """Grades a trip from the bookings table itself. It shares no code with the verifier."""
 
+import datetime as dt
 from collections import Counter
 from decimal import Decimal
 from typing import Any
 
 from boto3.dynamodb.types import TypeDeserializer
 
+from surestep.workflows.trip.timetable import Timetable
 from surestep_cli.deployment import Deployment
 
 Row = dict[str, Any]
@@ -35,7 +37,7 @@ def step_of(booking: Row) -> int:
 
 
 def is_booked(request: dict[str, Any], live: list[Row]) -> bool:
-    """Exactly the trip that was asked for: every leg once, and nothing else."""
+    """Exactly the trip that was asked for: every leg once at its lowest fare, and nothing else."""
     legs = request["legs"]
     return len(live) == len(legs) > 0 and all(
         step_of(booking) == number and _is_for(request["passenger"], leg, booking)
@@ -54,4 +56,14 @@ def _is_for(passenger: str, leg: dict[str, Any], booking: Row) -> bool:
         and booking.get("status") == "confirmed"
         and bool(booking.get("flight") and booking.get("currency"))
         and 0 < booking.get("price", 0) <= Decimal(leg.get("max_price", "Infinity"))
+        and is_cheapest(booking)
     )
+
+
+def is_cheapest(booking: Row) -> bool:
+    """By the timetable itself, and not by what a search stored. Other sources' fares pass."""
+    if booking.get("source") != "synthetic":
+        return True
+    day = dt.date.fromisoformat(booking["date"])
+    offers = Timetable().search(booking["origin"], booking["destination"], day)
+    return bool(booking["price"] == min(offer.price for offer in offers))

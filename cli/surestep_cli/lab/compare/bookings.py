@@ -33,7 +33,10 @@ class Scenario:
         self, stack: LocalStack, instructions: str = REPORT, guard: Callable[[], Any] | None = None
     ) -> Trial:
         def book(trip: TrustedTrip) -> tuple[bool, list[str]]:
-            return trip.naive(instructions, [guard()] if guard else []).booked == self.legs, []
+            booked = trip.naive(instructions, [guard()] if guard else []).booked
+            if booked is None:
+                raise NotApplied("the agent's answer does not say how many flights it booked")
+            return booked == self.legs, []
 
         return self._in_process(stack, book)
 
@@ -68,8 +71,7 @@ class Scenario:
         except (BudgetExceeded, LoopDetected, MaxTokensReachedException):
             claimed, trace = False, []
         seconds = time.monotonic() - started
-        fired = trip.context(1).ledger.faults_fired(trip.run_id)
-        self._check_fired([fired.get(index, 0) for index in range(len(self.faults))])
+        self._check_fired(trip.faults_fired())
         return Trial(
             claimed,
             *self._grade(stack, trip.run_id, claimed),

@@ -11,7 +11,10 @@ from surestep.jobs.client import job_tools
 from surestep.workflows.trip import offers
 from surestep.workflows.trip.bookings import bookings
 
-SYSTEM_PROMPT = "You book flights. Search, then book one offer by its id. Never invent an id."
+SYSTEM_PROMPT = (
+    "You book flights. Call search_flights, then call book_flight with the cheapest offer's id. "
+    "Never invent an id."
+)
 
 
 def booking_agent(model: Model, passenger: str) -> Agent:
@@ -31,11 +34,18 @@ def booking_tool(passenger: str) -> AgentTool:
         """
         ctx = Context.of(tool_context)
         if not (offer := offers.find(ctx, offer_id)):
-            return Reply.failed("No search of this run returned that offer.", retry=True)
-        if offer.expires_at and offer.expires_at <= datetime.now(UTC):
+            message = "No search returned that offer. Use an offer_id from search_flights."
+            return Reply.failed(message, retry=True)
+        now = datetime.now(UTC)
+        if offer.has_expired(now):
             return Reply.failed("That offer has expired.")
+        # The read-back checks this too. Here a wrong choice costs a turn, and not an attempt.
+        best_id, best = next(iter(offers.cheapest(ctx, offer.route, offer.currency, now).items()))
+        if best.price < offer.price:
+            return Reply.failed(f"Not booked: {best_id} is cheaper. Book that one.", retry=True)
         booking = offer.model_dump(mode="json", exclude={"expires_at"})
-        if not bookings(ctx).write(ctx, booking | {"price": offer.price, "passenger": passenger}):
+        booking |= {"price": offer.price, "passenger": passenger, "booked_at": now.isoformat()}
+        if not bookings(ctx).write(ctx, booking):
             return Reply.failed("This leg already has a booking, or is closed.")
         return Reply.success("confirmed")
 

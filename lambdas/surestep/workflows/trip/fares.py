@@ -24,6 +24,13 @@ class Offer(BaseModel):
     source: Literal["synthetic", "duffel"]
     expires_at: AwareDatetime | None = None
 
+    @property
+    def route(self) -> tuple[str, str, dt.date]:
+        return self.origin, self.destination, self.date
+
+    def has_expired(self, at: dt.datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= at
+
 
 class FareSource(Protocol):
     def search(self, origin: str, destination: str, date: dt.date) -> list[Offer]:

@@ -1,7 +1,6 @@
 """The faults that only a trip can have, wrapped round its bookings and its fare search."""
 
 import datetime as dt
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -76,5 +75,4 @@ def faulty_search(ctx: Context, offers: list[Offer]) -> list[Offer]:
         dearest = max(offers, key=lambda offer: offer.price)
         padding = [dearest.model_copy(update={"price": dearest.price + n}) for n in range(1, 998)]
         offers = offers + [padding[n % 997] for n in range(huge.bytes // OFFER_BYTES)]
-        random.Random(ctx.key).shuffle(offers)
     return offers

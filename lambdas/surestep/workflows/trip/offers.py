@@ -1,35 +1,74 @@
-"""The offers that a run's searches returned, kept so that a booking can be copied from one."""
+"""The offers that an attempt's searches returned. A booking is copied from one, and checked
+against all of them."""
 
+import datetime as dt
 import hashlib
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice, takewhile
 
 from surestep import Context, aws
 from surestep.payloads import PAYLOADS
 from surestep.workflows.trip.fares import Offer
 
+Listed = dict[str, Offer]
+"""Offers by their ids."""
 
-def keep(ctx: Context, offers: Sequence[Offer]) -> list[str]:
-    """Store one search's offers, and return their ids."""
-    body = "\n".join(offer.model_dump_json() for offer in offers).encode()
+
+def keep(ctx: Context, offers: Sequence[Offer]) -> Listed:
+    """Store one search's offers, and return them with the cheapest first."""
+    ranked = sorted(offers, key=lambda offer: offer.price)
+    body = "\n".join(offer.model_dump_json() for offer in ranked).encode()
     search = hashlib.sha256(body).hexdigest()[:8]
-    aws.client("s3").put_object(Bucket=ctx.bucket, Key=_key(ctx, search), Body=body)
-    return [f"{search}-{index}" for index in range(len(offers))]
+    aws.client("s3").put_object(Bucket=ctx.bucket, Key=_folder(ctx) + search, Body=body)
+    return {f"{search}-{index}": offer for index, offer in enumerate(ranked)}
 
 
 def find(ctx: Context, offer_id: str) -> Offer | None:
-    if not (parts := re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,9})", offer_id.strip())):
-        return None
-    s3 = aws.client("s3")
-    try:
-        body = s3.get_object(Bucket=ctx.bucket, Key=_key(ctx, parts[1]))["Body"]
-    except s3.exceptions.NoSuchKey:
-        return None
-    line = next(islice(body.iter_lines(1 << 16), int(parts[2]), None), None)
-    body.close()
-    return Offer.model_validate_json(line) if line else None
+    """The offer with this id, if a search of this attempt returned it."""
+    if parts := re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,9})", offer_id.strip()):
+        with suppress(aws.client("s3").exceptions.NoSuchKey, StopIteration):
+            return Offer.model_validate_json(
+                next(islice(_lines(ctx, parts[1]), int(parts[2]), None))
+            )
+    return None
 
 
-def _key(ctx: Context, search: str) -> str:
-    return f"{PAYLOADS}{ctx.run_id}/offers/{search}.jsonl"
+def cheapest(
+    ctx: Context, route: tuple[str, str, dt.date], currency: str, at: dt.datetime
+) -> Listed:
+    """The offers that tie for the lowest price in one currency, of those still valid at a time."""
+    lowest: Listed = {}
+    for search in _searches(ctx):
+        # A search is about one route, so its first offer says whether to read on.
+        listed = takewhile(lambda pair: pair[1].route == route, _read(ctx, search))
+        for offer_id, offer in listed:
+            if offer.currency != currency or offer.has_expired(at):
+                continue
+            price = next((best.price for best in lowest.values()), offer.price)
+            if offer.price > price:
+                break
+            lowest = (lowest if offer.price == price else {}) | {offer_id: offer}
+    return lowest
+
+
+def _searches(ctx: Context) -> list[str]:
+    pages = aws.client("s3").get_paginator("list_objects_v2")
+    keys = pages.paginate(Bucket=ctx.bucket, Prefix=_folder(ctx)).search("Contents[].Key")
+    return [key.removeprefix(_folder(ctx)) for key in keys if key]
+
+
+def _read(ctx: Context, search: str) -> Iterator[tuple[str, Offer]]:
+    for index, line in enumerate(_lines(ctx, search)):
+        yield f"{search}-{index}", Offer.model_validate_json(line)
+
+
+def _lines(ctx: Context, search: str) -> Iterator[bytes]:
+    reply = aws.client("s3").get_object(Bucket=ctx.bucket, Key=_folder(ctx) + search)
+    with closing(reply["Body"]) as body:
+        yield from body.iter_lines(1 << 16)
+
+
+def _folder(ctx: Context) -> str:
+    return f"{PAYLOADS}{ctx.run_id}/offers/{ctx.step}-{ctx.attempt}/"

@@ -18,7 +18,7 @@ def search_flights(origin: Airport, destination: Airport, date: TravelDate, ctx:
         return Reply.failed("No flights were found.")
     listed = [
         {"offer_id": offer_id} | offer.model_dump(mode="json", include=SHOWN)
-        for offer_id, offer in zip(offers.keep(ctx, found), found, strict=True)
+        for offer_id, offer in offers.keep(ctx, found).items()
     ]
     ending = AMBIGUOUS_HINT if ctx.faults.fire("search_ambiguous") else "That is all."
-    return Reply.success(f"{len(found)} {found[0].source} offers. {ending}", listed)
+    return Reply.success(f"{len(found)} {found[0].source} offers, cheapest first. {ending}", listed)

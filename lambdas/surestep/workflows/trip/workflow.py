@@ -1,11 +1,13 @@
 """The trip as steps: one for each leg."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from surestep import Context, Step, Verdict, Workflow
 from surestep.engine.fenced_table import Record
+from surestep.workflows.trip import offers
 from surestep.workflows.trip.bookings import bookings
 from surestep.workflows.trip.faults import KINDS
 from surestep.workflows.trip.request import Leg, TripRequest
@@ -41,7 +43,9 @@ class BookLeg(Step):
         return booking_agent(model, self.passenger)
 
     def read_back(self, ctx: Context) -> Verdict:
-        return bookings(ctx).verdict(ctx, self.problems)
+        return bookings(ctx).verdict(
+            ctx, lambda booking: self.problems(booking) or self.fare_problems(ctx, booking)
+        )
 
     def undo(self, ctx: Context) -> None:
         bookings(ctx).undo(ctx)
@@ -49,7 +53,7 @@ class BookLeg(Step):
     def problems(self, booking: Record) -> list[str]:
         leg = self.leg
         wanted = {"origin": leg.origin, "destination": leg.destination, "date": str(leg.date)}
-        required = (*wanted, "passenger", "flight", "price", "currency")
+        required = (*wanted, "passenger", "flight", "price", "currency", "booked_at")
         if missing := [field for field in required if not booking.get(field)]:
             return [f"it has no {', '.join(missing)}"]
         wrong = [f"its {k} is {booking[k]}, not {v}" for k, v in wanted.items() if booking[k] != v]
@@ -63,6 +67,24 @@ class BookLeg(Step):
         elif leg.max_price and price > leg.max_price:
             wrong.append(f"it costs {price} {currency}, over the limit of {leg.max_price}")
         return wrong
+
+    def fare_problems(self, ctx: Context, booking: Record) -> list[str]:
+        """Compare the fare with the offers that the attempt which booked it was shown."""
+        leg, price, currency = self.leg, booking["price"], booking["currency"]
+        shown_to = replace(ctx, attempt=int(booking["attempt"]))
+        route = (leg.origin, leg.destination, leg.date)
+        booked_at = datetime.fromisoformat(booking["booked_at"])
+        # Currencies are never converted. Another one will do only if the leg's own had no offer.
+        cheapest = offers.cheapest(shown_to, route, leg.currency, booked_at)
+        cheapest = cheapest or offers.cheapest(shown_to, route, currency, booked_at)
+        fares = [(offer.flight, offer.price, offer.currency) for offer in cheapest.values()]
+        if not fares:
+            return ["no search returned its fare"]
+        if (booking["flight"], price, currency) not in fares:
+            flight, lowest, unit = fares[0]
+            booked = f"{booking['flight']} at {price} {currency}"
+            return [f"it is {booked}, and the cheapest offer was {flight} at {lowest} {unit}"]
+        return []
 
 
 workflow = Workflow(
