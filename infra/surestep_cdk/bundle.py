@@ -66,6 +66,9 @@ class Bundle:
             # Lambda's disk is read-only, so without these every cold start compiles again.
             unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
             compileall.compile_dir(target, quiet=2, invalidation_mode=unchecked)
+        # Lambda runs as another user, and the umask may have kept that user out.
+        for path in (target, *target.rglob("*")):
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         self.check(target)
 
     def check(self, target: Path) -> None:

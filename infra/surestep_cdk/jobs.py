@@ -11,8 +11,16 @@ from constructs import Construct
 from surestep.jobs import registry
 from surestep.jobs.store import GRACE_SECONDS
 from surestep_cdk.functions import Functions, StrPath, invoke, state_machine
-from surestep_cdk.settings import Settings
+from surestep_cdk.model import region_of
+from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage, table
+
+# Where CloudFormation's published schemas have no AWS::Lambda::Url. A test keeps it current.
+NO_FUNCTION_URLS = {
+    *("ap-east-2", "ap-south-2", "ca-west-1", "cn-northwest-1", "eu-central-2", "il-central-1"),
+    *("ap-southeast-4", "ap-southeast-5", "ap-southeast-6", "ap-southeast-7"),
+    *("me-central-1", "mx-central-1", "us-gov-east-1", "us-gov-west-1"),
+}
 
 
 class Jobs(Construct):
@@ -30,6 +38,11 @@ class Jobs(Construct):
         storage: Storage | None = None,
     ) -> None:
         super().__init__(scope, id)
+        if (region := region_of(Stack.of(self))) in NO_FUNCTION_URLS:
+            raise SettingsError(
+                f"The job server needs a Lambda Function URL, and {region} has none. "
+                "Deploy to another region."
+            )
         settings, storage = Settings.of(self), storage or Storage.of(self)
         jobs = table(self, "Table", "handle", expires=True)
         make = Functions(self, source, requirements, environment or {})

@@ -43,9 +43,12 @@ def elf(machine):
 
 @pytest.fixture(scope="module")
 def arm64_bundle(tmp_path_factory):
-    """As synth builds it."""
-    out = tmp_path_factory.mktemp("cdk.out")
-    VerifiedWorkflow(Stack(App(outdir=str(out)), "Real"), "Trip", workflow=TRIP)
+    """As synth builds it, for a user who keeps others out of new files."""
+    out, umask = tmp_path_factory.mktemp("cdk.out"), os.umask(0o027)
+    try:
+        VerifiedWorkflow(Stack(App(outdir=str(out)), "Real"), "Trip", workflow=TRIP)
+    finally:
+        os.umask(umask)
     (asset,) = out.glob("asset.*")
     return asset
 
@@ -53,6 +56,11 @@ def arm64_bundle(tmp_path_factory):
 def test_every_pin_of_the_bundle_is_a_pin_of_requirements_txt():
     assert pins(PINS)
     assert pins(PINS) <= pins(ROOT / "requirements.txt")
+
+
+def test_lambdas_own_user_can_read_all_of_the_bundle(arm64_bundle):
+    modes = {path.stat().st_mode & 0o777 for path in (arm64_bundle, *arm64_bundle.rglob("*"))}
+    assert modes == {0o644, 0o755}
 
 
 def test_every_binary_in_the_bundle_is_for_python_313_on_arm64_linux(arm64_bundle):

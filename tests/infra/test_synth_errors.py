@@ -11,6 +11,7 @@ from surestep.engine.contract import ContractError
 from surestep_cdk import Settings, SettingsError, VerifiedWorkflow
 from surestep_cdk.app import add_stacks
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS, checked_worst_case
+from surestep_cdk.jobs import NO_FUNCTION_URLS
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,22 @@ from surestep_cdk.bounds import MAX_HISTORY_EVENTS, checked_worst_case
 def test_a_bad_setting_is_named_with_what_it_should_be(context, said):
     with pytest.raises(SettingsError, match=re.escape(said)):
         add_stacks(app(**context), "us-east-1")
+
+
+def test_a_region_with_no_function_urls_is_refused():
+    with pytest.raises(SettingsError, match="Function URL, and eu-central-2 has none"):
+        add_stacks(app(model="global.amazon.nova-2-lite-v1:0"), "eu-central-2")
+
+
+@pytest.mark.ci
+def test_the_regions_with_no_function_urls_are_those_of_cloudformations_schemas():
+    from cfnlint.helpers import REGIONS
+    from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
+
+    types = PROVIDER_SCHEMA_MANAGER.get_resource_types
+    assert {
+        region for region in REGIONS if "AWS::Lambda::Url" not in types(region)
+    } == NO_FUNCTION_URLS
 
 
 def test_context_that_belongs_to_the_app_is_left_alone():
