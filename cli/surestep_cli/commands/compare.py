@@ -29,7 +29,8 @@ def compare(
 
         warm_up(stack)
         about = [f"Offline, with {describe_model(model)}. Fares are synthetic."]
-        about += [report.PRICING] if model else [report.SCRIPTED, report.PRICING]
+        about += [] if model else [report.SCRIPTED]
+        about += [report.pricing(model or SCRIPTED_MODEL)]
         for line in about:
             terminal.say(line)
         sections = []

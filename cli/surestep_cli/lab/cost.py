@@ -8,14 +8,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from surestep.engine.records import Usage
+from surestep.models import DEFAULT_MODEL, split_model
+from surestep.settings import SCRIPTED_MODEL
 from surestep_cli.deployment import Outcome
 from surestep_cli.local.functions import Function
 from surestep_cli.local.stack import Invocation, LocalStack
 
 # US dollars in us-east-1, from third-party quotations of the pages named. Check them before use.
-# aws.amazon.com/bedrock/pricing: 0.30 and 2.50 a million, and a tenth more for the `us.` profile.
-PRICED_MODEL = "Nova 2 Lite"
-INPUT_TOKEN, OUTPUT_TOKEN = 0.33 / 1e6, 2.75 / 1e6
+# aws.amazon.com/bedrock/pricing: a million tokens in and out, through the `global.` profile.
+MILLION_TOKENS = {
+    "amazon.nova-2-lite-v1:0": (0.30, 2.50),
+    "anthropic.claude-haiku-4-5-20251001-v1:0": (1, 5),
+    "anthropic.claude-haiku-5-5": (0.10, 0.50),  # For requests of up to 100,000 tokens.
+    "anthropic.claude-sonnet-4-6": (3, 15),
+}
+PROFILE_FACTORS = {"global": 1, "us": 1.1}
+# The scripted model has no price, and stands in for the default one.
+SCRIPTED_AS = f"us.{DEFAULT_MODEL}"
 # aws.amazon.com/step-functions/pricing: Standard workflows.
 TRANSITION = 0.000025
 # aws.amazon.com/lambda/pricing: arm64.
@@ -25,6 +34,15 @@ GB_SECOND, REQUEST = 0.0000133334, 0.20 / 1e6
 START_AND_END = 2
 
 
+def token_prices(model: str) -> tuple[float, float] | None:
+    """Dollars for a million tokens in and out, or None if this model's price is not known."""
+    profile, foundation = split_model(SCRIPTED_AS if model == SCRIPTED_MODEL else model)
+    if foundation not in MILLION_TOKENS or profile not in PROFILE_FACTORS:
+        return None
+    sent, received = MILLION_TOKENS[foundation]
+    return sent * PROFILE_FACTORS[profile], received * PROFILE_FACTORS[profile]
+
+
 @dataclass(frozen=True)
 class Cost:
     input_tokens: int = 0
@@ -32,10 +50,13 @@ class Cost:
     transitions: int = 0
     requests: int = 0
     gb_seconds: float = 0
+    model: str = SCRIPTED_MODEL
 
     @property
-    def model_usd(self) -> float:
-        return self.input_tokens * INPUT_TOKEN + self.output_tokens * OUTPUT_TOKEN
+    def model_usd(self) -> float | None:
+        if not (prices := token_prices(self.model)):
+            return None
+        return (self.input_tokens * prices[0] + self.output_tokens * prices[1]) / 1e6
 
     @property
     def transitions_usd(self) -> float:
@@ -46,8 +67,9 @@ class Cost:
         return self.gb_seconds * GB_SECOND + self.requests * REQUEST
 
     @property
-    def usd(self) -> float:
-        return self.model_usd + self.transitions_usd + self.lambda_usd
+    def usd(self) -> float | None:
+        model_usd = self.model_usd
+        return None if model_usd is None else model_usd + self.transitions_usd + self.lambda_usd
 
 
 @dataclass(frozen=True)
@@ -90,6 +112,7 @@ def metered_run(stack: LocalStack, workflow: str, request: Any) -> Metered:
         transitions=sum(map(transitions, [history, *jobs])),
         requests=len(invocations),
         gb_seconds=sum(made.seconds * _gigabytes(stack, made.kind) for made in invocations),
+        model=outcome.receipt.model,
     )
     return Metered(outcome, cost, history, jobs, invocations)
 
@@ -97,7 +120,8 @@ def metered_run(stack: LocalStack, workflow: str, request: Any) -> Metered:
 def in_one_lambda(stack: LocalStack, usage: Usage, seconds: float) -> Cost:
     """An agent with no state machine, in one invocation of a function the executor's size."""
     gb_seconds = seconds * _gigabytes(stack, "executor")
-    return Cost(usage.input_tokens, usage.output_tokens, requests=1, gb_seconds=gb_seconds)
+    model = stack.real_model.id if stack.real_model else SCRIPTED_MODEL
+    return Cost(usage.input_tokens, usage.output_tokens, 0, 1, gb_seconds, model)
 
 
 def states_entered(history: list[dict[str, Any]]) -> int:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from surestep.settings import SCRIPTED_MODEL
 from surestep_cli import terminal
 from surestep_cli.lab.compare.results import NOT_MEASURED, Group
-from surestep_cli.lab.cost import PRICED_MODEL
+from surestep_cli.lab.cost import SCRIPTED_AS, token_prices
 
 Json = dict[str, Any]
 
@@ -25,11 +26,19 @@ SCRIPTED = (
     "The model is scripted and its tokens are estimates from request size: these figures measure "
     "the orchestration, not a model. Pass --model to measure one."
 )
-PRICING = (
-    f"$/1000 is the whole cost of a thousand runs: tokens at {PRICED_MODEL}'s price, state "
-    "transitions, and Lambda time and requests as measured offline. A baseline is priced as one "
-    "Lambda invocation. Storage and logs are not counted, and settle waits are set to zero."
-)
+
+
+def pricing(model: str) -> str:
+    if prices := token_prices(model):
+        priced = SCRIPTED_AS if model == SCRIPTED_MODEL else model
+        tokens = f"tokens at the price of {priced} ({prices[0]:.2f} and {prices[1]:.2f} a million)"
+    else:
+        tokens = f"tokens (the price of {model} is unknown, so the total is too)"
+    return (
+        f"$/1000 is the whole cost of a thousand runs: {tokens}, state transitions, and Lambda "
+        "time and requests as measured offline. A baseline is priced as one Lambda invocation. "
+        "Storage and logs are not counted, and settle waits are set to zero."
+    )
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,9 @@ class Section:
         return {"From the design": self.group.by_design, **script}
 
 
-def figure(name: str, value: float) -> str:
+def figure(name: str, value: float | None) -> str:
+    if value is None:
+        return "unknown"
     if name.endswith("usd"):
         return f"{value * 1000:.2f}"
     return f"{value:.1f}" if name.endswith("seconds") else f"{value:,.0f}"

@@ -70,7 +70,7 @@ class Group:
     by_script: Sequence[str]
 
 
-FIGURES: dict[str, Callable[[Trial], float]] = {
+FIGURES: dict[str, Callable[[Trial], float | None]] = {
     "model_calls": lambda trial: trial.usage.model_calls,
     "input_tokens": lambda trial: trial.usage.input_tokens,
     "output_tokens": lambda trial: trial.usage.output_tokens,
@@ -106,12 +106,11 @@ class Row:
             return names | unknown | words | {"trials": 0, "passes": 0, "pass_k": {}}
         made, passes = len(self.trials), sum(trial.correct for trial in self.trials)
         worst = min(self.trials, key=lambda t: (t.correct, t.done or not t.claimed_success))
-        means = {name: round(fmean(map(of, self.trials)), 9) for name, of in FIGURES.items()}
         return names | {
             "claimed_success": worst.claimed_success,
             "done": worst.done,
             "correct": worst.correct,
-            **{name: int(mean) if mean.is_integer() else mean for name, mean in means.items()},
+            **{name: _mean([of(t) for t in self.trials]) for name, of in FIGURES.items()},
             "outcome": worst.outcome,
             "found": worst.found,
             "trace": list(worst.trace),
@@ -120,3 +119,12 @@ class Row:
             # The chance that k trials, drawn from those made, are all correct.
             "pass_k": {str(k): comb(passes, k) / comb(made, k) for k in range(1, made + 1)},
         }
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    """Unknown if any value is, as the price of an unlisted model's tokens is."""
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return None
+    mean = round(fmean(known), 9)
+    return int(mean) if mean.is_integer() else mean
