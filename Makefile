@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# real_model.py needs a model to be named.
+BENCHMARKS := $(filter-out benchmarks/real_model.py,$(wildcard benchmarks/[a-z]*.py))
 
 .PHONY: setup demo test lint bench
 
@@ -25,4 +27,4 @@ lint: setup
 	$(BIN)/mypy
 
 bench: setup
-	@set -e; for script in benchmarks/[a-z]*.py; do echo "## $$script"; $(BIN)/python $$script; done
+	@set -e; for script in $(BENCHMARKS); do echo "## $$script"; $(BIN)/python $$script; done
