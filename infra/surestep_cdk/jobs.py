@@ -10,10 +10,11 @@ from constructs import Construct
 
 from surestep.jobs import registry
 from surestep.jobs.store import GRACE_SECONDS
+from surestep.payloads import PAYLOADS
 from surestep_cdk.functions import Functions, StrPath, invoke, state_machine
 from surestep_cdk.model import region_of
 from surestep_cdk.settings import Settings, SettingsError
-from surestep_cdk.storage import Storage, table
+from surestep_cdk.storage import Storage, grant_objects, table
 
 # Where CloudFormation's published schemas have no AWS::Lambda::Url. A test keeps it current.
 NO_FUNCTION_URLS = {
@@ -77,6 +78,7 @@ class Jobs(Construct):
         self.server = make.add("Server", "job_server", 15)
         self.server.add_environment("SURESTEP_STATE_MACHINE", machine.state_machine_arn)
         jobs.grant(self.server, "dynamodb:GetItem", "dynamodb:PutItem")
+        grant_objects(self.server, storage.bucket, PAYLOADS, "GetObject")
         machine.grant_start_execution(self.server)
         self._url = self.server.add_function_url(auth_type=lambda_.FunctionUrlAuthType.AWS_IAM)
         self.url = f"{self._url.url}mcp"

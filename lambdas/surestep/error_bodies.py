@@ -142,7 +142,8 @@ def _is_code_and_message(fields: dict[str, Any]) -> bool:
 def _refused_mutation(answer: Any) -> bool:
     """Many GraphQL schemas give a mutation's errors as its data."""
     fields = _fields(answer)
-    return _are_messages(fields.get("usererrors")) or _are_messages(fields.get("errors"))
+    denied = any(fields.get(key) is False for key in _SUCCESS_FLAGS)
+    return denied or _are_messages(fields.get("usererrors")) or _are_messages(fields.get("errors"))
 
 
 def _are_messages(errors: Any) -> bool:

@@ -29,11 +29,14 @@ _COMPLAINT = re.compile(
     rf"""
       (?:[\w.]*(?:Error|Exception)|Timeout)[:(]               # TimeoutError: no answer
     | \[?(?:ERROR|FATAL|FAILED|fatal)(?:\]|:|\ -)
+      # The str() of a dict.
+    | \{{(?:[^{{}}]*,\ )?'(?:status':\ '(?:error|fail)|(?:ok|success)':\ False|error':\ ['"{{])
     | Error\ (?!handling|logging|reporting|tracking)[a-z]+ing\b
     | (?i: (?:failed|unable)\ to\b | could\ ?n[o']t\b | cannot\b | failure(?:[:.!]|$)
          | (?!\d|no\b|none\b|nothing\b) (?:\w+\ ){{0,3}}
            (?:failed(?:[:.!]|$|\ (?:with|because|due|after)\b) | timed\ out\b)
-         | (?:access|permission)\ denied | connection\ (?:refused|reset) | (?:error|timeout)\.?$
+         | (?:access|permission)\ denied | connection\ (?:refused|reset)
+         | (?:error|timeout|false)\.?$
          | (?!locked|gone)(?:{_REASONS})\.?$ )
     """,
     re.VERBOSE,

@@ -11,11 +11,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from surestep.replies import Reply
 
 _ALREADY_JSON = {str, int, bool, type(None)}
+_MISSING_IN_PANDAS = {"NAType", "NaTType"}
 
 
 def as_text(value: Any) -> str:
@@ -32,6 +33,8 @@ def as_json(value: Any) -> Any:
     """The value as dicts, lists, text, numbers, booleans and None. An unknown object is `str`."""
     if type(value) in _ALREADY_JSON:
         return value
+    if type(value).__name__ in _MISSING_IN_PANDAS:
+        return None
     match value:
         case Mapping():
             return {as_text(key): as_json(item) for key, item in value.items()}
@@ -46,7 +49,7 @@ def as_json(value: Any) -> Any:
         case Reply(data=data) if data is not None:
             return value.model_dump(mode="json", exclude={"data"}) | {"data": as_json(data)}
         case BaseModel():
-            return value.model_dump(mode="json", fallback=as_json)
+            return _model(value)
         case type() | IOBase():
             return str(value)
     if (unpacked := _unpacked(value)) is not None:
@@ -56,8 +59,16 @@ def as_json(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str)
 
 
+def _model(model: BaseModel) -> Any:
+    """Its own JSON, which may hide or rename fields. It has none if it holds, say, raw bytes."""
+    try:
+        return json.loads(model.model_dump_json())
+    except PydanticSerializationError:
+        return as_json(model.model_dump())
+
+
 def _number(value: Decimal) -> int | float | str | None:
-    """A number if any reader of JSON would get the same one back, and otherwise its digits."""
+    """A number if Python's `json` would read the same one back, and otherwise its digits."""
     if value.is_nan():
         return None
     if not value.is_finite():
@@ -80,19 +91,23 @@ def _unpacked(value: Any) -> Any:
     if isinstance(value, bytes | bytearray | memoryview) or kind.__name__ == "Binary":  # boto3's
         return bytes(value).decode(errors="backslashreplace")
     if hasattr(kind, "_asdict"):  # A named tuple, or a row from SQLAlchemy.
-        return value._asdict()
+        return _row(value._fields, value)
     if hasattr(kind, "to_dicts"):  # A table from Polars.
         return value.to_dicts()
-    if hasattr(kind, "iterrows"):  # A table from pandas, whose index matters if it has a name.
-        return value.reset_index(drop=not any(value.index.names)).to_dict("records")
+    if hasattr(kind, "iterrows"):  # A table from pandas, whose index may be more than a count.
+        only_counts = value.index.dtype.kind == "i" and value.index.name is None
+        table = value.reset_index(drop=only_counts, allow_duplicates=True)
+        return [_row(table.columns, row) for row in table.itertuples(index=False, name=None)]
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # A row from sqlite3 or asyncpg.
-        return _row(value)
+        names = list(value.keys())
+        return dict(value) if len(set(names)) == len(names) else list(value)
     if hasattr(kind, "tolist"):  # An array or a number from NumPy.
-        return value.tolist()
+        is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
+        return (value.astype(str) if is_time else value).tolist()
     return None
 
 
-def _row(row: Any) -> Any:
-    names = list(row.keys())
-    # A join may give two columns one name, and a dict would lose one of them.
-    return dict(row) if len(set(names)) == len(names) else list(row)
+def _row(names: Iterable[Any], values: Iterable[Any]) -> Any:
+    """A join may give two columns one name, and an object would lose one of them."""
+    names = list(names)
+    return dict(zip(names, values, strict=True)) if len(set(names)) == len(names) else list(values)

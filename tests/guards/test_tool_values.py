@@ -46,6 +46,10 @@ class Login(BaseModel):
     password: SecretStr
 
 
+class Upload(BaseModel):
+    body: bytes
+
+
 def from_sqlite(query):
     database = sqlite3.connect(":memory:")
     database.row_factory = sqlite3.Row
@@ -123,6 +127,7 @@ def test_a_query_over_a_scan_with_decimals_counts_the_rows(s3):
         (from_sqlite("select 1 as a, 'x' as b"), [{"a": 1, "b": "x"}]),
         (from_sqlite("select 1 as id, 2 as id"), [[1, 2]]),
         (Login(password="hunter2"), {"password": "**********"}),
+        (Upload(body=b"\xff"), {"body": "\\xff"}),
         (Invoice(1, DAY), {"n": 1, "day": "2030-03-01"}),
     ],
     ids=lambda value: type(value).__name__,

@@ -8,10 +8,11 @@ import pytest
 from strands.tools.mcp import MCPClient
 
 from support import ROOT, attempts, ended, eventually, fault, on_task, trip
-from surestep import aws
+from surestep import Reply, aws
 from surestep.engine.protocol import job_waits
-from surestep.jobs.client import SigV4
+from surestep.jobs.client import SigV4, job_tools
 from surestep.jobs.registry import SCOPE_KEY
+from surestep.payloads import PayloadStore
 from surestep.settings import Limits
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.functions import FunctionError
@@ -48,7 +49,7 @@ def test_the_official_client_lists_the_tools_and_completes_a_job(stack):
 
     tools, reply = asyncio.run(names["search"](stack.outputs["JobsUrl"]))
 
-    assert tools == ["search_flights", "check_job"]
+    assert tools == ["search_flights", "check_job", "read_job_result"]
     assert (reply["status"], len(reply["data"])) == ("SUCCESS", 3)
 
 
@@ -77,6 +78,27 @@ def test_an_unknown_foreign_or_expired_handle_is_an_explicit_failure(stack, ask,
         ExpressionAttributeValues={":past": int(time.time()) - 1},
     )
     assert "expired" in ask("check_job", {"handle": handle}, run_id)["message"]
+
+
+def test_the_server_may_read_a_stored_result_and_a_steps_agent_is_offered_only_the_jobs(
+    stack, ask, run_id, monkeypatch
+):
+    handle = ask("search_flights", ROUTE, run_id)["data"]["handle"]
+    finished(ask, handle, run_id)
+    environment = stack.function("job_server").environment
+    pointer = PayloadStore(environment["SURESTEP_BUCKET"], run_id).put_text("many fares")
+    aws.table(environment["SURESTEP_JOBS_TABLE"]).update_item(
+        Key={"handle": handle},
+        UpdateExpression="SET reply = :reply",
+        ExpressionAttributeValues={":reply": Reply.success("Done.", pointer).model_dump_json()},
+    )
+    for name, value in (environment | {"SURESTEP_JOBS_URL": stack.outputs["JobsUrl"]}).items():
+        if name.startswith("SURESTEP_"):
+            monkeypatch.setenv(name, value)
+
+    assert ask("read_job_result", {"handle": handle}, run_id)["data"]["text"] == "many fares"
+    offered = {tool.tool_name: tool.tool_spec["annotations"] for tool in job_tools()}
+    assert offered == {"search_flights": {"readOnlyHint": True}}
 
 
 def test_a_worker_that_dies_becomes_a_failed_job_with_the_reason(stack, ask, run_id):

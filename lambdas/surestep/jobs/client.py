@@ -19,7 +19,7 @@ from surestep.engine.contract import ContractError
 from surestep.engine.suspended import JOB_INTERRUPT, SERVER_THROTTLED, JobServerThrottled
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import result_of
-from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY
+from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS
 from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
 from surestep.replies import Reply
@@ -64,7 +64,8 @@ def _discover(url: str) -> _Server:
         if throttled:
             raise JobServerThrottled from error
         raise
-    return _Server(client, auth, [_lean(t.tool_spec) for t in tools if t.tool_name != CHECK_TOOL])
+    specs = [_lean(tool.tool_spec) for tool in tools if tool.tool_name not in SERVER_TOOLS]
+    return _Server(client, auth, specs)
 
 
 def _lean(spec: ToolSpec) -> ToolSpec:

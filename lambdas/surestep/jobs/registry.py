@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CHECK_TOOL = "check_job"
+CHECK_TOOL, READ_TOOL = "check_job", "read_job_result"
+# A step's agent is offered neither: code does its waiting, and it has the pointer tools.
+SERVER_TOOLS = (CHECK_TOOL, READ_TOOL)
 # The key in a call's MCP `_meta` under which the executor names the run, step and attempt.
 SCOPE_KEY = "surestep/scope"
 
@@ -28,7 +30,7 @@ def load(references: Iterable[str]) -> dict[str, Callable[..., Any]]:
         function = resolve_name(reference)
         if function not in _marked:
             raise TypeError(f"{reference} is not marked with @job.")
-        if function.__name__ in (*functions, CHECK_TOOL):
+        if function.__name__ in (*functions, *SERVER_TOOLS):
             raise TypeError(f"{reference} has the name of another tool.")
         functions[function.__name__] = function
     return functions

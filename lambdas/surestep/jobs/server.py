@@ -1,24 +1,31 @@
-"""The MCP server: a tool that starts each registered job, and one that checks any job."""
+"""The MCP server: a tool that starts each registered job, and two that check and read any job."""
 
+import codecs
 import inspect
 import secrets
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Annotated, Any
 
 from mangum import Mangum
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
-from mcp.types import CallToolResult, TextContent
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from surestep.jobs import registry
 from surestep.jobs.store import JobStore, Scope
+from surestep.payloads import PayloadError, PayloadStore, StorageFailed
 from surestep.replies import Reply
 from surestep.settings import Environment
 
 # A run id cannot hold a dot, so this is no run's.
 DIRECT = "direct.mcp"
+# A page suits a model's context. The largest fits Lambda's 6 MB answer however it is escaped.
+PAGE_BYTES, MAX_PAGE_BYTES = 8_000, 500_000
+
+_READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
 def serve(env: Environment, event: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -37,19 +44,61 @@ def serve(env: Environment, event: dict[str, Any], context: Any) -> dict[str, An
 
 @cache
 def _server(env: Environment) -> MCPServer:
-    server, store = MCPServer("surestep-jobs", log_level="WARNING"), JobStore(env)
+    # A subscription is a stream too, and these tools never change.
+    server = MCPServer("surestep-jobs", log_level="WARNING", subscriptions=False)
+    store = JobStore(env)
+    tool = partial(server.tool, annotations=_READ_ONLY, structured_output=False)
     for name, function in registry.load(env.jobs.split(",")).items():
-        starter = _starter(store, function)
-        server.add_tool(
-            starter, name, description=inspect.getdoc(function), structured_output=False
-        )
+        tool(name, description=inspect.getdoc(function))(_starter(store, function))
 
-    @server.tool(registry.CHECK_TOOL, structured_output=False)
+    @tool(registry.CHECK_TOOL)
     def check(handle: str, mcp: Context) -> CallToolResult:
         """Check a job by its handle: PENDING, or SUCCESS with the result, or FAILED with why."""
-        return _result(store.check(_scope(mcp).run_id, handle))
+        run_id = _scope(mcp).run_id
+        reply = store.check(run_id, handle)
+        if run_id == DIRECT and _pointer_in(reply):
+            reply.message += (
+                f" The result is large: call {registry.READ_TOOL} with handle {handle}."
+            )
+        return _result(reply)
+
+    @tool(registry.READ_TOOL)
+    def read(
+        handle: str,
+        mcp: Context,
+        offset: Annotated[int, Field(ge=0, description="0, or the last page's next_offset")] = 0,
+        size: Annotated[int, Field(ge=0, le=MAX_PAGE_BYTES, description="Bytes")] = PAGE_BYTES,
+    ) -> CallToolResult:
+        """Read a page of a finished job's result, when check_job gave a pointer in its place."""
+        run_id = _scope(mcp).run_id
+        # By handle and not by pointer, so that no other payload of a run can be read here.
+        reply = store.check(run_id, handle)
+        if pointer := _pointer_in(reply):
+            reply = _page(PayloadStore(env.bucket, run_id), pointer, offset, size or PAGE_BYTES)
+        return _result(reply)
 
     return server
+
+
+def _pointer_in(reply: Reply) -> str | None:
+    pointer = reply.data.get("pointer") if isinstance(reply.data, dict) else None
+    return pointer if isinstance(pointer, str) and pointer.startswith("ptr_") else None
+
+
+def _page(payloads: PayloadStore, pointer: str, offset: int, size: int) -> Reply:
+    try:
+        total = payloads.describe(pointer).bytes
+        if offset > total:
+            return Reply.failed(f"The result has {total} bytes: give a smaller offset.", retry=True)
+        # Room for one character at least. One that is cut in two goes on the next page.
+        page = payloads.read(pointer, offset, max(size, 4))
+    except PayloadError as error:
+        return Reply.failed(str(error), retry=isinstance(error, StorageFailed))
+    text, used = codecs.utf_8_decode(page, "replace", offset + len(page) == total)
+    if offset + used == total:
+        return Reply.success("This is the end.", {"text": text, "more": False})
+    data = {"text": text, "more": True, "next_offset": offset + used}
+    return Reply.success("This is only a part. Read on from next_offset.", data)
 
 
 def _starter(store: JobStore, function: Callable[..., Any]) -> Callable[..., CallToolResult]:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from surestep import aws
+from surestep.jobs.registry import CHECK_TOOL
 from surestep.replies import Reply
 from surestep.settings import Environment
 
@@ -43,7 +44,13 @@ class Job(Scope):
             return Reply.failed(f"The job crashed or timed out ({self.crash}).")
         if time.time() > self.deadline:
             return Reply.failed("The job passed its deadline without an answer.")
-        return Reply.pending("The job is running.", {"handle": self.handle})
+        return _pending(self.handle)
+
+
+def _pending(handle: str) -> Reply:
+    """With no `retry`: to start the job again would only start another."""
+    message = f"The job is running. Wait, then call {CHECK_TOOL} with this handle."
+    return Reply(status="PENDING", message=message, data={"handle": handle})
 
 
 class JobStore:
@@ -71,7 +78,7 @@ class JobStore:
                 name=job.handle,
                 input=json.dumps({"handle": job.handle}),
             )
-        return Reply.pending("The job has started.", {"handle": job.handle})
+        return _pending(job.handle)
 
     def check(self, run_id: str, handle: str) -> Reply:
         job = self.get(handle)

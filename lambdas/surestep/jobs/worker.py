@@ -1,5 +1,6 @@
 """Runs one job and stores its answer."""
 
+import asyncio
 import inspect
 import json
 from typing import Any
@@ -11,12 +12,15 @@ from surestep import aws
 from surestep.engine.context import Context
 from surestep.engine.ledger import Ledger
 from surestep.engine.run import Run
+from surestep.error_bodies import is_only_error
+from surestep.error_texts import has_stack_trace
 from surestep.jobs import registry
 from surestep.jobs.store import Job, JobStore
 from surestep.observability import logger, named
 from surestep.payloads import PayloadStore
 from surestep.replies import Refused, Reply
 from surestep.settings import Environment
+from surestep.values import as_json, as_text
 
 MAX_INLINE_BYTES = 20_000
 
@@ -46,13 +50,26 @@ def _call(env: Environment, job: Job) -> Reply:
         arguments["ctx"] = _context(env, job)
     config = ConfigDict(arbitrary_types_allowed=True)
     result = validate_call(config=config)(function)(**arguments)
+    return _reply(asyncio.run(result) if inspect.iscoroutine(result) else result)
+
+
+def _reply(result: Any) -> Reply:
+    """A job only reads, so to find nothing is an answer."""
+    if isinstance(result, Exception):
+        raise result
     if isinstance(result, Reply):
         if result.status == "PENDING":
             return Reply.failed("The job ended without a final answer.")
-        return result
-    if result in (None, "", [], {}):
-        return Reply.failed("The job returned nothing.")
-    return Reply.success("The job is done.", result)
+        return result.model_copy(update={"data": as_json(result.data)})
+    data = as_json(result)
+    if is_only_error(data):
+        if has_stack_trace(text := as_text(data)):
+            raise RuntimeError(text[:2000])
+        return Reply(status="FAILED", message="The job reported a failure.", retry=False, data=data)
+    empty = data in (None, "", [], {})
+    return Reply.success(
+        "The job is done, and found nothing." if empty else "The job is done.", data
+    )
 
 
 def _context(env: Environment, job: Job) -> Context:
