@@ -54,7 +54,10 @@ def test_garbled_arguments_do_not_run_a_tool_on_its_defaults(refund, paid, guard
     assert "not a JSON object" in str(results(agent.messages)[0])
 
 
-def test_a_call_that_gives_no_arguments_runs_on_the_defaults(refund, paid):
+def test_a_call_that_gives_no_arguments_runs_even_with_a_garbled_calls_id(
+    refund, paid, monkeypatch
+):
+    monkeypatch.setattr("guards.scripted_agents._ids", itertools.repeat(0))
     turns = [batch(("refund", "{")), batch(("refund", "")), call("refund")]
     agent_of(turns, [refund], [TerminalStates()])("go")
     assert paid == [9999, 9999]

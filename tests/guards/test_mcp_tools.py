@@ -33,6 +33,16 @@ def test_an_mcp_errors_stack_trace_is_logged_and_not_shown(tools, caplog):
     assert "hunter2" in caplog.text
 
 
+def test_what_an_mcp_client_quotes_of_its_own_exception_is_not_shown(tools, monkeypatch):
+    def lose_connection(*_, **__):
+        raise ConnectionError("token=hunter2")
+
+    monkeypatch.setattr("mcp.ClientSession.call_tool", lose_connection)
+    agent = agent_of([call("search", count=1)], tools)
+    guarded(agent)
+    assert replies(agent.messages)[0]["message"].endswith("Its effect is unknown.")
+
+
 @pytest.mark.parametrize(
     ("turn", "words"),
     [
