@@ -20,7 +20,7 @@ ADVICE = {
 
 def feedback(last: AttemptRecord | None, reading: Reading | None, writes: Collection[str]) -> str:
     """Plain sentences: what code found, how the attempt ended, and what to do differently."""
-    said = ["An earlier attempt at this task failed."]
+    said = ["The last attempt does not stand."]
     if reading and writes:
         said.append(f"{FOUND.get(reading.verdict.found, 'Code read it')} ({reading.verdict}).")
     report = last.report if last else None

@@ -1,4 +1,4 @@
-"""The offers that an attempt's searches returned. A booking is copied from one, and checked
+"""The offers that a step's searches returned. A booking is copied from one, and checked
 against all of them."""
 
 import datetime as dt
@@ -26,7 +26,7 @@ def keep(ctx: Context, offers: Sequence[Offer]) -> Listed:
 
 
 def find(ctx: Context, offer_id: str) -> Offer | None:
-    """The offer with this id, if a search of this attempt returned it."""
+    """The offer with this id, if a search of this step returned it."""
     if parts := re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,9})", offer_id.strip()):
         with suppress(aws.client("s3").exceptions.NoSuchKey, StopIteration):
             return Offer.model_validate_json(
@@ -40,7 +40,7 @@ def cheapest(
 ) -> Listed:
     """The offers that tie for the lowest price in one currency, of those still valid at a time."""
     lowest: Listed = {}
-    for search in _searches(ctx):
+    for search in searches(ctx):
         # A search is about one route, so its first offer says whether to read on.
         listed = takewhile(lambda pair: pair[1].route == route, _read(ctx, search))
         for offer_id, offer in listed:
@@ -53,7 +53,7 @@ def cheapest(
     return lowest
 
 
-def _searches(ctx: Context) -> list[str]:
+def searches(ctx: Context) -> list[str]:
     pages = aws.client("s3").get_paginator("list_objects_v2")
     keys = pages.paginate(Bucket=ctx.bucket, Prefix=_folder(ctx)).search("Contents[].Key")
     return [key.removeprefix(_folder(ctx)) for key in keys if key]
@@ -71,4 +71,4 @@ def _lines(ctx: Context, search: str) -> Iterator[bytes]:
 
 
 def _folder(ctx: Context) -> str:
-    return f"{PAYLOADS}{ctx.run_id}/offers/{ctx.step}-{ctx.attempt}/"
+    return f"{PAYLOADS}{ctx.run_id}/offers/{ctx.step}/"

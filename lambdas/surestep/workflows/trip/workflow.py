@@ -1,6 +1,6 @@
 """The trip as steps: one for each leg."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -53,7 +53,7 @@ class BookLeg(Step):
     def problems(self, booking: Record) -> list[str]:
         leg = self.leg
         wanted = {"origin": leg.origin, "destination": leg.destination, "date": str(leg.date)}
-        required = (*wanted, "passenger", "flight", "price", "currency", "booked_at")
+        required = (*wanted, "passenger", "flight", "price", "currency")
         if missing := [field for field in required if not booking.get(field)]:
             return [f"it has no {', '.join(missing)}"]
         wrong = [f"its {k} is {booking[k]}, not {v}" for k, v in wanted.items() if booking[k] != v]
@@ -69,14 +69,16 @@ class BookLeg(Step):
         return wrong
 
     def fare_problems(self, ctx: Context, booking: Record) -> list[str]:
-        """Compare the fare with the offers that the attempt which booked it was shown."""
+        """Compare the fare with the offers that this step's searches returned."""
+        if "booked_at" not in booking:
+            # An earlier release stored no such time, and no searches to compare with.
+            return ["it has no booked_at"] if offers.searches(ctx) else []
         leg, price, currency = self.leg, booking["price"], booking["currency"]
-        shown_to = replace(ctx, attempt=int(booking["attempt"]))
         route = (leg.origin, leg.destination, leg.date)
         booked_at = datetime.fromisoformat(booking["booked_at"])
         # Currencies are never converted. Another one will do only if the leg's own had no offer.
-        cheapest = offers.cheapest(shown_to, route, leg.currency, booked_at)
-        cheapest = cheapest or offers.cheapest(shown_to, route, currency, booked_at)
+        cheapest = offers.cheapest(ctx, route, leg.currency, booked_at)
+        cheapest = cheapest or offers.cheapest(ctx, route, currency, booked_at)
         fares = [(offer.flight, offer.price, offer.currency) for offer in cheapest.values()]
         if not fares:
             return ["no search returned its fare"]
