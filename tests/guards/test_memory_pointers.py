@@ -1,11 +1,13 @@
 import json
 
 import pytest
-from strands import tool
+from strands import Agent, tool
+from strands.models.routing import ModelRouter
 from strands.multiagent import Swarm
 
 from guards.scripted_agents import (
     BUCKET,
+    ScriptedModel,
     Turn,
     agent_of,
     batch,
@@ -90,6 +92,76 @@ def test_the_pointer_tools_are_offered_for_a_pointer_made_elsewhere(pointers, st
     )
     agent(pointer.pointer if place == "prompt" else "go")
     assert replies(agent.messages)[1]["data"]["matched"] == 50
+
+
+def named(model_id, turns=()):
+    model = ScriptedModel(turns)
+    model.get_config = lambda: {"model_id": model_id}
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model_id", "fixed"),
+    [
+        ("global.anthropic.claude-sonnet-5-5", True),
+        ("claude-fable-5-1", True),
+        ("arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc", True),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", False),
+        ("anthropic.claude-3-5-haiku-20241022-v1:0", False),
+        ("us.amazon.nova-2-lite-v1:0", False),
+    ],
+)
+def test_the_tools_never_change_under_a_model_that_binds_its_thinking(pointers, model_id, fixed):
+    model = named(model_id, [Turn("hello"), call("search"), on_pointer("query_payload", limit=0)])
+    agent = Agent(model, tools=[returning(fares(1000))], hooks=[pointers], callback_handler=None)
+    agent("hello")
+    agent("go")
+    first, *later = [json.dumps(request["tools"]) for request in model.requests]
+    assert (later == [first] * 3) is fixed
+    assert model.offered(0) == ["search", *TOOLS * fixed]
+    assert replies(agent.messages)[1]["data"]["matched"] == 1000
+
+
+def test_the_tools_are_fixed_if_a_router_may_fall_back_to_such_a_model(pointers):
+    first = named("us.amazon.nova-2-lite-v1:0")
+    router = ModelRouter([first, named("claude-opus-5-5")])
+    Agent(router, hooks=[pointers], callback_handler=None)("go")
+    assert first.offered(0) == TOOLS
+
+
+@pytest.mark.parametrize("filler", [0, "", None, "by type"])
+def test_optional_arguments_that_a_model_fills_in_mean_absent(pointers, filler):
+    where = [{"field": "", "op": "eq", "value": ""}]
+    by_type = {"string": "", "integer": 0, "boolean": False, "array": [""]}
+
+    def filled(name, **meant):
+        def turn(messages):
+            (spec,) = [s for s in agent.model.requests[-1]["tools"] if s["name"] == name]
+            arguments = {
+                key: by_type[schema["type"]] if filler == "by type" else filler
+                for key, schema in spec["inputSchema"]["json"]["properties"].items()
+                if key != "pointer"
+            }
+            return on_pointer(name, **arguments | meant)(messages)
+
+        return turn
+
+    turns = [filled("query_payload", sort_by="price", where=where), filled("read_payload")]
+    agent = agent_of([call("search"), *turns], [returning(fares(1000, 7))], [pointers])
+    agent("go")
+    _, cheapest, page = replies(agent.messages)
+    assert cheapest["data"]["rows"][0] == {"flight": "F7", "price": "99.00"}
+    assert page["data"]["text"].startswith('[{"flight"')
+
+
+def test_a_model_can_total_a_csv_result_and_is_told_of_blanks(pointers):
+    text = "invoice,total\n" + "".join(f'I{n},"$1,000.10"\n' for n in range(2000)) + "I,\n"
+    turns = [call("search"), on_pointer("query_payload", sum="total")]
+    agent = agent_of(turns, [returning(text)], [pointers])
+    agent("go")
+    answer = replies(agent.messages)[1]
+    assert answer["data"]["rows"] == [{"count": 2001, "sum": "2000200.00", "sum_unit": "$"}]
+    assert "leaves out 1" in answer["message"]
 
 
 def test_another_tool_gets_the_whole_data(pointers):

@@ -48,12 +48,12 @@ def test_filters_must_all_hold():
     assert ids(where=where) == [2, 4]
 
 
-def test_numbers_sort_by_value_and_before_text_and_gaps_in_either_direction():
+def test_numbers_sort_by_value_and_before_blanks_in_either_direction():
     assert ids(sort_by="ms") == [2, 0, 1, 3, 4]
     assert ids(sort_by="ms", descending=True) == [1, 0, 2, 3, 4]
 
 
-@settings(max_examples=50, deadline=None, database=None)
+@settings(max_examples=50, deadline=None, database=None, derandomize=True)
 @given(st.lists(st.decimals(-10_000, 10_000, places=2), max_size=30), st.booleans())
 def test_pages_of_a_sort_add_up_to_the_whole_in_order(prices, descending):
     records = [{"n": n, "price": str(price)} for n, price in enumerate(prices)]
@@ -125,6 +125,7 @@ def test_too_many_groups_are_refused_and_not_estimated():
         {"group_prefix": 3},
         {"group_by": "level", "sort_by": "ms"},
         {"sort_by": "ms", "offset": 10**6},
+        {"sum": "ms", "sort_by": "ms", "limit": 3},
     ],
 )
 def test_a_query_with_a_part_that_cannot_be_honoured_is_refused(query):

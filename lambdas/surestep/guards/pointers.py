@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,8 @@ from strands.hooks import (
     BeforeInvocationEvent,
     BeforeModelCallEvent,
 )
+from strands.models import Model
+from strands.models.routing import ModelRouter
 from strands.types.tools import ToolResult
 
 from surestep.guards.guard import Guard
@@ -34,6 +37,13 @@ OFFLOADED = "surestep.offloaded_bytes"
 _RUN_ID = "surestep.run_id"
 # A result this small is no larger than its pointer would be.
 _POINTER_BYTES = 1000
+# Claude after version 4 answers 400 if the tools change under thinking that it has already done.
+# An ARN that names no model may stand for Claude.
+_BINDS_THINKING = re.compile(
+    r"claude(?![-.](instant|v?[1-4]\b|[a-z]+-4\b))"
+    r"|:(application-inference-profile|provisioned-model|prompt-router|prompt)/",
+    re.IGNORECASE,
+).search
 
 _stores: WeakKeyDictionary[Agent, PayloadStore] = WeakKeyDictionary()
 _runs_by_request: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -132,10 +142,20 @@ def _offer_tools(agent: Agent, context: _Context) -> None:
     # The last message is read again, because Strands may have added to it.
     unread = agent.messages[max(min(context.messages_read, len(agent.messages)) - 1, 0) :]
     context.messages_read = len(agent.messages)
-    if context.store.mentioned_in(f"{agent.system_prompt} {unread}"):
+    # Strands shows only a router's first model as the agent's own.
+    fixed = _needs_fixed_tools(agent._model_router or agent.model)
+    if fixed or context.store.mentioned_in(f"{agent.system_prompt} {unread}"):
         for tool in pointer_tools(context.store):
             agent.tool_registry.register_dynamic_tool(tool)
             context.offered.append(tool.tool_name)
+
+
+def _needs_fixed_tools(model: Model | ModelRouter) -> bool:
+    if isinstance(model, ModelRouter):
+        return any(_needs_fixed_tools(candidate.model) for candidate in model.candidates)
+    config = model.get_config()
+    name = config.get("model_id") if isinstance(config, dict) else getattr(config, "model_id", "")
+    return bool(_BINDS_THINKING(str(name)))
 
 
 def _size(result: ToolResult) -> int:
@@ -169,7 +189,7 @@ def _announce(result: ToolResult, pointer: Pointer) -> Reply:
     message = "The result is stored in full. Use query_payload on this pointer."
     if own and len(json.dumps(own.message)) <= 300:
         message = f"{own.message} {message}"
-    elif pointer.path:
+    elif pointer.path or pointer.note:
         message += " describe_payload shows what surrounds the records."
     state = terminal_state(result)
     return Reply(status=state, message=message, retry=own.retry if own else None, data=pointer)

@@ -2,9 +2,11 @@
 
 import decimal
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, tzinfo
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from surestep.payloads.errors import BadQuery
@@ -23,7 +25,7 @@ class Keys:
     """Names each record's group. Times are put on the clock of the first, and written like it."""
 
     def __init__(self, field: str, prefix: int | None) -> None:
-        self.get, self.prefix = getter(field), prefix
+        self.field, self.get, self.prefix = field, getter(field), prefix
         self.zone: tzinfo | None = None
         self.zone_text = self._gap = ""
         self._like_the_first: Callable[[str], object] = lambda _: None
@@ -32,8 +34,10 @@ class Keys:
 
     def of(self, record: Any) -> str | None:
         """None for a record that has no value."""
-        value = self.get(record)
+        # The usual record is spared a call.
+        value = record.get(self.field) if type(record) is dict else None
         if type(value) is not str:
+            value = self.get(record)
             if value is None:
                 return None
             # JSON's 1.0 and 1 are one number.
@@ -51,11 +55,14 @@ class Keys:
         moment: datetime = instant[0]
         if self.zone is None:
             self.zone, self._gap, self.zone_text = moment.tzinfo, match["gap"], match["zone"] or ""
-            shape = rf"\d{{4}}-\d\d-\d\d{self._gap}\d\d:[\d:.]+{re.escape(self.zone_text)}"
+            shape = rf"....-..-..{self._gap}..:[0-9:.]+{re.escape(self.zone_text)}"
             self._like_the_first = re.compile(shape).fullmatch
         if self._like_the_first(text):
             return text
-        local = moment.astimezone(self.zone).replace(tzinfo=None).isoformat(self._gap)
+        try:
+            local = moment.astimezone(self.zone).replace(tzinfo=None).isoformat(self._gap)
+        except OverflowError:  # The first or last day of the calendar, standing for "never".
+            return text
         return local + (f".{match['fraction']}" if match["fraction"] else "") + self.zone_text
 
 
@@ -108,21 +115,21 @@ def tally(
     records: Iterable[Any], keys: Keys | None, totals: list[Total], notes: list[str]
 ) -> Mapping[str | None, int]:
     """How many records each group has. With no `keys`, all are in the group None."""
-    counts: dict[str | None, int] = {} if keys else {None: 0}
-    group_of = keys.of if keys else lambda _: None
+    counts: Counter[str | None] = Counter()
     currencies = _Currencies()
-    for record in records:
-        group = group_of(record)
-        if group in counts:
-            counts[group] += 1
-        elif len(counts) < MAX_GROUPS:
-            counts[group] = 1
-        else:
+
+    def totalled(record: Any) -> str | None:
+        group = keys.of(record) if keys else None
+        currencies.add(group, record)
+        for total in totals:
+            total.add(group, record)
+        return group
+
+    groups = map(keys.of if keys and not totals else totalled, records)
+    while batch := list(islice(groups, 1000)):
+        counts.update(batch)
+        if len(counts) > MAX_GROUPS:
             raise BadQuery(f"There are over {MAX_GROUPS:,} groups. Filter, or use a prefix.")
-        if totals:
-            currencies.add(group, record)
-            for total in totals:
-                total.add(group, record)
     notes += currencies.notes + [note for total in totals for note in total.notes()]
     if keys and keys.zone and keys.zone.utcoffset(None):
         notes.append(f"The keys are times at {keys.zone_text.strip()}.")

@@ -1,11 +1,23 @@
 """Puts the values of one field in order, and refuses those that have no order in common."""
 
 import re
+from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from surestep.payloads.errors import BadQuery
-from surestep.payloads.values import PLAIN_NUMBER, POINT, Kind, Reading, read, shown
+from surestep.payloads.values import (
+    ISO_TIME,
+    PLAIN_NUMBER,
+    POINT,
+    Kind,
+    Reading,
+    offset_of,
+    read,
+    shown,
+    times_like,
+)
 
 _VERSION = re.compile(r"(?:(?<!con)version|release|(?<![a-z])ver)s?\W*$", re.IGNORECASE).search
 _NARROW = "Leave such records out with a ne or contains filter, or use another field."
@@ -28,17 +40,28 @@ class Scale:
         self._styled: Any = None
         self._versions = bool(_VERSION(field))
         self._bare = False
+        self._like_a_time: Callable[[str], re.Match[str] | None] | None = None
+        self._zone = ""
 
     def key(self, value: Any) -> Any:
         """What to order the value by; None for a blank. Raises BadQuery."""
-        # Most values are bare numbers like those before them, and need no closer look.
+        key = self.familiar_key(value)
+        return self.read(value).key if key is None else key
+
+    def familiar_key(self, value: Any) -> Any:
+        """The key of a value written like one already read, as most are; otherwise None."""
         if self._bare:
             if type(value) is str:
                 if (match := PLAIN_NUMBER(value)) and (self.style is POINT or not match.lastindex):
                     return Decimal(value)
             elif type(value) is int:
                 return value
-        return self.read(value).key
+        elif self._like_a_time and type(value) is str and (match := self._like_a_time(value)):
+            try:
+                return datetime.fromisoformat(match[1] + self._zone), (match[2] or "").rstrip("0")
+            except ValueError:
+                return None
+        return None
 
     def read(self, value: Any) -> Reading:
         """The value's reading, if it can be ordered with those before it. Raises BadQuery."""
@@ -61,6 +84,13 @@ class Scale:
                 why = f"one with {self.style} and one with {reading.style}"
                 raise self._mixed(self._styled, value, why)
             self.style, self._styled = reading.style, value
+        if self.kind is Kind.TIME and not self._like_a_time:
+            written = ISO_TIME(str(value))
+            if written and written["clock"]:
+                self._like_a_time, self._zone = (
+                    times_like(written),
+                    offset_of(written["zone"] or ""),
+                )
         return reading
 
     def refusal(self, value: Any, what: str, remedy: str) -> BadQuery:

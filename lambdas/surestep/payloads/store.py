@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from pydantic import BaseModel, Field
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from surestep.payloads.blobs import CHUNK, Blobs
 from surestep.payloads.errors import ForeignPointer, UnknownPointer
@@ -35,6 +35,12 @@ class Pointer(BaseModel):
     path: str = Field(default="", exclude_if=lambda path: not path)
     """Where the records are in the original, if they are only part of it."""
 
+    note: str = Field(default="", exclude_if=lambda note: not note)
+    """How the text was read, where the count could otherwise mislead."""
+
+    other_lists: dict[str, str] = Field(default={}, exclude_if=lambda lists: not lists)
+    """The pointers of the largest lists that hold other things than the records, by path."""
+
 
 class Manifest(BaseModel):
     """What is known of a payload without reading it. Each text says so where it is shortened."""
@@ -48,6 +54,8 @@ class Manifest(BaseModel):
     first_record: str
     records_object: str
     original_object: str
+    note: str = ""
+    other_lists: dict[str, str] = {}
 
 
 class PayloadStore:
@@ -86,7 +94,7 @@ class PayloadStore:
 
     def records(self, pointer: str) -> Iterator[Any]:
         """Every record in order. None is given before the whole payload passed its checksum."""
-        return self._records(self.describe(pointer).records_object)
+        return chain.from_iterable(self._batches(self.describe(pointer).records_object))
 
     def text(self, pointer: str) -> str:
         """The whole original: what `put_text` was given, or the records as JSON Lines."""
@@ -103,16 +111,20 @@ class PayloadStore:
         """Whether the text holds a pointer of this run."""
         return any(found.startswith(self._mark) for found in POINTER.findall(text))
 
-    def _records(self, name: str) -> Iterator[Any]:
+    def _batches(self, name: str) -> Iterator[Any]:
         with self._data.open(name) as file:
             # One call for many lines parses about twice as fast as one for each.
             while lines := file.readlines(CHUNK // 4):
-                yield from json.loads(b"[" + b",".join(lines) + b"]")
+                yield _decode(b"[" + b",".join(lines) + b"]")
 
     def _put(self, layout: Layout, original: tuple[str, int] | None) -> Pointer:
         survey = _Survey()
         stored = self._data.put(survey.lines(layout.records))
         original_object, size = original or stored
+        others = {
+            _shortened(o.name, 40): self.put_records(o.records).pointer for o in layout.others
+        }
+        around = "" if layout.around is None else _encode(layout.around).decode()
         fields = _fitting(survey.fields, 2000)
         manifest = Manifest(
             bytes=size,
@@ -120,10 +132,12 @@ class PayloadStore:
             fields=fields,
             more_fields=len(fields) < len(survey.fields),
             path=_shortened(layout.path, 80),
-            around=_shortened(_encode(layout.around).decode(), 2000) if layout.path else "",
+            around=_shortened(around, 2000),
             first_record=_shortened(survey.first.decode(), 2000),
             records_object=stored[0],
             original_object=original_object,
+            note=layout.note,
+            other_lists=others,
         )
         pointer, _ = self._manifests.put([manifest.model_dump_json().encode()])
         fields = _fitting(survey.fields, 250)
@@ -134,6 +148,8 @@ class PayloadStore:
             fields=fields,
             more_fields=len(fields) < len(survey.fields),
             path=manifest.path,
+            note=layout.note,
+            other_lists=others,
         )
 
 
@@ -171,6 +187,14 @@ def _encode(value: Any) -> bytes:
     except PydanticSerializationError:
         # Several times slower, but takes all that JSON can hold, such as half a surrogate pair.
         return json.dumps(value).encode()
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        # What only the slower way of encoding could write.
+        return json.loads(data)
 
 
 def _fitting(names: Iterable[str], room: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -19,7 +20,7 @@ class Kind(Enum):
     TEXT = "text"
     NESTED = "a list or an object"
     AMBIGUOUS = "a number whose mark may stand for thousands or for decimals"
-    UNREADABLE = "neither a plain number nor an ISO date"
+    UNREADABLE = "neither a plain number nor a date that can be read in only one way"
 
 
 class Reading(NamedTuple):
@@ -47,6 +48,17 @@ ISO_TIME = re.compile(
     re.ASCII,
 ).fullmatch
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?"
+_DAY_FIRST, _MONTH_FIRST = (
+    re.compile(
+        rf"(?:{_WEEKDAY},? )?{day_and_month},?[ /-](?P<year>\d{{4}})(?:,?[ :](?P<clock>.+))?",
+        re.ASCII | re.IGNORECASE,
+    ).fullmatch
+    for day_and_month in (rf"(?P<day>\d\d?)[ /-]{_MONTH}", rf"{_MONTH} (?P<day>\d\d?)")
+)
+
 _SIGN = "[$€£¥₹₩₽₺₪]"
 MONEY = re.compile(rf"[A-Z]{{0,2}}{_SIGN}|[A-Z]{{3}}").fullmatch
 _AMOUNT = re.compile(
@@ -67,8 +79,8 @@ _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm
 _PLACEHOLDERS = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null"}
 # Text that starts like a quantity, a version or a date. Alphabetical order would mislead.
 _FIGURES = re.compile(
-    r"\W*\d|v\d|[a-z]{3} \d[\d.,' ]*$|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-    r"|mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+(?:[a-z]+\W+)?\d|pt?\d[\d.dhmst]*[dhms]$|q[1-4]\W+\d",
+    r"\W*\d|v\d|[a-z]{2,3}\.? \d[\d.,' ]*$|pt?\d[\d.dhmst]*[dhms]$|q[1-4]\W+\d"
+    rf"|(?:{_MONTH}|{_WEEKDAY}\W+[a-z]*)\W*\d",
     re.IGNORECASE,
 ).match
 _LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
@@ -110,8 +122,20 @@ def shown(value: Any) -> str:
     return repr(text[:60] + "..." * (len(text) > 60))
 
 
+def offset_of(zone: str) -> str:
+    """The end of an ISO time, as `datetime` takes it. With no offset, a time is UTC."""
+    return zone.lstrip() if zone[-1:].isdigit() else "Z"
+
+
+def times_like(time: re.Match[str]) -> Callable[[str], re.Match[str] | None]:
+    """Matches the times written as this one is, giving the whole seconds and the fraction."""
+    seconds = rf"\d\d\d\d-\d\d-\d\d{time['gap']}\d\d:\d\d(?::\d\d)?"
+    fraction = r"(?:(?<=:\d\d:\d\d)\.(\d+))?"
+    return re.compile(f"({seconds}){fraction}{re.escape(time['zone'] or '')}", re.ASCII).fullmatch
+
+
 def _time(text: str) -> Reading | None:
-    if not (match := ISO_TIME(text)):
+    if not (match := ISO_TIME(text) or ISO_TIME(_month_as_digits(text))):
         return None
     year, month, day, _, clock, fraction, zone = match.groups("")
     try:
@@ -119,9 +143,8 @@ def _time(text: str) -> Reading | None:
             start = datetime(int(year), int(month), int(day or 1), tzinfo=UTC)
             end = start + timedelta(1) if day else (start + timedelta(31)).replace(day=1)
             return Reading(Kind.TIME, (start, ""), "", NO_OFFSET, (end, ""))
-        offset = zone.lstrip() if zone[-1:].isdigit() else "Z"
         clock = clock if clock[2] == ":" else "0" + clock
-        moment = datetime.fromisoformat(f"{year}-{month}-{day}T{clock}{offset}")
+        moment = datetime.fromisoformat(f"{year}-{month}-{day}T{clock}{offset_of(zone)}")
     except OverflowError:  # No day follows 9999-12-31, which databases use for "never".
         return Reading(Kind.TIME, (start, ""), "", NO_OFFSET, (_LAST_INSTANT, ""))
     except ValueError:
@@ -129,6 +152,14 @@ def _time(text: str) -> Reading | None:
     style = NO_OFFSET if not zone else OFFSET if moment.utcoffset() else ""
     # The fraction stays digits, since a datetime would drop nanoseconds.
     return Reading(Kind.TIME, (moment, fraction.rstrip("0")), "", style)
+
+
+def _month_as_digits(text: str) -> str:
+    if not (match := _DAY_FIRST(text) or _MONTH_FIRST(text)):
+        return ""
+    month = _MONTHS.index(match["month"].lower()) + 1
+    clock = f" {match['clock']}" if match["clock"] else ""
+    return f"{match['year']}-{month:02}-{match['day']:0>2}{clock}"
 
 
 def _number(text: str, decimal_mark: str | None) -> Reading | None:
@@ -169,4 +200,4 @@ def _words(text: str) -> Reading:
     folded = text.casefold()
     if folded in _PLACEHOLDERS:
         return Reading(Kind.BLANK)
-    return Reading(Kind.UNREADABLE) if _FIGURES(text) else Reading(Kind.TEXT, (folded, text))
+    return Reading(Kind.UNREADABLE) if _FIGURES(text[:60]) else Reading(Kind.TEXT, (folded, text))

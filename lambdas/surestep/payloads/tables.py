@@ -1,0 +1,155 @@
+"""Finds the rows of a table written as CSV, TSV or Markdown."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from surestep.payloads.values import Kind, read
+
+_SAMPLE = 60
+_TITLE_ROWS = 10
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+_RULE = re.compile(r"[-=:+][-=:+ ]+|```\w*").fullmatch
+_UNIT = re.compile(r"\(\D+\)|\[\D+\]|-").fullmatch
+_TOTAL = re.compile(r"(grand |sub-? ?)?totals?:?|sum:?", re.IGNORECASE).fullmatch
+_FIGURE = re.compile(r"\W*\d").match
+_PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}").fullmatch
+_NOT_A_NAME = re.compile(r'=|: |^[{]|"').search
+
+
+class BrokenTable(Exception):
+    """The text starts as a table and does not go on as one. The message says where."""
+
+
+@dataclass
+class Table:
+    """A text whose rows all fit under its header."""
+
+    text: str
+    delimiter: str
+    header_row: int
+    header: list[str]
+    aside: list[str] = field(default_factory=list)
+    """The titles, units, totals and footnotes, which are not records."""
+
+    def records(self) -> Iterator[dict[str, str]]:
+        """An object for each row. Cells stay text, so a code keeps its zeros."""
+        names, width = self._names(), len(self.header)
+        for _, cells, is_record in self._rows():
+            if is_record:
+                pairs = zip(names, cells + [""] * (width - len(cells)), strict=False)
+                yield {n: cell for (n, named), cell in pairs if named or cell}
+
+    def check(self) -> None:
+        """Fills `aside`. Raises BrokenTable, since a cell under the wrong name would mislead."""
+        for line, cells, is_record in self._rows():
+            if is_record and any(cells[len(self.header) :]):
+                raise BrokenTable(f"line {line} has more cells than the header")
+            if not is_record and len(self.aside) < 100:
+                self.aside.append(self.delimiter.join(cells))
+
+    def _rows(self) -> Iterator[tuple[int, list[str], bool]]:
+        reader, width = _reader(self.text, self.delimiter), len(self.header)
+        # Held back until it is known whether records follow: the rows after the last are notes.
+        doubtful: list[tuple[int, list[str]]] = []
+        gap = False
+        try:
+            for number, row in enumerate(reader):
+                cells = [cell.strip() for cell in row]
+                filled = [cell for cell in cells if cell]
+                if not filled or cells == self.header or all(map(_RULE, filled)):
+                    gap = gap or not filled
+                    continue
+                total = _TOTAL(filled[0])
+                lone = len(filled) == 1 and cells[0] and (len(cells) == 1 or gap)
+                comment = lone and cells[0].startswith("# ")
+                units = number == self.header_row + 1 and all(map(_UNIT, filled))
+                if number < self.header_row or comment or units or (total and len(filled) < width):
+                    yield reader.line_num, cells, False
+                elif total or (lone and (gap or " " in cells[0])):
+                    doubtful.append((reader.line_num, cells))
+                else:
+                    yield from ((line, held, True) for line, held in doubtful)
+                    doubtful, gap = [], False
+                    yield reader.line_num, cells, True
+        except csv.Error:
+            raise BrokenTable(f"a cell near line {reader.line_num} is misquoted or huge") from None
+        yield from ((line, held, False) for line, held in doubtful)
+
+    def _names(self) -> list[tuple[str, bool]]:
+        """A name of its own for each column, and whether the header gave one."""
+        names: dict[str, bool] = {}
+        for number, given in enumerate(self.header, 1):
+            name = given or f"column_{number}"
+            while name in names:
+                name += f"_{number}"
+            names[name] = bool(given)
+        return list(names.items())
+
+
+def table_in(text: str) -> Table | None:
+    """The table that the text is, if a header names its columns. Raises BrokenTable."""
+    tables = [table for delimiter in "\t;,|" if (table := _table(text, delimiter))]
+    if not tables:
+        return None
+    table = max(tables, key=lambda table: len(table.header))
+    table.check()
+    return table
+
+
+def _reader(text: str, delimiter: str) -> Any:
+    # StringIO would hold four bytes for each character.
+    lines = (match[0] for match in _LINE.finditer(text))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _table(text: str, delimiter: str) -> Table | None:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        for row in islice(_reader(text[:1_000_000], delimiter), _SAMPLE):
+            rows.append([cell.strip() for cell in row])
+    widths = Counter(len(row) for row in rows if any(row) and len(row) > 1)
+    if not widths:
+        return None
+    usual = widths.most_common(1)[0][0]
+    for number, row in enumerate(rows[: _TITLE_ROWS + 1]):
+        # A title has few cells, or few that are filled.
+        if len(row) >= usual - 1 and sum(map(bool, row)) > max(1, _filled(rows) // 2):
+            body = [r for r in rows[number + 1 :] if any(r) and r != row]
+            regular = sum(len(r) > 1 for r in body) >= 0.6 * len(body)
+            if body and regular and _is_header(row, body):
+                return Table(text, delimiter, number, row)
+            if len(row) >= usual:
+                return None
+    return None
+
+
+def _filled(rows: list[list[str]]) -> int:
+    return Counter(sum(map(bool, row)) for row in rows if any(row)).most_common(1)[0][0]
+
+
+def _is_header(row: list[str], body: list[list[str]]) -> bool:
+    """Whether the row is names, unlike the rows below. The first line of a log is not."""
+    figures = [cell for cell in row if _FIGURE(cell) or read(cell).kind is Kind.TIME]
+    periods = len(figures) > 1 and all(map(_PERIOD, figures)) and figures == sorted(figures)
+    if any(not re.search(r"[^\W\d]{2}", cell) or ":" in cell for cell in figures) and not periods:
+        return False
+    if any(len(cell) > 100 or _NOT_A_NAME(cell) for cell in row):
+        return False
+    typed = False
+    for column, name in enumerate(row):
+        cells = [below[column] for below in body if column < len(below) and below[column]]
+        if name and not periods and _shape(name) in map(_shape, cells):
+            return False
+        typed = typed or any(read(cell).kind in (Kind.NUMBER, Kind.TIME) for cell in cells)
+    # With no figures below to set it apart, it must not read as the first line of some prose.
+    return typed or all(len(cell.split()) <= 3 and not cell.endswith(".") for cell in row)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
