@@ -148,6 +148,7 @@ def test_identifiers_stay_text():
 
 def test_an_answer_says_what_it_left_out_or_took_for_granted():
     assert "'Open'" in ask(["open", "Open"], where=[Filter(field="x", value="open")]).notes[0]
+    assert "one is 'paid'" in ask(["paid"], where=[Filter(field="x", value="x")]).notes[0]
     assert "leaves out 3" in ask(["1", "n/a", None, ""], mean="x").notes[0]
     names = ask(["Monitor 24", "bob", "Al"], sort_by="x")
     assert [row["x"] for row in names.rows] == ["Al", "bob", "Monitor 24"]

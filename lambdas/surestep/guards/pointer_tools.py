@@ -27,7 +27,6 @@ _FILTER = {
     "required": ["field", "op", "value"],
 }
 _QUERY = {
-    "where": {"type": "array", "items": _FILTER, "description": "All must hold"},
     "sort_by": _TEXT | {"description": "Field; a.b if nested"},
     "descending": {"type": "boolean", "description": "Largest first"},
     "group_by": _TEXT | {"description": "A row per value of this field"},
@@ -36,7 +35,9 @@ _QUERY = {
     "min": _TEXT | {"description": "Field"},
     "max": _TEXT | {"description": "Field"},
     "mean": _TEXT | {"description": "Field to average"},
-    "each": _TEXT | {"description": "List field whose items are the records"},
+    # After the totals: a small model that meets this first invents a filter for every field.
+    "where": {"type": "array", "items": _FILTER, "description": "Omit to use all records"},
+    "each": _TEXT | {"description": "List field to unnest"},
     "decimal_mark": _TEXT | {"description": "Only if asked"},
     "fields": {"type": "array", "items": _TEXT, "description": "Return only these"},
     "offset": _INTEGER | {"description": "Rows to skip"},

@@ -108,11 +108,14 @@ class Equality:
         return bool(PLAIN_NUMBER(value)) and not padded
 
     def finish(self) -> list[str]:
-        """A note if some near misses were left out. Raises BadQuery if there was nothing else."""
+        """Notes on what did not match. Raises BadQuery if there was only a near miss."""
         field, value = shown(self.field), shown(self.text)
+        if self.near is None and self.unlike is None:
+            # A value that a model made up would otherwise look like a true count of none.
+            example = min(self._told_apart, default=None)
+            unmet = example is not None and not self.matched and not self.negated
+            return [f"No {field} is {value}; one is {shown(example)}."] if unmet else []
         if self.near is None:
-            if self.unlike is None:
-                return []
             example = shown(self.unlike)
             if self.matched or self.comparable:
                 return [f"{field} also holds {example}, which is not written as {value} is."]
