@@ -71,6 +71,29 @@ def test_sources_keep_their_order_and_a_moved_outage_moves_in_the_report(stack, 
     assert "card-gateway" not in report
 
 
+def test_a_query_that_is_refused_reaches_the_writer_as_a_hint(stack, bucket):
+    prompts = []
+
+    def first_with_no_date(talk):
+        if "stage_draft" not in talk.tools or talk.calls:
+            return None
+        prompts.append(talk.prompt)
+        finding = {"source": "db", "count": 1, "quotes": [], "interpretation": ""}
+        where = [{"field": "time", "op": "gte", "value": "10:01"}]
+        staged = call("stage_draft", summary="", findings=[finding | {"where": where}])
+        return staged if len(prompts) == 1 else None
+
+    export = 'timestamp,message\n1898589660000,"[ERROR] Disk: full\n"\nTotal,1\n'
+    with stack.script(first_with_no_date):
+        outcome = stack.run("incident", incident(db=bucket.source(export)))
+
+    assert (ended(outcome), attempts(outcome)) == ("verified", [1, 2, 1])
+    assert "Write the value like '2030-03-01T10:01:00'" in prompts[1]
+    assert "1 record. Levels: ERROR 1. Times: UTC. Lines not understood: 1." in bucket.report(
+        outcome
+    )
+
+
 def test_a_failed_source_is_counted_and_listed_while_the_other_is_used(stack, bucket):
     request = incident(gone="sources/gone.log", db=bucket.source(LOG), min_sources=1)
     outcome = stack.run("incident", request)

@@ -8,7 +8,7 @@ from typing import Any
 from surestep_cli.local.converse import Json, Turn, call, say
 from surestep_cli.local.scripted.conversation import Conversation
 
-BAD_LEVELS = ("ERR", "SEVERE", "CRIT", "ALERT", "FATAL", "PANIC", "EMERG")
+BAD_LEVELS = ("ERR", "FAIL", "FTL", "SEVERE", "CRIT", "ALERT", "FATAL", "PANIC", "EMERG")
 FILTERS = "Filters: "
 MINUTE = timedelta(minutes=1)
 

@@ -36,10 +36,10 @@ def render(
         f"{used} of {len(sources)} used, {len(sources) - used} failed.",
         "\n".join(_source(source, sources[source.name]) for source in request.sources),
         "## Findings (checked)",
-        "Code ran each query and copied each line from the source. Times are the log's own.",
+        "Code ran each query, counted again another way, and copied each quote from the source.",
     ]
     for number, finding in enumerate(draft.findings, 1):
-        blocks += _finding(number, finding, logs)
+        blocks += _finding(number, finding, sources.get(finding.source), logs)
     blocks += [
         "## The model's interpretation (unchecked)",
         "A model wrote everything below. Code has checked none of it, not even its numbers.",
@@ -57,18 +57,34 @@ def _source(source: Source, found: Survey | str) -> str:
     levels = [f"{level} {count}" for level, count in (found.levels or {}).items()]
     if levels and found.without_level:
         levels.append(f"no level {found.without_level}")
-    return f"{start}: {_records(found.records)}. Levels: {', '.join(levels) or 'not measured'}."
+    return (
+        f"{start}: {_records(found.records)}. Levels: {', '.join(levels) or 'not measured'}."
+        f" Times: {_times(found)}. Lines not understood: {found.not_understood}."
+    )
 
 
-def _finding(number: int, finding: Finding, logs: Logs) -> Iterator[str]:
+def _times(found: Survey) -> str:
+    if found.without_time == found.records:
+        return "not measured"
+    clock = "UTC" if found.clock == "UTC" else "the log's own, which gives no offset"
+    untimed = f"; none, or one in doubt, in {_records(found.without_time)}"
+    return clock + (untimed if found.without_time else "")
+
+
+def _finding(
+    number: int, finding: Finding, source: Survey | str | None, logs: Logs
+) -> Iterator[str]:
     found = measure(finding, logs[finding.source]())
+    by_position = isinstance(source, Survey) and source.numbered_by == "position"
     yield f"### Finding {number}: {_records(found.count)} in {_code(finding.source)}"
     yield f"Query: {' and '.join(map(_filter, finding.where)) or 'every record'}"
+    if found.not_understood:
+        yield f"That includes {found.not_understood} made of lines that were not understood."
     if found.first:
         yield f"The first is at {found.first} and the last at {found.last}."
     for line, text in found.quoted.items():
         cut = f" (the first {SHOWN_CHARS} of {len(text)} characters)" * (len(text) > SHOWN_CHARS)
-        yield f"Line {line}{cut}:"
+        yield f"{'Entry' if by_position else 'Line'} {line}{cut}:"
         yield _block(text[:SHOWN_CHARS].splitlines())
 
 

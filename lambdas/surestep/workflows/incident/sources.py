@@ -7,7 +7,7 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 from pydantic import BaseModel
@@ -15,13 +15,15 @@ from pydantic import BaseModel
 from surestep import Context, Refused, aws
 from surestep.payloads import PayloadStore
 from surestep.workflows.incident import faults
-from surestep.workflows.incident.logs import Record, read_log
+from surestep.workflows.incident.logs import Record, lines_of, read_log
 from surestep.workflows.incident.request import Source
 
 PREFIX = "sources/"
 UPLOADS = f"{PREFIX}uploads/"
 # A log is parsed in memory, in functions of 1 GB and 120 s.
 MAX_SOURCE_BYTES = 20_000_000
+# A survey must fit in a prompt, and a field called level can hold any number of names.
+MAX_LEVELS = 30
 
 
 class Survey(BaseModel):
@@ -32,6 +34,12 @@ class Survey(BaseModel):
     """None is "not measured": no record has a level, which is not the same as no errors."""
 
     without_level: int
+    without_time: int = 0
+    clock: Literal["UTC", "as written"] = "as written"
+    not_understood: int = 0
+    """Lines that neither start a record nor plainly continue one. They can still be queried."""
+
+    numbered_by: Literal["line", "position"] = "line"
     sha256: str
     """Of the object as S3 held it."""
 
@@ -64,10 +72,17 @@ class _Discard:
 
 def _survey(ctx: Context, source: Source, store: PayloadStore) -> Survey:
     stored = faults.losing(ctx, _download)(*_locate(source.uri, ctx.bucket))
+    # Firehose compresses again what a CloudWatch subscription has compressed already.
+    log = read_log(_unzipped(_unzipped(stored)))
     levels: Counter[str] = Counter()
+    seen: Counter[str] = Counter()
 
     def counted() -> Iterator[Record]:
-        for record in read_log(_unzipped(stored)):
+        for record in log:
+            if "not_understood" in record:
+                seen["lines not understood"] += lines_of(record)
+            else:
+                seen.update(records=1, timed="time" in record)
             if "level" in record:
                 levels[record["level"]] += 1
             yield record
@@ -75,14 +90,26 @@ def _survey(ctx: Context, source: Source, store: PayloadStore) -> Survey:
     pointer = store.put_records(counted())
     if not pointer.records:
         raise Refused("it is empty")
+    # In a log with no layout at all, the lines are all there is to count.
+    records = seen["records"] or pointer.records
     return Survey(
-        records=pointer.records,
-        levels=dict(sorted(levels.items())) or None,
-        without_level=pointer.records - levels.total(),
+        records=records,
+        levels=_commonest(levels) or None,
+        without_level=records - levels.total(),
+        without_time=records - seen["timed"],
+        clock="UTC" if log.clock.in_utc else "as written",
+        not_understood=seen["lines not understood"],
+        numbered_by="position" if log.by_position else "line",
         sha256=hashlib.sha256(stored).hexdigest(),
         pointer=pointer.pointer,
         fields=pointer.fields,
     )
+
+
+def _commonest(levels: Counter[str]) -> dict[str, int]:
+    shown = dict(sorted(levels.most_common(MAX_LEVELS)))
+    others = levels.total() - sum(shown.values())
+    return shown | ({"others": others} if others else {})
 
 
 def _locate(uri: str, own: str) -> tuple[str, str]:

@@ -171,7 +171,7 @@ def _task(**parts: Any) -> str:
 
 
 def _briefly(name: str, found: Survey) -> dict[str, Any]:
-    return {"source": name} | found.model_dump(exclude={"sha256"})
+    return {"source": name} | found.model_dump(exclude={"sha256", "numbered_by"})
 
 
 def _logs(ctx: Context, usable: dict[str, Survey]) -> findings.Logs:
