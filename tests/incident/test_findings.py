@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from markdown_it import MarkdownIt
 
-from surestep.payloads import filters
+from surestep.payloads import Query
 from surestep.workflows.incident import sources
 from surestep.workflows.incident.findings import Draft, problems
 from surestep.workflows.incident.logs import read_log
@@ -113,8 +113,14 @@ def test_a_time_that_cannot_be_compared_comes_back_with_a_hint(since, hint):
     assert hint in problem
 
 
-def test_a_query_that_compares_times_as_text_does_not_get_past_the_recount(monkeypatch):
-    monkeypatch.setattr(filters, "_range", lambda test, _: lambda r: r["time"] >= test.value)
+def make_queries_find(monkeypatch, records):
+    """A fault in the code that the writer counts with."""
+    run = Query.run
+    monkeypatch.setattr(Query, "run", lambda q, _: run(q.model_copy(update={"where": []}), records))
+
+
+def test_a_query_whose_records_contradict_its_times_does_not_get_past_the_recount(monkeypatch):
+    make_queries_find(monkeypatch, [r for r in SAMPLE if r["level"] == "ERROR"])
 
     (problem,) = problems(late_errors("2030-03-01 14:30:00", 210), {"db": lambda: SAMPLE})
 
@@ -122,8 +128,7 @@ def test_a_query_that_compares_times_as_text_does_not_get_past_the_recount(monke
 
 
 def test_a_query_that_finds_as_many_records_but_others_is_refused(monkeypatch):
-    early = {r["line"] for r in [r for r in SAMPLE if r["level"] == "ERROR"][:27]}
-    monkeypatch.setattr(filters, "_range", lambda *_: lambda r: r["line"] in early)
+    make_queries_find(monkeypatch, SAMPLE[:27])
 
     (problem,) = problems(late_errors("2030-03-01 14:30:00", 27), {"db": lambda: SAMPLE})
 

@@ -89,7 +89,7 @@ def _batches(parent: Json) -> dict[Path, Any]:
     if not parts:
         return {}
     marks = _marks(parent)
-    lists = {
+    lists: dict[Path, Any] = {
         path: part
         for path, part in parts.items()
         if isinstance(part, list) and any(_is_entry(item, path, marks) for item in part)
@@ -163,7 +163,8 @@ def _marks(value: Any) -> set[str]:
 def _strays(parent: Json, batches: dict[Path, Any], path: Path) -> Iterator[Entry]:
     """What a wrapper holds beside its batches, and would otherwise be lost."""
     if len(_marks(parent)) > 1:
-        own = {k: v for k, v in parent.items() if isinstance(v, str) and (k,) not in batches}
+        holders = {inner[0] for inner in batches}
+        own = {k: v for k, v in parent.items() if isinstance(v, str) and k not in holders}
         if any(" " in text and not _is_only_a_time(text) for text in own.values()):
             yield Entry(json.dumps(own, ensure_ascii=False), path, stray=True)
     for inner, part in _parts(parent, ()):

@@ -25,7 +25,9 @@ _REFUSED = {
     r"(?:- )?(?:events|results|queryLanguage):\s+[-C]": f"it is YAML: {_AS_JSON}",
     r"(?:.*\n)?RESULTS\t@?[\w.]+\t": f"as text, query results do not mark their rows: {_AS_JSON}",
     r"(?:.*\n){0,12}\| *@?(?:timestamp|message) *\|": "it is a drawn table: export CSV or JSON",
-    r'\{\s*"(?:awslogs|Records)"[^\0]{0,999}"[dD]ata": *"H4sI': "its events are in base64: decode them to a gzip file",
+    r'\{\s*"(?:awslogs|Records)"[^\0]{0,999}"[dD]ata": *"H4sI': (
+        "its events are in base64: decode them to a gzip file"
+    ),
 }
 # --output text: an event's fields in the order of their names, or a line about the call.
 _CLI_EVENT = re.compile(
