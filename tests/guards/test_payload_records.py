@@ -118,6 +118,11 @@ def test_a_table_gives_its_rows_however_it_was_saved(form):
     assert records(TABLES[form]) == ROWS
 
 
+def test_a_subtotal_is_no_record_but_a_firm_called_total_is():
+    text = "firm,land,due\nTotal,France,\nBolt,Peru,5\nSubtotal,,5\nEcho,Fiji,6\n"
+    assert [row["firm"] for row in records(text)] == ["Total", "Bolt", "Echo"]
+
+
 def test_a_markdown_table_gives_its_rows():
     assert records("| a | b |\n|---|--:|\n| x | 1 |\n") == [{"a": "x", "b": "1"}]
 
@@ -147,11 +152,13 @@ def test_lines_with_no_header_lose_none_to_one(line):
     ("text", "words"),
     [
         ("id,total\n" + "1,$5.00\n" * 70 + "2,$3,000.00\n", "line 72 has more cells"),
+        ("id,total,note\n" + "1,$5.00,\n" * 70 + "2,$3,000.00,\n", "line 72 has more cells"),
+        ("id,total\n" + "1,5\n" * 70 + "a log line\n" * 30, "ends at line 72"),
         ('id,name\n1,a\n2,b\n3,"c\n4,d\n', "misquoted"),
         (json.dumps(API, indent=1)[:-20], "JSON is not valid"),
         (repr(API), "JSON is not valid"),
     ],
-    ids=["ragged", "unclosed", "cut", "repr"],
+    ids=["ragged", "pushed along", "goes on", "unclosed", "cut", "repr"],
 )
 def test_a_broken_table_or_document_is_lines_and_says_why(store, text, words):
     pointer = store.put_text(text)

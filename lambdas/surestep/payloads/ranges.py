@@ -64,8 +64,8 @@ def check_times(
     """Raises BadQuery where the answer depends on what was left unsaid: a zone, or an hour."""
     if bound.style != found.style and {bound.style, found.style} == {NO_OFFSET, OFFSET}:
         problem = f"only one of them has a UTC offset. Write the value like {shown(value)}."
-    elif bound.end == found.end:
-        return
+    elif bound.end == found.end and (not bound.end or bound.key == found.key):
+        return  # Two instants, or the same day.
     elif op in ("gte", "lt") and found.key >= bound.key:
         return  # From the start of a day, or before it, has one meaning.
     elif bound.end and bound.key <= found.key < bound.end:

@@ -13,6 +13,7 @@ from surestep.payloads.values import Kind, read
 
 _SAMPLE = 60
 _TITLE_ROWS = 10
+_FOOTNOTES = 20
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _RULE = re.compile(r"[-=:+][-=:+ ]+|```\w*").fullmatch
 _UNIT = re.compile(r"\(\D+\)|\[\D+\]|-").fullmatch
@@ -47,8 +48,11 @@ class Table:
 
     def check(self) -> None:
         """Fills `aside`. Raises BrokenTable, since a cell under the wrong name would mislead."""
+        width = 0
         for line, cells, is_record in self._rows():
-            if is_record and any(cells[len(self.header) :]):
+            # Every row may end in a delimiter. One row that does has had its cells pushed along.
+            width = width or max(len(cells), len(self.header)) * is_record
+            if is_record and (len(cells) > width or any(cells[len(self.header) :])):
                 raise BrokenTable(f"line {line} has more cells than the header")
             if not is_record and len(self.aside) < 100:
                 self.aside.append(self.delimiter.join(cells))
@@ -69,7 +73,8 @@ class Table:
                 lone = len(filled) == 1 and cells[0] and (len(cells) == 1 or gap)
                 comment = lone and cells[0].startswith("# ")
                 units = number == self.header_row + 1 and all(map(_UNIT, filled))
-                if number < self.header_row or comment or units or (total and len(filled) < width):
+                subtotal = total and len(filled) < width and all(map(_FIGURE, filled[1:]))
+                if number < self.header_row or comment or units or subtotal:
                     yield reader.line_num, cells, False
                 elif total or (lone and (gap or " " in cells[0])):
                     doubtful.append((reader.line_num, cells))
@@ -79,6 +84,8 @@ class Table:
                     yield reader.line_num, cells, True
         except csv.Error:
             raise BrokenTable(f"a cell near line {reader.line_num} is misquoted or huge") from None
+        if len(doubtful) > _FOOTNOTES:
+            raise BrokenTable(f"the table ends at line {doubtful[0][0]} and the text goes on")
         yield from ((line, held, False) for line, held in doubtful)
 
     def _names(self) -> list[tuple[str, bool]]:
