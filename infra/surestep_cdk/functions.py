@@ -15,7 +15,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
-from surestep_cdk import bounds
+from surestep_cdk import bounds, versions
 from surestep_cdk.bundle import RUNTIME, Bundle
 from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.model import region_of
@@ -94,7 +94,7 @@ def invoke(
     task = tasks.LambdaInvoke(
         scope,
         name,
-        lambda_function=function,
+        lambda_function=versions.to_invoke(function),
         payload=sfn.TaskInput.from_object(payload),
         output_path="$.Payload",
         task_timeout=sfn.Timeout.duration(Duration.seconds(seconds)),
@@ -131,6 +131,13 @@ def state_machine(
     )
     accept_wildcard(machine, "*", "X-Ray and log delivery have no resource-level permissions.")
     for function in invoked:
+        # Running executions share this role, and name older versions or the bare function.
+        machine.add_to_role_policy(
+            iam.PolicyStatement(
+                actions=["lambda:InvokeFunction"],
+                resources=function.resource_arns_for_grant_invoke,
+            )
+        )
         accept_wildcard(machine, f"{function.function_arn}:*", "The versions of one function.")
     return machine
 

@@ -12,7 +12,7 @@ from constructs import Construct
 
 from surestep import Workflow
 from surestep.engine.ledger import OPEN_INDEX
-from surestep_cdk import bounds
+from surestep_cdk import bounds, versions
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.functions import Functions, StrPath, state_machine
 from surestep_cdk.jobs import Jobs
@@ -96,10 +96,12 @@ class VerifiedWorkflow(Construct):
             "verifier": self.verifier,
             "undoer": self.undoer,
         }
+        versions.publish(list(roles.values()))
         loop = VerifyLoop(self, "Loop", **roles)
         self.state_machine = state_machine(self, loop.start, worst.seconds, list(roles.values()))
         self.reconciler = functions.add("Reconciler", "reconciler", 120, megabytes=512)
         self._reconcile_with(self.reconciler)
+        versions.grant_pruning(self.reconciler, list(roles.values()))
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
 
         title = self.name.title().replace("_", "")
@@ -118,6 +120,8 @@ class VerifiedWorkflow(Construct):
         machines = Stack.of(self).format_arn(service="states", resource="stateMachine:*")
         for action, resource in (
             ("states:DescribeExecution", executions),
+            ("states:DescribeStateMachine", machine.state_machine_arn),
+            ("states:DescribeStateMachineForExecution", executions),
             ("states:ListExecutions", machines),
             ("dynamodb:GetItem", ledger),
             ("dynamodb:Query", f"{ledger}/index/{OPEN_INDEX}"),

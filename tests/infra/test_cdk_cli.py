@@ -22,6 +22,7 @@ from infra.ci_tools import tool
 from operate.servers import bedrock, serving
 from support import ROOT, fault, trip
 from surestep.jobs.client import SigV4
+from surestep.versions import VERSION_ARN
 from surestep_cli.deployment import Deployment
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.isolation import REGION, isolated
@@ -100,6 +101,11 @@ class Ministack:
         found = self.client("lambda").list_functions()["Functions"]
         return [function for function in found if function["Handler"].startswith("surestep.")]
 
+    def definition(self):
+        machine = self.outputs()["TripStateMachineArn"]
+        described = self.client("stepfunctions").describe_state_machine(stateMachineArn=machine)
+        return described["definition"]
+
     def jobs_url(self):
         """It hands out an address on AWS's own domain, and serves it under a path."""
         id = urlsplit(self.outputs()["JobsUrl"]).hostname.split(".")[0]
@@ -135,6 +141,16 @@ def running(deployed, host_bundle):
         lambda_.update_function_configuration(
             FunctionName=name, Environment={"Variables": variables}
         )
+
+    def republished(version):
+        name = version[0].split(":")[6]
+        return lambda_.publish_version(FunctionName=name)["FunctionArn"]
+
+    # The machine invokes versions, which those updates have not touched.
+    deployed.client("stepfunctions").update_state_machine(
+        stateMachineArn=deployed.outputs()["TripStateMachineArn"],
+        definition=VERSION_ARN.sub(republished, deployed.definition()),
+    )
     return Deployment(deployed, deployed.outputs(), poll_seconds=0.3)
 
 
@@ -157,6 +173,21 @@ def test_the_cli_deploys_both_stacks_with_one_arm64_bundle(deployed):
     names = zipfile.ZipFile(io.BytesIO(body)).namelist()
     assert "surestep/handlers/executor.py" in names
     assert "pydantic_core/_pydantic_core.cpython-313-aarch64-linux-gnu.so" in names
+
+
+def test_a_second_deploy_moves_the_machine_to_new_versions_and_keeps_the_old(deployed):
+    def turns(versions):
+        read = deployed.client("lambda").get_function_configuration
+        return [
+            read(FunctionName=v)["Environment"]["Variables"]["SURESTEP_TURNS"] for v in versions
+        ]
+
+    old = set(VERSION_ARN.findall(deployed.definition()))
+
+    deployed.cdk("deploy", "--all", "--require-approval", "never", "-c", "turns=13")
+
+    new = set(VERSION_ARN.findall(deployed.definition()))
+    assert (turns(old), turns(new)) == (["12"] * 4, ["13"] * 4)
 
 
 def test_the_job_server_answers_a_signed_call_and_refuses_an_unsigned_one(deployed, running):

@@ -55,6 +55,8 @@ def test_no_setting_changes_the_exports_so_no_update_is_blocked_by_one_in_use():
 @both
 def test_every_task_outlasts_its_function_and_retries_a_throttled_invocation(variant):
     functions = properties(variant, "Lambda::Function")
+    for id, version in properties(variant, "Lambda::Version").items():
+        functions[id] = functions[version["FunctionName"]["Ref"]]
     tasks = [
         state
         for definition in definitions(variant).values()

@@ -60,7 +60,8 @@ class Cloud:
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def invoke(self, function: str, event: Any) -> Any:
-        name = function.rpartition(":")[2]
+        """By name or ARN. A version is in `functions` as "name:number"."""
+        name = function.rpartition(":function:")[2]
         if name not in self.functions:
             raise FunctionError("Runtime.ExitError", "The offline stack does not run this function")
         stack, found = self.functions[name]

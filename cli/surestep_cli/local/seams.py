@@ -16,6 +16,7 @@ from moto.core.authorization import ActionAuthenticatorMixin
 from moto.core.common_models import CloudFormationModel
 from moto.core.config import default_user_config
 from moto.core.exceptions import JsonRESTError
+from moto.core.responses import ActionResult
 from moto.dynamodb.models.table import Table
 from moto.dynamodb.responses import DynamoHandler
 from moto.events.models import events_backends
@@ -31,6 +32,7 @@ from moto.stepfunctions.parser.asl.parse.asl_parser import AmazonStateLanguagePa
 from moto.stepfunctions.parser.asl.utils import json_path
 from moto.stepfunctions.parser.backend.execution import BaseExecutionWorkerCommunication, Execution
 from moto.stepfunctions.parser.models import stepfunctions_parser_backends
+from moto.stepfunctions.responses import StepFunctionResponse
 
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_cli.local.iam import Access, accesses
@@ -68,6 +70,8 @@ def install(cloud: Cloud) -> None:
     _set(DynamoHandler, "call_action", _one_at_a_time(DynamoHandler.call_action))
     _set(S3Response, "_key_response", _one_at_a_time(S3Response._key_response))
     _query_one_partition()
+    _refer_to_versions()
+    _describe_own_definition()
     _run_functions(cloud)
     _enforce_iam(cloud)
     _report_endings(cloud)
@@ -107,6 +111,32 @@ def _query_one_partition() -> None:
         return query(self, hash_key, *args, **kwargs)
 
     _set(Table, "query", narrowed)
+
+
+def _refer_to_versions() -> None:
+    """A Ref to a function's version is its ARN. moto gives the logical id."""
+    create: Any = lambda_models.LambdaVersion.create_from_cloudformation_json
+
+    def with_arn(name: str, resource: Any, *args: Any, **kwargs: Any) -> Any:
+        made = create(name, resource, *args, **kwargs)
+        function = resource["Properties"]["FunctionName"].rpartition(":")[2]
+        made.physical_resource_id = (
+            f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{function}:{made.version}"
+        )
+        return made
+
+    _set(lambda_models.LambdaVersion, "create_from_cloudformation_json", staticmethod(with_arn))
+
+
+def _describe_own_definition() -> None:
+    """moto runs an execution on the definition that it began with, but describes the newest."""
+
+    def describe(self: Any) -> ActionResult:
+        execution = self.stepfunction_backend.describe_execution(self._get_param("executionArn"))
+        machine = execution.state_machine
+        return ActionResult({"stateMachineArn": machine.arn, "definition": machine.definition})
+
+    _set(StepFunctionResponse, "describe_state_machine_for_execution", describe)
 
 
 def _run_functions(cloud: Cloud) -> None:

@@ -203,6 +203,9 @@ class LocalStack(Deployment):
         function = Function(name, role, configuration["Timeout"], environment, self._log)
         self.functions.append(function)
         self.cloud.functions[name] = (self, function)
+        published = self.client("lambda").list_versions_by_function(FunctionName=name)
+        for version in published["Versions"]:
+            self.cloud.functions[f"{name}:{version['Version']}"] = (self, function)
 
 
 @contextmanager

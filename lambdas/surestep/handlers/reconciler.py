@@ -7,8 +7,22 @@ from surestep.engine.reconcile import reconcile
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
 from surestep.settings import Environment
+from surestep.versions import prune
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> None:
-    reconcile(Environment.read(), EventBridgeEvent(event).detail.get("name"))
+    env, ended = Environment.read(), EventBridgeEvent(event).detail.get("name")
+    try:
+        reconcile(env, ended)
+    finally:
+        if not ended:
+            _prune(env.state_machine)
+
+
+def _prune(machine: str) -> None:
+    try:
+        prune(machine)
+    except Exception:
+        # Not raised: this function's alarm means that a run is stuck. The next sweep tries again.
+        logger.exception("Old function versions could not be deleted")
