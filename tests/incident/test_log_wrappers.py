@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from surestep import Refused
-from surestep.workflows.incident.logs import read_log
+from surestep.workflows.incident.logs import files, read_log
 
 REQUEST = "8f507cfc-0000-4697-b07a-ac58fc914c95"
 STREAM = "2030/03/01/[$LATEST]" + "ab" * 16
@@ -329,6 +329,23 @@ def test_a_batch_that_a_program_printed_is_found_in_any_wrapper(wrapper):
     log = WRAPPERS[wrapper]([(START + 120, json.dumps({"logs": API[:2] + DB[:1]}))] * 2)
 
     assert levels(log) == {"INFO": 4, "ERROR": 2}
+
+
+def test_a_row_of_query_results_is_one_record_although_a_cell_has_more_keys():
+    row = [{"field": "@message", "value": "ERROR:app:down", "type": "a"}, {"field": "@ptr"}]
+
+    assert levels(json.dumps({"results": [row]})) == {"ERROR": 1}
+
+
+def test_a_file_that_is_only_lists_of_rows_has_a_record_for_each_row():
+    assert levels(json.dumps({"a": [{"user": 1}, {"user": 2}], "b": [{"user": 3}]})) == {None: 3}
+
+
+def test_entries_in_a_batch_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(files, "MAX_LINES", 49)
+
+    with pytest.raises(Refused, match="over the limit of 49"):
+        read(json.dumps(API))
 
 
 def test_a_page_with_no_events_has_no_records():

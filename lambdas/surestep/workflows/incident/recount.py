@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from surestep.payloads import Filter
@@ -32,11 +33,13 @@ def matcher(test: Filter) -> Callable[[Any], bool]:
     path, text, wanted = test.field.split("."), _text(test.value), quantity(test.value)
 
     def passes(record: Any) -> bool:
-        value = _at(record, path)
+        value = record[test.field] if test.field in record else _at(record, path)
         if test.op == "contains":
             return value is not None and text.casefold() in _text(value).casefold()
-        found = quantity(value) if wanted is not None else None
-        alike = found is not None and type(found) is type(wanted)
+        if wanted is None:
+            return test.op not in RANGES and (_text(value) == text) == (test.op == "eq")
+        found = quantity(value)
+        alike = type(found) is type(wanted)
         if test.op in RANGES:
             return alike and RANGES[test.op](found, wanted)
         # Two texts that only look like one number, such as 1.10 and 1.1, are different.
@@ -49,7 +52,11 @@ def matcher(test: Filter) -> Callable[[Any], bool]:
 
 def quantity(value: Any) -> Decimal | datetime | None:
     """A plain number or an ISO time, in a form that compares. None for anything else."""
-    text = _text(value).strip()
+    return _quantity(_text(value).strip())
+
+
+@lru_cache(maxsize=64)  # Neighbouring records often have one time.
+def _quantity(text: str) -> Decimal | datetime | None:
     if _NUMBER(text):
         return Decimal(text)
     if _DATE(text):

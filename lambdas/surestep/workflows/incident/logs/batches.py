@@ -187,16 +187,21 @@ def _row(value: Any) -> Any:
     value = _opened(value)
     if not isinstance(value, list):
         return value if isinstance(value, dict | str) else json.dumps(value)
-    if value and all(
-        isinstance(cell, dict) and cell.keys() == {"field", "value"} for cell in value
-    ):
-        return {str(cell["field"]): cell["value"] for cell in value}  # Logs Insights.
+    if value and all(map(_is_cell, value)):
+        return {str(cell["field"]): cell.get("value") for cell in value}  # Logs Insights.
     if len(value) > 1 and _is_only_a_time(value[0]):
         if len(value) == 2:
             return {"timestamp": value[0], "message": value[1]}
         cells = (cell if isinstance(cell, str) else json.dumps(cell) for cell in value)
         return "\t".join(cells)
     return value
+
+
+def _is_cell(value: Any) -> bool:
+    """Whether it is one field of a row, and not an entry that has a field called `field`."""
+    if not isinstance(value, dict) or "field" not in value:
+        return False
+    return value.keys() <= {"field", "value"} or not _marks(value)
 
 
 def _is_only_a_time(value: Any) -> bool:
