@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import boto3
 from botocore.config import Config
 
-from surestep.engine.receipt import Receipt, receipt_key
-from surestep.engine.validate import RUN_ID, digest
+from surestep.core.receipt import Receipt, receipt_key
+from surestep.engine.requests import digest
+from surestep.engine.validate import RUN_ID
 from surestep_cli.problem import BadInput, Problem
 
 MACHINE, BUCKET = "StateMachineArn", "ReceiptBucket"
@@ -136,6 +137,8 @@ class Deployment:
             cause = json.loads(execution["cause"])
             if "receipt" not in cause:  # Any receipt under this id is another run's.
                 return Outcome(Receipt(**cause, workflow=workflow), execution)
+        if execution.get("error") == "Surestep.NotStarted":
+            raise Problem(execution["cause"])
         until = time.monotonic() + CLOSING_SECONDS
         while not (receipt := self.receipt(run_id)):
             if time.monotonic() > until:

@@ -8,7 +8,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep.workflows.incident.request import MAX_SOURCES
 from surestep.workflows.incident.sources import MAX_SOURCE_BYTES, UPLOADS
 from surestep_cli import terminal

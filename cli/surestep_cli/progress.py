@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from surestep.engine.protocol import ROLLBACK_ATTEMPT
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
+from surestep.core.words import Phase
 from surestep_cli import terminal
 
 # The tasks that are about one attempt at one step.
@@ -20,7 +20,7 @@ def show_task(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     where = ""
     if name in OF_A_STEP:
         attempt = (
-            "rollback" if before["attempt"] == ROLLBACK_ATTEMPT else f"attempt {before['attempt']}"
+            "rollback" if before.get("phase") == Phase.ROLLBACK else f"attempt {before['attempt']}"
         )
         where = f"step {before['step']}, {attempt}"
     again = (

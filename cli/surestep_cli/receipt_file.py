@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep_cli.problem import Problem
 
 RUNS = Path("runs")

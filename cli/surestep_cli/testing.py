@@ -9,12 +9,13 @@ from surestep_cli.local.converse import Turn, call, say
 from surestep_cli.local.isolation import isolate
 from surestep_cli.local.scripted import Script
 from surestep_cli.local.scripted.conversation import Conversation
+from surestep_cli.local.scripted.in_process import scripted_model
 from surestep_cli.local.synth import Project
 
 if TYPE_CHECKING:
     from surestep_cli.local.stack import LocalStack
 
-__all__ = ["call", "say", "stack", "turns"]
+__all__ = ["call", "say", "scripted_model", "stack", "turns"]
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +29,7 @@ def stack(request: pytest.FixtureRequest) -> Iterator["LocalStack"]:
 
 
 def turns(*said: Turn, when: str = "") -> Script:
-    """A script for `stack.script`: each agent whose prompt holds `when` says these in order."""
+    """A script in which each agent whose prompt holds `when` says these turns in order."""
 
     def script(talk: Conversation) -> Turn | None:
         if when not in talk.prompt:

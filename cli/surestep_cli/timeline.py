@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
-from surestep.engine.receipt import Attempt, Receipt, StepReceipt, Undo
-from surestep.engine.verdicts import Found, shorten
+from surestep.core.receipt import Attempt, Receipt, StepReceipt, Undo
+from surestep.core.verdicts import Found, shorten
 from surestep.settings import SCRIPTED_MODEL
 from surestep_cli import terminal
 from surestep_cli.progress import show_outcome

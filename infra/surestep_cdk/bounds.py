@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from surestep.core.limits import Limits
+from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, job_waits, model_pause
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS
-from surestep.engine.protocol import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, job_waits, model_pause
-from surestep.settings import Limits
 from surestep_cdk.settings import SettingsError
 from surestep_cdk.storage import PAYLOAD_DAYS
 
@@ -18,7 +18,6 @@ SERVICE_RETRIES = 10
 # About nine minutes: under a small quota, a task waits for its turn behind every other run.
 THROTTLE_RETRIES = 40
 MAX_RETRY_DELAY = 30
-TASK_RETRIES = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,9 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
 
     # Each attempt but the last may need an undo; the rollback adds one, and may be chosen again.
     step = (execute + waiting + read + undo) * limits.attempts + record
-    longest_pause = max(model_pause(0, limits.throttle_seconds, luck=1) or 0, MAX_JOB_SERVER_PAUSE)
+    # If its reads are slow, the last read takes an invocation for each step.
+    step += task(VERIFIER_SECONDS) + choice
+    longest_pause = max(model_pause(limits.throttle_seconds, luck=1), MAX_JOB_SERVER_PAUSE)
     pauses = (Cost(2, longest_pause) + execute) * MAX_PAUSES
     # Validate, count gathered, roll back and receipt; the last read; the Map, start and end.
     return step * limits.max_steps + record * 4 + read + pauses + Cost(10, 0)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from aws_cdk import Acknowledgment, Stack, Validations
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import IConstruct
@@ -12,12 +13,13 @@ def accept(resource: IConstruct, rule: str, reason: str) -> None:
     Validations.of(resource).acknowledge(Acknowledgment(id=f"AwsSolutions-{rule}", reason=reason))
 
 
-def accept_wildcard(holder: lambda_.Function | sfn.StateMachine, arn: str, reason: str) -> None:
-    """Accept one resource pattern in the policy of one role."""
-    assert holder.role
-    accept(
-        holder.role, f"IAM5[Resource::{_as_nag_names_it(Stack.of(holder).resolve(arn))}]", reason
-    )
+def accept_wildcard(
+    holder: lambda_.Function | sfn.StateMachine | iam.Policy, arn: str, reason: str
+) -> None:
+    """Accept one resource pattern in one policy, or in the policy of one role."""
+    policy = holder if isinstance(holder, iam.Policy) else holder.role
+    assert policy
+    accept(policy, f"IAM5[Resource::{_as_nag_names_it(Stack.of(holder).resolve(arn))}]", reason)
 
 
 def _as_nag_names_it(value: Any) -> str:

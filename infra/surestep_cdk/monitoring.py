@@ -9,8 +9,8 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
-from surestep.engine.metrics import OUTCOMES
 from surestep.observability import NAMESPACE
+from surestep.on_aws.metrics import OUTCOMES
 from surestep_cdk.settings import Settings
 
 FAILURE_RATE = 0.25

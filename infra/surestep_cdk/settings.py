@@ -8,7 +8,8 @@ from constructs import Construct
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from surestep.settings import PREFIX, Limits
+from surestep.core.limits import Limits
+from surestep.settings import PREFIX
 
 
 class SettingsError(Exception):

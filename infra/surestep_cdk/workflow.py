@@ -1,5 +1,6 @@
 """The one construct that a workflow needs."""
 
+import sys
 from collections.abc import Mapping
 from pkgutil import resolve_name
 
@@ -11,7 +12,8 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from surestep import Workflow
-from surestep.engine.ledger import OPEN_INDEX
+from surestep.engine.contract import check_defined_steps
+from surestep.on_aws.ledger import OPEN_INDEX
 from surestep_cdk import bounds, versions
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.functions import Functions, StrPath, state_machine
@@ -23,6 +25,7 @@ from surestep_cdk.storage import Storage, grant_objects
 from surestep_cdk.verify_loop import VerifyLoop
 
 SWEEP_MINUTES = 5
+OWN_EXECUTIONS = "The executions of this one state machine."
 
 
 class VerifiedWorkflow(Construct):
@@ -63,6 +66,7 @@ class VerifiedWorkflow(Construct):
             definition = resolve_name(workflow)
         if not isinstance(definition, Workflow):
             raise SettingsError(f"{workflow} is not a surestep.Workflow.")
+        check_defined_steps(sys.modules[workflow.partition(":")[0]])
         self.name = definition.name
         service = f"{stack.stack_name}-{self.name}"
         functions.environment |= settings.environment() | storage.environment()
@@ -71,6 +75,8 @@ class VerifiedWorkflow(Construct):
             "SURESTEP_WORKFLOW_NAME": self.name,
             "SURESTEP_MODEL": model,
             "POWERTOOLS_SERVICE_NAME": service,
+            # So that a set in a request is listed in the same order by every function.
+            "PYTHONHASHSEED": "0",
         }
 
         self.recorder = functions.add("Recorder", "recorder", bounds.RECORDER_SECONDS)
@@ -85,10 +91,10 @@ class VerifiedWorkflow(Construct):
             jobs.connect(self.executor)
 
         self.verifier = functions.add("Verifier", "verifier", bounds.VERIFIER_SECONDS)
-        storage.grant_ledger(self.verifier, "run", "work", "fault")
+        storage.grant_ledger(self.verifier, "run", "work", "undo", "fault")
 
         self.undoer = functions.add("Undoer", "undoer", bounds.UNDOER_SECONDS)
-        storage.grant_ledger(self.undoer, "fault")
+        storage.grant_ledger(self.undoer, "undo", "fault")
 
         roles = {
             "recorder": self.recorder,
@@ -102,6 +108,7 @@ class VerifiedWorkflow(Construct):
         self.reconciler = functions.add("Reconciler", "reconciler", 120, megabytes=512)
         self._reconcile_with(self.reconciler)
         versions.grant_pruning(self.reconciler, list(roles.values()))
+        self._grant_execution_status(self.reconciler, self.recorder)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
 
         title = self.name.title().replace("_", "")
@@ -109,28 +116,37 @@ class VerifiedWorkflow(Construct):
         CfnOutput(stack, f"{title}ReceiptBucket", value=storage.bucket.bucket_name)
         CfnOutput(stack, f"{title}Model", value=model)
 
+    @property
+    def _executions(self) -> str:
+        name = self.state_machine.state_machine_name
+        return Stack.of(self).format_arn(service="states", resource=f"execution:{name}:*")
+
+    def _grant_execution_status(self, *functions: lambda_.Function) -> None:
+        """A policy apart: the machine depends on the recorder, and that on its role's own."""
+        machines = Stack.of(self).format_arn(service="states", resource="stateMachine:*")
+        policy = iam.Policy(self, "ExecutionStatus", roles=[f.role for f in functions if f.role])
+        for action, arn, why in (
+            ("states:DescribeExecution", self._executions, OWN_EXECUTIONS),
+            ("states:ListExecutions", machines, "The name of a replaced machine is not known."),
+        ):
+            policy.add_statements(iam.PolicyStatement(actions=[action], resources=[arn]))
+            accept_wildcard(policy, arn, why)
+
     def _reconcile_with(self, reconciler: lambda_.Function) -> None:
         """A stop or a timeout skips every Catch, and its event can be lost: so also sweep."""
         machine, ledger = self.state_machine, self.storage.ledger.table_arn
         reconciler.add_environment("SURESTEP_STATE_MACHINE", machine.state_machine_arn)
         machine.grant_start_execution(reconciler)
-        executions = Stack.of(self).format_arn(
-            service="states", resource=f"execution:{machine.state_machine_name}:*"
-        )
-        machines = Stack.of(self).format_arn(service="states", resource="stateMachine:*")
+        accept_wildcard(reconciler, self._executions, OWN_EXECUTIONS)
         for action, resource in (
-            ("states:DescribeExecution", executions),
             ("states:DescribeStateMachine", machine.state_machine_arn),
-            ("states:DescribeStateMachineForExecution", executions),
-            ("states:ListExecutions", machines),
+            ("states:DescribeStateMachineForExecution", self._executions),
             ("dynamodb:GetItem", ledger),
             ("dynamodb:Query", f"{ledger}/index/{OPEN_INDEX}"),
         ):
             reconciler.add_to_role_policy(
                 iam.PolicyStatement(actions=[action], resources=[resource])
             )
-        accept_wildcard(reconciler, executions, "The executions of this one state machine.")
-        accept_wildcard(reconciler, machines, "The name of a replaced machine is not known.")
 
         ended = events.EventPattern(
             source=["aws.states"],

@@ -22,6 +22,16 @@ def client(service: str) -> Any:
     return session().client(service, config=_CONFIG)
 
 
+def client_for_one_write(service: str) -> Any:
+    """It sends a request once, on a connection of its own that cannot have gone stale.
+
+    boto3's retry of a slow request would leave the first on its way, and nobody would know.
+    """
+    return session().client(
+        service, config=_CONFIG.merge(Config(retries={"total_max_attempts": 1}))
+    )
+
+
 @cache
 def table(name: str) -> Any:
     return session().resource("dynamodb", config=_CONFIG).Table(name)

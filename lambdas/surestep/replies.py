@@ -6,7 +6,16 @@ from pydantic import BaseModel, Field
 
 
 class Refused(Exception):
-    """The work was definitely not done. Unlike other errors, its message reaches the model."""
+    """The work was definitely not done. Unlike other errors, its message reaches the model.
+
+    With `final=True`, as for a declined card, it is not tried again.
+    """
+
+    final = False
+
+    def __init__(self, *args: object, final: bool = False) -> None:
+        super().__init__(*args)
+        self.final = final
 
 
 class Reply(BaseModel):

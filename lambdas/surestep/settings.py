@@ -1,33 +1,13 @@
-"""The bounds of a run, checked at synth, and the environment that carries them to a Lambda."""
+"""The environment that carries a deployment's settings to a Lambda."""
 
 import os
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from surestep.core.limits import Limits
 
 PREFIX = "SURESTEP_"
 # The model id that the offline stack answers to. Bedrock has no such model.
 SCRIPTED_MODEL = "scripted"
-
-
-class Limits(BaseModel):
-    """Running out of any of these is a failure."""
-
-    model_config = ConfigDict(frozen=True)
-
-    max_steps: int = Field(50, ge=1, le=100, description="steps in one run")
-    attempts: int = Field(3, ge=1, le=10, description="attempts at one step")
-    reads: int = Field(4, ge=2, le=10, description="read-backs after one attempt")
-    undos: int = Field(3, ge=3, le=10, description="tries at one undo, each read back")
-    settle_seconds: int = Field(2, ge=0, le=300, description="wait before absent is believed")
-    attempt_seconds: int = Field(120, ge=15, le=900, description="the executor's timeout")
-    job_seconds: int = Field(75, ge=1, le=900, description="an attempt's wait for its jobs")
-    throttle_seconds: int = Field(60, ge=0, le=300, description="wait for a throttled model")
-    turns: int = Field(12, ge=1, le=200, description="model calls in one attempt")
-    tool_calls: int = Field(24, ge=1, le=500, description="tool calls in one attempt")
-    attempt_tokens: int = Field(100_000, ge=1, description="tokens in one attempt")
-    run_tokens: int = Field(1_000_000, ge=1, description="tokens in the whole run")
-    reply_tokens: int = Field(8192, ge=1, le=64_000, description="maxTokens of one model call")
 
 
 class Environment(Limits):

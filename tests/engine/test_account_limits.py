@@ -13,9 +13,11 @@ from botocore.awsrequest import AWSResponse
 
 from support import attempts, ended, eventually, on_task, replaced, trip
 from surestep import aws
-from surestep.engine import close, protocol
-from surestep.engine.cursor import Cursor
+from surestep.core import waits
+from surestep.core.cursor import Cursor
+from surestep.engine import close
 from surestep.engine.run import Run
+from surestep.on_aws.world import world_of
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
@@ -71,7 +73,7 @@ def test_a_throttle_that_lasts_ends_the_run_in_one_attempt_with_bedrocks_words(s
         outcome = stack.run("trip", trip(legs=2), run_id)
 
     assert (ended(outcome), attempts(outcome)) == ("failed", [1, 1])
-    assert len(outcome.receipt.steps[1].attempts[0].pauses) == protocol.MODEL_PAUSES
+    assert len(outcome.receipt.steps[1].attempts[0].pauses) == waits.MODEL_PAUSES
     assert "Too many tokens per day" in outcome.receipt.reason
     assert live_bookings(stack, run_id) == []
 
@@ -121,7 +123,7 @@ def test_a_job_server_that_stays_throttled_is_blamed_and_the_model_is_not(stack,
         outcome = stack.run("trip", ONE_LEG, run_id)
 
     assert (ended(outcome), attempts(outcome)) == ("failed", [1])
-    assert len(pauses) == protocol.JOB_SERVER_PAUSES
+    assert len(pauses) == waits.JOB_SERVER_PAUSES
     assert "Lambda concurrency" in outcome.receipt.reason
 
 
@@ -215,7 +217,7 @@ def test_a_receipt_is_stored_although_s3_reports_a_conflict(stack, run_id):
 
     def here(event, proceed):
         with answering(aws.client("s3"), "PutObject", 409, "ConditionalRequestConflict", 2):
-            run, cursor = Run.load(env, run_id), Cursor(**event["cursor"])
+            run, cursor = Run.load(world_of(env), run_id), Cursor(**event["cursor"])
             return close.write_receipt(run, cursor, redriven=False).model_dump()
 
     with stack.intercept(on_task("write_receipt", run_id, here)):

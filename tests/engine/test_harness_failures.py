@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import attempts, ended, eventually, fault, on_task, trip
-from surestep import aws
-from surestep.engine.cursor import Cursor
-from surestep.engine.ledger import Ledger
-from surestep.engine.reconcile import closing_name
-from surestep.engine.records import Report, Usage
+from surestep import FencedTable, aws
+from surestep.core.cursor import Cursor
+from surestep.core.words import Choice
 from surestep.engine.run import Run
 from surestep.engine.verify import read_all
+from surestep.on_aws.reconcile import closing_name
+from surestep.on_aws.world import world_of
 from surestep_cli.lab.grader import is_booked, live_bookings, rows
 from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
@@ -90,25 +90,6 @@ def test_every_task_may_be_invoked_twice(stack, run_id, overlapping):
     assert is_booked(BUMPY, live_bookings(stack, run_id))
 
 
-def test_a_ledger_write_that_the_sdk_sends_again_counts_once(stack, run_id):
-    class Resending:
-        def __init__(self, table):
-            self.table, self.meta = table, table.meta
-
-        def update_item(self, **update):
-            self.table.update_item(**update)
-            self.table.update_item(**update)
-
-    table = aws.table(stack.function("executor", "trip").environment["SURESTEP_LEDGER"])
-    report = Report(stop="end_turn", usage=Usage(input_tokens=70))
-    Ledger(table).begin(run_id, 1, 1)
-    for _ in range(2):  # Two invocations that report the same thing have both been paid for.
-        Ledger(Resending(table)).add_report(run_id, 1, 1, report)
-
-    (attempt,) = Ledger(table).attempts(run_id)
-    assert (attempt.usage.tokens, Ledger(table).tokens(run_id)) == (140, 140)
-
-
 def test_an_executor_that_lambda_kills_is_read_back_and_tried_again(stack, run_id):
     executor = stack.function("executor", "trip")
 
@@ -158,7 +139,7 @@ def test_a_write_that_lands_after_a_lying_undo_is_found_and_undone(stack, run_id
     def deliver(event, proceed):
         answer = proceed()
         (held,) = [item for item in rows(stack, ledger, "pk", f"fault#{run_id}") if "held" in item]
-        landed.append(aws.put_if(aws.table(stack.outputs["BookingsTableName"]), **held["held"][0]))
+        landed.append(FencedTable(stack.outputs["BookingsTableName"]).store.put(held["held"][0]))
         return answer
 
     request = trip(fault("zombie_write", 1, "always"), fault("silent_cancel_drop"), legs=1)
@@ -326,9 +307,9 @@ def test_a_rollback_chosen_during_the_last_read_beats_the_commit(stack, run_id):
     env = Subject(stack, "trip").env
 
     def lose_the_race(event, proceed):
-        undecided = Run.load(env, run_id)
-        undecided.ledger.decide(run_id, "rollback", "closed by hand")
-        return read_all(undecided, Cursor(**event["cursor"])).model_dump()
+        undecided = Run.load(world_of(env), run_id)
+        undecided.ledger.choose(run_id, Choice.ROLLBACK, "closed by hand")
+        return read_all(undecided, Cursor(**event["cursor"]), deadline=float("inf")).model_dump()
 
     with stack.intercept(on_task("read_all", run_id, lose_the_race)):
         outcome = stack.run("trip", trip(legs=2), run_id)
@@ -359,7 +340,7 @@ def test_redriving_any_task_of_a_closed_run_changes_nothing_and_cannot_succeed(
 
 @pytest.mark.ci
 def test_the_longest_trip_with_every_attempt_used_stays_within_its_bounds(stack, run_id):
-    from surestep.settings import Limits
+    from surestep.core.limits import Limits
     from surestep_cdk.bounds import worst_case
 
     legs = trip()["legs"] * 16 + trip()["legs"][:2]

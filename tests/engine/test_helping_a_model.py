@@ -3,7 +3,7 @@
 import pytest
 
 from support import attempts, ended, fault, on_task, replaced, trip
-from surestep.engine.reminder import MAX_REMINDERS, WAY_OUT
+from surestep.agents.reminder import MAX_REMINDERS, WAY_OUT
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.converse import BedrockError, Turn
 from surestep_cli.testing import call, say

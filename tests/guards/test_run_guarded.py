@@ -18,7 +18,7 @@ from guards.scripted_agents import (
     replies,
     results,
 )
-from surestep.engine.records import Usage
+from surestep.core.records import Usage
 from surestep.guards import Budget, LoopGuard, MemoryPointers, Refused, Reply
 
 

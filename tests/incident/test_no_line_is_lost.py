@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from surestep import Refused
@@ -70,4 +70,6 @@ def test_a_damaged_log_is_read_or_refused_and_never_crashes(form, data):
         records = list(read_log(damaged.encode()))
     except Refused:
         return
+    # The damage may have moved one into a CSV file's header, which is no record.
+    assume(not (form.startswith("time,") and "ID" in damaged.splitlines()[0]))
     assert "".join(record["text"] for record in records).count("ID") == damaged.count("ID")

@@ -22,7 +22,7 @@ from infra.ci_tools import tool
 from operate.servers import bedrock, serving
 from support import ROOT, fault, trip
 from surestep.jobs.client import SigV4
-from surestep.versions import VERSION_ARN
+from surestep.on_aws.versions import VERSION_ARN
 from surestep_cli.deployment import Deployment
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.isolation import REGION, isolated

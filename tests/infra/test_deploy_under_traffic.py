@@ -9,7 +9,7 @@ import pytest
 from moto.awslambda.models import lambda_backends
 
 from support import ended, eventually, on_task, trip
-from surestep.versions import VERSION_ARN
+from surestep.on_aws.versions import VERSION_ARN
 from surestep_cli.local.isolation import ACCOUNT, REGION
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from infra.templates import definitions, flat, grants, properties, resources, states, synthesize
-from surestep.settings import Limits
+from surestep.core.limits import Limits
 from surestep_cdk.bounds import worst_case
 
 both = pytest.mark.parametrize("variant", ["default", "everything"])
@@ -179,11 +179,11 @@ def test_with_chaos_off_no_function_accepts_faults_or_may_record_one():
     assert chaos("everything") == ({"True"}, True, True)
 
 
-def test_the_reconciler_may_describe_the_executions_of_its_own_machine():
+def test_only_the_executions_of_a_workflows_own_machine_may_be_described():
     (resource,) = (
         resource
         for id, action, resource, _ in grants("default")
-        if id.startswith("TripReconciler") and action == "states:DescribeExecution"
+        if id.startswith("TripExecutionStatus") and action == "states:DescribeExecution"
     )
     wanted = r"arn:aws:states:us-east-1:<AWS::AccountId>:execution:<TripMachine\w+>:\*"
     assert re.fullmatch(wanted, resource)

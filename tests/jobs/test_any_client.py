@@ -3,7 +3,7 @@
 import asyncio
 import json
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from types import SimpleNamespace
@@ -16,11 +16,13 @@ from mcp.client.streamable_http import streamable_http_client
 from moto.server import ThreadedMotoServer
 
 from surestep import Reply, aws
+from surestep.engine.memory import MemoryLedger
 from surestep.guards.deadline import within
 from surestep.jobs import job
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.jobs.server import serve
 from surestep.jobs.worker import work
+from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 
 
@@ -119,7 +121,7 @@ def ask(env, tool, meta=None, **arguments):
 
 def finish(env, tool, **arguments):
     handle = ask(env, tool, **arguments)["data"]["handle"]
-    work(env, handle)
+    work(env, replace(world_of(env), ledger=MemoryLedger()), handle)
     return handle, ask(env, "check_job", handle=handle)
 
 

@@ -9,11 +9,11 @@ from strands.tools.mcp import MCPClient
 
 from support import ROOT, attempts, ended, eventually, fault, on_task, trip
 from surestep import Reply, aws
-from surestep.engine.protocol import job_waits
+from surestep.core.limits import Limits
+from surestep.core.waits import job_waits
 from surestep.jobs.client import SigV4, job_tools
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.payloads import PayloadStore
-from surestep.settings import Limits
 from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.functions import FunctionError
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from show.markup import MARKUP, Page
-from surestep.engine.records import Usage
+from surestep.core.records import Usage
 from surestep_cli import pages
 from surestep_cli.commands.compare import exit_code
 from surestep_cli.lab import cost

@@ -2,7 +2,7 @@
 
 import pytest
 
-from surestep.engine.records import Usage
+from surestep.core.records import Usage
 from surestep_cli import pages
 from surestep_cli.lab.baselines import flights_claimed
 from surestep_cli.lab.compare import report, trips

@@ -100,4 +100,4 @@ def test_a_model_that_the_account_may_not_use_fails_at_once_with_that_reason(sta
         outcome = stack.run("trip", trip(legs=2))
 
     assert (ended(outcome), attempts(outcome), sum(refused)) == ("failed", [1, 0], 1)
-    assert "Bedrock refused the model call: This role may not invoke" in outcome.execution["cause"]
+    assert "The model call was refused: This role may not invoke" in outcome.execution["cause"]

@@ -7,7 +7,7 @@ import typer
 
 from show.markup import MARKUP, Page
 from support import fault, surestep, trip
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep_cli.commands import show as command
 from surestep_cli.deployment import Deployment
 from surestep_cli.problem import EXIT, Problem

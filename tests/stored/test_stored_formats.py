@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 from surestep import aws
-from surestep.engine.protocol import ROLLBACK_ATTEMPT
-from surestep.engine.receipt import build_receipt
+from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.engine.close import receipt_of
 from surestep.engine.run import Run
 from surestep.engine.verify import read
+from surestep.on_aws.world import world_of
 from surestep_cli.lab.subject import Subject
 from surestep_cli.receipt_file import read_receipt
 
@@ -26,10 +27,10 @@ def test_format_1_ledger_items_and_bookings_give_the_same_receipt_and_verdicts(s
     for name, items in stored.items():
         for item in items:
             aws.client("dynamodb").put_item(TableName=tables[name], Item=item)
-    run = Run.load(env, RECEIPT["run_id"])
+    run = Run.load(world_of(env.model_copy(update={"chaos": True})), RECEIPT["run_id"])
 
-    rebuilt = build_receipt(run, rollback_from=2).model_dump(mode="json")
+    rebuilt = receipt_of(run, rollback_from=2).model_dump(mode="json")
 
     assert rebuilt | {"finished": RECEIPT["finished"]} == RECEIPT
-    verdicts = [read(run.step(n), run.context(n, ROLLBACK_ATTEMPT)) for n in (1, 2)]
+    verdicts = [read(run.step(n), run.context(n, FENCE_FOR_GOOD)) for n in (1, 2)]
     assert [(v.found, v.tombstone) for v in verdicts] == [("matches", 0), ("absent", 1000)]

@@ -7,6 +7,7 @@ import pytest
 
 from support import attempts, ended, on_task, trip
 from surestep import Context, aws
+from surestep.engine.memory import MemoryObjects
 from surestep.workflows.trip import offers
 from surestep.workflows.trip.request import Leg
 from surestep.workflows.trip.timetable import Timetable
@@ -94,8 +95,9 @@ STILL_THERE = {"expires_at": BOOKED_AT + dt.timedelta(minutes=1)}
         "other day",
     ],
 )
-def test_only_the_cheapest_eligible_offers_pass(stack, run_id, searches, right):
-    ctx = Context(run_id, 1, 1, stack.bucket("trip"), ledger=None)
+def test_only_the_cheapest_eligible_offers_pass(run_id, searches, right):
+    objects = MemoryObjects()
+    ctx = Context(run_id, 1, 1, "bucket", None, lambda: objects)
     shown = [o for search in searches for o in offers.keep(ctx, search).values()]
     step = BookLeg("Test Traveller", Leg(origin="JFK", destination="CDG", date=DAY))
     stamp = {"attempt": 1, "booked_at": BOOKED_AT.isoformat()}

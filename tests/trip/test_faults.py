@@ -68,8 +68,9 @@ def test_a_fault_has_its_stated_outcome(stack, outcomes, kind, times):
     elif status == "failed":
         assert live == []
     else:
-        assert [left.key for left in receipt.left_behind] == [f"{receipt.run_id}.1"]
-        assert f"{receipt.run_id}.1" in outcome.execution["cause"]
+        (left,) = receipt.left_behind
+        assert left.key.startswith(f"{receipt.run_id}.1.")
+        assert left.key in outcome.execution["cause"]
         assert request["passenger"] not in outcome.execution["cause"]
 
 

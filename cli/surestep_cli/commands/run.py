@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep_cli import options, terminal
 from surestep_cli.deployment import Deployment, check_run_id, check_same_run, new_run_id
 from surestep_cli.incident_files import Uploads, keep_report

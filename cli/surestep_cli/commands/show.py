@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep.engine.validate import RUN_ID
 from surestep_cli import options, pages, terminal, timeline
 from surestep_cli.deployment import Deployment

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import ConfigDict, validate_call
@@ -16,11 +18,12 @@ from strands.tools.executors import SequentialToolExecutor
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep import Context, Reply, aws
+from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY
-from surestep.engine.ledger import Ledger
-from surestep.engine.records import Usage
+from surestep.engine.memory import MemoryLedger
+from surestep.faults.counts import MemoryCounts
 from surestep.faults.hooks import WriteFaults
-from surestep.faults.plan import FAULT_LIST, Faults
+from surestep.faults.plan import FAULT_LIST, Faults, faults_of, with_faults
 from surestep.guards.budget import input_tokens
 from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of
@@ -120,6 +123,7 @@ class TrustedTrip(Baseline):
         super().__init__(stack)
         self.faults = FAULT_LIST.validate_python(request.get("faults", []))
         trip = TripRequest.model_validate({k: v for k, v in request.items() if k != "faults"})
+        self.counts = MemoryCounts()
         self.steps = [BookLeg(trip.passenger, leg) for leg in trip.legs]
         self.tools = [_direct_search(), booking_tool(trip.passenger)]
 
@@ -133,12 +137,13 @@ class TrustedTrip(Baseline):
         return self.env.turns * len(self.steps)
 
     def context(self, step: int) -> Context:
-        ledger = Ledger(aws.table(self.env.ledger))
-        faults = Faults(self.faults, self.run_id, step, ledger)
-        return Context(self.run_id, step, 1, self.env.bucket, ledger, faults)
+        ctx = Context(
+            self.run_id, step, 1, self.env.bucket, MemoryLedger(), partial(aws.client, "s3")
+        )
+        return with_faults(ctx, Faults(self.faults, self.run_id, step, self.counts))
 
     def agent(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Agent:
-        faults = WriteFaults({"book_flight"}, lambda state: state[STATE_KEY].faults)
+        faults = WriteFaults({"book_flight"}, lambda state: faults_of(state[STATE_KEY]), sys.exit)
         system = f"{SYSTEM_PROMPT} {instructions}"
         return self.agent_with(system, self.tools, [self._give_context, faults, *hooks])
 
@@ -159,7 +164,7 @@ class TrustedTrip(Baseline):
             return Claim(f"nothing. {stopped}", 0, self.usage)
 
     def faults_fired(self) -> list[int]:
-        fired = self.context(1).ledger.faults_fired(self.run_id)
+        fired = self.counts.fired(self.run_id)
         return [fired.get(index, 0) for index in range(len(self.faults))]
 
     def book_directly(self, leg: int) -> str:

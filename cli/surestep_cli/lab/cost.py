@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from surestep.engine.records import Usage
+from surestep.core.records import Usage
 from surestep.models import DEFAULT_MODEL, split_model
 from surestep.settings import SCRIPTED_MODEL
 from surestep_cli.deployment import Outcome

@@ -6,21 +6,22 @@ It is a handler so that this code gets a function's environment, which reaches l
 import time
 from typing import Any
 
-from surestep.engine.protocol import ROLLBACK_ATTEMPT
+from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.engine.run import Run
 from surestep.engine.verify import read
+from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 
 
 def handler(event: dict[str, Any], context: object) -> Any:
-    run = Run.load(Environment.read().model_copy(update={"chaos": False}), event["run_id"])
+    env = Environment.read().model_copy(update={"chaos": False})
+    run = Run.load(world_of(env), event["run_id"])
     attempts = {int(step): attempt for step, attempt in event["attempts"].items()}
+    steps = {number: step for number in attempts if (step := run.step(number))}
     if event["do"] == "read":
-        return {
-            n: read(run.step(n), run.context(n, attempt)).found for n, attempt in attempts.items()
-        }
+        return {n: read(steps[n], run.context(n, attempts[n])).found for n in attempts}
     for number in sorted(attempts, reverse=True):
-        if not run.step(number).irreversible:
-            run.step(number).undo(run.context(number, ROLLBACK_ATTEMPT))
-    time.sleep(max((run.step(number).visible_within or 0 for number in attempts), default=0))
+        if not steps[number].irreversible:
+            steps[number].undo(run.context(number, FENCE_FOR_GOOD))
+    time.sleep(max((step.visible_within or 0 for step in steps.values()), default=0))
     return None

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from surestep.engine.receipt import Receipt
-from surestep.engine.verdicts import Found
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
 from surestep_cli.deployment import Outcome, new_run_id
 from surestep_cli.lab import blinder
 from surestep_cli.lab.subject import Request, Subject

@@ -10,10 +10,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 from surestep import Gather, Step
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
 from surestep.engine.contract import AnyWorkflow
-from surestep.engine.receipt import Receipt
 from surestep.engine.run import Run
-from surestep.engine.verdicts import Found
+from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 from surestep_cli.lab.samples import BUILT_IN
 from surestep_cli.local.functions import FunctionError
@@ -84,7 +85,7 @@ class Subject:
                 self._inspect("undo", receipt)
 
     def _inspect(self, do: str, receipt: Receipt) -> Any:
-        gathers = Run.load(self.env, receipt.run_id).record.gathers
+        gathers = Run.load(world_of(self.env), receipt.run_id).record.gathers
         attempts = {s.step: len(s.attempts) for s in receipt.steps[gathers:] if s.attempts}
         event = {"do": do, "run_id": receipt.run_id, "attempts": attempts}
         return self._inspector.invoke(event, seconds=900)[0]

@@ -1,1 +1,1 @@
-"""The step contract, the verify loop, the run ledger and receipts. Imports no workflow."""
+"""The tasks. Each loads the state, does one thing, asks the core, and stores what it says."""

@@ -1,10 +1,12 @@
 """What the engine hands to a step's code and tools."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from surestep.core.records import key_of
 from surestep.engine.ledger import Ledger
-from surestep.faults.plan import Faults
 
 if TYPE_CHECKING:
     from strands import ToolContext
@@ -23,19 +25,29 @@ class Context:
     """The payload bucket. What is under `payloads/<run_id>/` expires by itself."""
 
     ledger: Ledger = field(repr=False)
-    faults: Faults = field(default_factory=Faults, repr=False)
+    s3: Callable[[], Any] = field(repr=False)
+    """Gives the client for that bucket. Under `run_here`, the bucket is in memory."""
+
+    salt: str = ""
+    key_number: int = 1
 
     @property
     def key(self) -> str:
-        """The idempotency key: the same for every attempt at this step of this run."""
-        return f"{self.run_id}.{self.step}"
+        """The same for every attempt at this step of this run. Reads and undos find work by it."""
+        return key_of(self.run_id, self.step, self.salt)
+
+    @property
+    def idempotency_key(self) -> str:
+        """For the write alone. It changes once a write under it is shown absent or undone."""
+        return f"{self.key}.{self.key_number}"
 
     def evidence(self, step: int) -> dict[str, Any]:
-        """What was read back for a step that matched. For this step, a mismatch's counts too."""
+        """What was read back for a step that matched. For this step, whatever was last seen."""
         if step < 1:
             raise ValueError("Steps count from 1.")
         record = self.ledger.step(self.run_id, step)
-        return record.last_seen if step == self.step else record.evidence
+        # A copy, so that no step can change what the ledger holds.
+        return copy.deepcopy(record.last_seen if step == self.step else record.evidence)
 
     def problem(self, step: int) -> str:
         """Why a Gather step gave no evidence."""

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
-from surestep.engine.verdicts import Verdict
 
 if TYPE_CHECKING:
     from strands import Agent
@@ -24,6 +25,11 @@ class ContractError(TypeError):
     """A step or workflow leaves out something that the guarantees need."""
 
 
+def defines(step: type["Step"], method: str) -> bool:
+    """Whether the class has the method from anywhere but this module."""
+    return hasattr(step, method) and getattr(getattr(step, method), "__module__", "") != __name__
+
+
 class Step:
     """One effect on a backend, made by an agent and read back by code.
 
@@ -36,6 +42,9 @@ class Step:
     fenced: ClassVar[bool] = False
     """The backend honours `ctx.key` and `ctx.attempt`, as `FencedTable` does."""
 
+    idempotent: ClassVar[bool] = False
+    """The backend acts once for each `ctx.idempotency_key`, however often it is sent."""
+
     visible_within: ClassVar[int | None] = None
     """Unfenced only: the most seconds an acknowledged write can stay hidden from a read."""
 
@@ -43,7 +52,7 @@ class Step:
     """There is no undo, as with an email."""
 
     stop_after_write: ClassVar[bool] = False
-    """Stop the agent once a write tool succeeds, and pay for no closing prose."""
+    """Once a write tool succeeds, send no other and pay for no closing prose."""
 
     max_attempts: ClassVar[int | None] = None
     """Fewer attempts than the deployment allows."""
@@ -55,8 +64,8 @@ class Step:
 
     @property
     def reviewed(self) -> bool:
-        """Whether `reviewer` may veto a match."""
-        return False
+        """Whether `reviewer` may veto a match. It may, if the step has one."""
+        return defines(type(self), "reviewer")
 
     def prompt(self, ctx: Context) -> str:
         """The agent's task. The engine adds what the last read found."""
@@ -79,8 +88,11 @@ class Step:
         raise NotImplementedError
 
     def __init_subclass__(cls) -> None:
-        # At class definition, so that synth, which imports the workflow, refuses it.
-        if cls.__module__ != __name__ and (problem := _problem_with(cls)):
+        # At class definition, so that synth, which imports the workflow, refuses it. A class that
+        # does no work yet is a base for others, and is checked only if it is used as a step.
+        works = defines(cls, "agent") or defines(cls, "write") or cls.writes
+        abstract = any(getattr(v, "__isabstractmethod__", False) for v in vars(cls).values())
+        if works and not abstract and (problem := _problem_with(cls, cls)):
             raise ContractError(f"{cls.__name__} {problem}.")
 
 
@@ -88,30 +100,55 @@ class CodeStep(Step):
     """A step whose write needs no model."""
 
     def write(self, ctx: Context) -> None:
+        """Make the write. Returning says that the backend took it, so raise if it did not."""
         raise NotImplementedError
 
 
 class Gather(Step):
-    """Read-only work, run in parallel before the other steps. Its read-back checks the source."""
+    """Read-only work, run in parallel before the other steps. Its read-back checks the source.
+
+    It needs an agent only if a model should look at the source too.
+    """
 
 
-def _problem_with(step: type[Step]) -> str | None:
-    def defines(method: str) -> bool:
-        return getattr(getattr(step, method), "__module__", __name__) != __name__
+def check_whole(step: object) -> None:
+    """Raise ContractError unless this very step can be run, with whatever it sets on itself."""
+    if not isinstance(step, Step):
+        raise ContractError(f"The workflow gave a {type(step).__name__}, which is not a Step.")
+    problem = _problem_with(type(step), step)
+    if not problem and step.reviewed and not defines(type(step), "reviewer"):
+        problem = "is reviewed, and has no reviewer()"
+    if problem:
+        raise ContractError(f"{type(step).__name__} {problem}.")
 
-    if not defines("read_back"):
+
+def check_defined_steps(module: ModuleType) -> None:
+    """For synth: a class of this module that nothing builds on must be a whole step."""
+    for kind in vars(module).values():
+        is_step = isinstance(kind, type) and issubclass(kind, Step)
+        is_leaf = is_step and kind.__module__ == module.__name__ and not kind.__subclasses__()
+        if is_leaf and (problem := _problem_with(kind, kind)):
+            raise ContractError(f"{kind.__name__} {problem}.")
+
+
+def _problem_with(kind: type[Step], step: Step | type[Step]) -> str | None:
+    if not defines(kind, "read_back"):
         return "has no read_back(): without one, nothing can show that the work was done"
-    if not defines(work := "write" if issubclass(step, CodeStep) else "agent"):
-        return f"has no {work}()"
-    if issubclass(step, Gather):
-        extra = step.writes or defines("reviewer")
+    if isinstance(step.max_attempts, int) and step.max_attempts < 1:
+        return "must have max_attempts of at least 1"
+    if issubclass(kind, Gather):
+        extra = step.writes or defines(kind, "reviewer")
         return "is a Gather, which has no writes and no reviewer" if extra else None
+    if not defines(kind, work := "write" if issubclass(kind, CodeStep) else "agent"):
+        return f"has no {work}()"
     if work == "agent" and (not step.writes or isinstance(step.writes, str)):
         return 'must list the tools that write, such as writes = ("send",)'
-    if defines("undo") == step.irreversible:
+    if defines(kind, "undo") == step.irreversible:
         return "needs either an undo() or irreversible = True"
     if step.fenced and step.irreversible:
         return "cannot be both fenced and irreversible: a fence is set by the undo"
+    if step.fenced and step.idempotent:
+        return "cannot be both fenced and idempotent: say which the backend is"
     if not 0 <= (step.visible_within or 0) <= MAX_VISIBILITY_SECONDS:
         return f"must keep visible_within between 0 and {MAX_VISIBILITY_SECONDS} seconds"
     return None
@@ -128,9 +165,6 @@ class Workflow(Generic[Request]):
 
     min_gathered: Callable[[Request], int] | None = None
     """How many Gather steps must succeed. All of them, if left out."""
-
-    faults: Sequence[str] = ()
-    """Fault kinds of the workflow's own, which it fires through `ctx.faults`."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z]+(_[a-z]+)*", self.name) or len(self.name) > 40:

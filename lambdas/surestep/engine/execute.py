@@ -1,99 +1,128 @@
 """The executor's task: make an attempt, or go on with one. It reports, and decides nothing."""
 
-import random
+import logging
 
-from strands.models import Model
-
-from surestep.engine import protocol
-from surestep.engine.attempt import Attempt, JobRunning, ModelThrottled, OutOfTokens
-from surestep.engine.contract import ContractError
-from surestep.engine.cursor import Cursor, Next
-from surestep.engine.records import Report
+from surestep.core import rules
+from surestep.core.cursor import Cursor
+from surestep.core.decide import calls_to_resend, decide
+from surestep.core.events import Attempted, Decision, StepLost, Suspended
+from surestep.core.records import Report
+from surestep.core.verdicts import shorten
+from surestep.core.waits import MAX_PAUSES
+from surestep.core.words import Answer, Next, Stop, WaitFor
+from surestep.engine.attempt import Attempt, OutOfTokens, Suspend
+from surestep.engine.contract import CodeStep, ContractError
+from surestep.engine.planning import CODE_WRITE
 from surestep.engine.run import Run
-from surestep.engine.suspended import JobServerThrottled, Progress
-from surestep.engine.verdicts import shorten
-from surestep.observability import logger, named
+from surestep.engine.sender import Blocked, answer_to
+from surestep.observability import named
 from surestep.replies import Refused
 
-NO_JOB_SERVER = "Lambda throttled the job server (HTTP 429)."
+logger = logging.getLogger(__name__)
 
 
-def execute(run: Run, cursor: Cursor, model: Model, deadline: float) -> Cursor:
+def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
     """`deadline` is on the monotonic clock, early enough to leave time for the report."""
+    which, clock = (run.id, cursor.step, cursor.attempt), run.world.clock
     if run.overrules(cursor):
         return cursor.go(Next.READ_BACK, note="skipped: the run has moved on")
-    record = run.ledger.begin(run.id, cursor.step, cursor.attempt)
+    record = run.ledger.begin(which, clock.now())
     # Looked at again after `begin`: either a rollback sees this attempt, or it sees the rollback.
-    run.record = run.ledger.run(run.id)
-    if run.overrules(cursor) or record.sealed or record.report:
+    run.reload()
+    if run.overrules(cursor) or rules.is_over(record):
         return cursor.go(Next.READ_BACK, note="skipped: the attempt is already over")
+    if not (step := run.step(cursor.step)):
+        return run.advance(run.state(cursor), StepLost(clock.now()))
 
-    step, ctx = run.step(cursor.step), run.context(cursor.step, cursor.attempt)
-    attempt = Attempt(run, step, ctx, model, deadline, Progress(), earlier=record.usage)
+    ctx = run.context(cursor.step, cursor.attempt, cursor.key)
+    attempt = Attempt(run, cursor, step, ctx, deadline, earlier=record.usage)
     try:
-        if cursor.polls:
-            attempt.progress = Progress.load(ctx, cursor.polls)
-        report, wait = _advance(attempt)
-        if report.stop == "waiting":
-            attempt.progress.save(ctx, cursor.polls + 1)
-    except Refused as refusal:
-        report = Report(stop="refused", error=str(refusal))
-    except OutOfTokens as error:
-        report = Report(stop="run_tokens", error=str(error), fatal=True)
-    except ContractError as error:
-        report = Report(stop="contract", error=str(error), fatal=True)
+        decision = _advance(attempt)
     except Exception as error:
-        logger.exception("The attempt raised")
-        report = Report(stop="error", error=f"the step raised {named(error)}")
-    report.usage, report.tools = attempt.usage, attempt.tools
-    report.claimed, report.error = shorten(report.claimed, 4_000), shorten(report.error, 600)
-    run.ledger.add_report(run.id, cursor.step, cursor.attempt, report)
-    logger.info("Attempt ended", stop=report.stop, **report.usage.model_dump())
+        decision = decide(run.state(cursor), Attempted(_report_of(error)))
 
-    if report.stop == "waiting":
-        then = Next.PAUSE if report.error else Next.WAIT_FOR_JOB
-        note = f"waiting {wait} s" + (f". {report.error}" if report.error else " for a job")
-        return cursor.go(then, polls=cursor.polls + 1, wait=wait, note=note)
-    said = f"stopped: {report.error}" if report.error else f"claims: {report.claimed}"
-    return cursor.go(Next.READ_BACK, note=f"{run.record.labels[cursor.step - 1]} {said}")
+    assert decision.report
+    spent = {"usage": attempt.usage, "tools": tuple(attempt.tools)}
+    bounded = {
+        "claimed": shorten(decision.report.claimed, 4_000),
+        "error": shorten(decision.report.error, 600),
+    }
+    run.ledger.add_report(which, decision.report.model_copy(update=spent | bounded))
+    logger.info("Attempt ended", extra={"stop": decision.report.stop, **vars(attempt.usage)})
+    return decision.cursor
 
 
-def _advance(attempt: Attempt) -> tuple[Report, int]:
-    """The report and, if that says that the attempt is waiting, for how many seconds."""
-    progress, env = attempt.progress, attempt.run.env
+def _advance(attempt: Attempt) -> Decision:
+    run, state = attempt.run, attempt.run.state(attempt.cursor)
+    if attempt.cursor.polls:
+        attempt.resume()
     try:
-        just_acted = not progress.acted
-        report = progress.acted = progress.acted or attempt.act()
-        if attempt.step.reviewed:
-            hurried = just_acted and attempt.seconds_left < env.attempt_seconds / 2
-            if hurried and _may_pause(attempt.run):
-                return Report(stop="waiting", error="The reviewer gets its own time."), 0
-            attempt.review(report)
-        return report, 0
-    except JobRunning:
-        if not (waits := protocol.job_waits(env.job_seconds)[progress.job_waits :]):
-            error = f"a job was still running after {env.job_seconds} s"
-            return Report(stop="job_deadline", error=error), 0
-        progress.job_waits += 1
-        return Report(stop="waiting"), waits[0]
-    except ModelThrottled as throttle:
-        wait = protocol.model_pause(progress.pauses_in_a_row, env.throttle_seconds, random.random())
-        return _pause(attempt, wait, str(throttle), "Raise the quota, or start fewer runs at once.")
-    except JobServerThrottled:
-        wait = protocol.job_server_pause(progress.pauses_in_a_row, random.random())
-        return _pause(attempt, wait, NO_JOB_SERVER, "Raise the account's Lambda concurrency.")
+        return decide(state, Attempted(_act_and_review(attempt)))
+    except Suspend as suspend:
+        progress, for_a_job = attempt.progress, suspend.waits_for is WaitFor.JOB
+        waits = (progress.job_waits, progress.pauses_in_a_row, 0 if for_a_job else _pauses(run))
+        event = Suspended(suspend.waits_for, str(suspend), *waits, run.world.clock.luck())
+    progress.job_waits += for_a_job
+    progress.pauses_in_a_row += not for_a_job
+    attempt.suspend()
+    return decide(state, event)
 
 
-def _pause(attempt: Attempt, wait: int | None, why: str, remedy: str) -> tuple[Report, int]:
-    if wait is None or not _may_pause(attempt.run):
-        # Another attempt would only meet the same throttle.
-        return Report(
-            stop="throttled", error=f"{why} Waiting did not help. {remedy}", fatal=True
-        ), 0
-    attempt.progress.pauses_in_a_row += 1
-    return Report(stop="waiting", error=why), wait
+def _act_and_review(attempt: Attempt) -> Report:
+    progress, world = attempt.progress, attempt.run.world
+    just_acted = progress.acted is None
+    report = progress.acted = progress.acted or _act(attempt)
+    if not attempt.planned.reviewed:
+        return report
+    hurried = just_acted and attempt.seconds_left < world.limits.attempt_seconds / 2
+    if hurried and _pauses(attempt.run) < MAX_PAUSES:
+        raise Suspend(WaitFor.REVIEW, "The reviewer gets its own time.")
+    return world.agents().review(attempt, report)
 
 
-def _may_pause(run: Run) -> bool:
-    taken = sum(len(attempt.pauses) for attempt in run.ledger.attempts(run.id))
-    return taken < protocol.MAX_PAUSES
+def _act(attempt: Attempt) -> Report:
+    run, cursor = attempt.run, attempt.cursor
+    if isinstance(attempt.step, CodeStep):
+        return _write(attempt, attempt.step)
+    if cursor.next is Next.RESEND or attempt.progress.resends:
+        # Noted first: finding the agent's tools may suspend the attempt.
+        attempt.progress.resends = True
+        history = run.history(cursor.step)
+        key = history.attempt(cursor.attempt - 1).key_or(cursor.key)
+        return run.world.agents().resend(attempt, calls_to_resend(run.state(cursor, history), key))
+    return run.world.agents().act(attempt)
+
+
+def _write(attempt: Attempt, step: CodeStep) -> Report:
+    """A write that returns has succeeded."""
+    sender = attempt.sender
+    try:
+        number = sender.announce(CODE_WRITE, CODE_WRITE, "{}")
+    except Blocked as objection:
+        return Report(stop=Stop.ERROR, error=f"not sent: {objection}")
+    try:
+        step.write(attempt.ctx)
+    except Exception as error:
+        sender.answer(number, answer_to(error))
+        if not isinstance(error, Refused):
+            logger.exception("The write raised")
+        why = error if isinstance(error, Refused) else named(error)
+        return Report(stop=Stop.ERROR, error=f"write raised {why}")
+    sender.answer(number, Answer.SUCCESS)
+    return Report(stop=Stop.WRITTEN, claimed="written", claimed_done=True)
+
+
+def _report_of(error: Exception) -> Report:
+    match error:
+        case Refused():
+            return Report(stop=Stop.DECLINED if error.final else Stop.REFUSED, error=str(error))
+        case OutOfTokens():
+            return Report(stop=Stop.RUN_TOKENS, error=str(error))
+        case ContractError():
+            return Report(stop=Stop.CONTRACT, error=str(error))
+    logger.error("The attempt raised", exc_info=error)
+    return Report(stop=Stop.ERROR, error=f"the step raised {named(error)}")
+
+
+def _pauses(run: Run) -> int:
+    return sum(len(attempt.pauses) for attempt in run.ledger.attempts(run.id))

@@ -1,27 +1,36 @@
 """The undo task. Whatever it says, the verifier reads the result back."""
 
-from surestep.engine.cursor import Cursor
+import logging
+
+from surestep.core.cursor import Cursor
+from surestep.core.undoing import must_announce_undo, should_undo
+from surestep.core.words import Answer
 from surestep.engine.run import Run
-from surestep.observability import logger, named
+from surestep.engine.sender import answer_to
+from surestep.observability import named
+
+logger = logging.getLogger(__name__)
 
 
 def undo(run: Run, cursor: Cursor) -> Cursor:
-    step, ctx = run.step(cursor.step), run.context(cursor.step, cursor.attempt)
-    if run.overrules(cursor) or _is_stale(run, cursor):
-        return cursor.model_copy(update={"note": "skipped: the run has moved on"})
-    if step.irreversible:
-        return cursor.model_copy(update={"note": "cannot be undone"})
+    if run.overrules(cursor):
+        return cursor.noting("skipped: the run has moved on")
+    if not (step := run.step(cursor.step)):
+        return cursor.noting("skipped: this code does not have the step")
+    state = run.state(cursor, run.history(cursor.step))
+    if not should_undo(state):
+        return cursor.noting("cannot be undone" if step.irreversible else "it wrote nothing")
+    which, number = (run.id, cursor.step, cursor.attempt), cursor.tries + 1
+    announced = must_announce_undo(state)
+    if announced and not run.ledger.announce_undo(which, number):
+        return cursor.noting("skipped: this undo is over, or is being made elsewhere")
+
+    answer, note = Answer.SUCCESS, "says cancelled"
     try:
-        if not ctx.faults.fire("silent_cancel_drop"):
-            step.undo(ctx)
+        step.undo(run.context(cursor.step, cursor.fence, cursor.key))
     except Exception as error:
         logger.exception("The undo raised")
-        return cursor.model_copy(update={"note": f"raised {named(error)}"})
-    return cursor.model_copy(update={"note": "says cancelled"})
-
-
-def _is_stale(run: Run, cursor: Cursor) -> bool:
-    """With no fence, a late duplicate would remove the next attempt's work."""
-    if run.step(cursor.step).fenced:
-        return False
-    return any(a.attempt > cursor.attempt for a in run.ledger.attempts(run.id, cursor.step))
+        answer, note = answer_to(error), f"raised {named(error)}"
+    if announced:
+        run.ledger.answer_undo(which, number, answer)
+    return cursor.noting(note)

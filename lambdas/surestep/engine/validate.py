@@ -1,34 +1,36 @@
-"""The first task: check the request, fix its steps and claim the run id."""
+"""The first task: check the request, plan its steps and take the run's id."""
 
 import hashlib
 import json
+import logging
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from surestep import aws
-from surestep.engine.contract import AnyWorkflow, Gather, Step
-from surestep.engine.cursor import Cursor, Next
-from surestep.engine.ledger import Ledger
-from surestep.engine.metrics import count_refusal
-from surestep.engine.records import RunRecord
-from surestep.engine.verdicts import shorten
-from surestep.faults import plan
-from surestep.observability import logger, named
-from surestep.settings import SCRIPTED_MODEL, Environment
+from surestep.core.cursor import Cursor, Started
+from surestep.core.events import Opened
+from surestep.core.receipt import Receipt
+from surestep.core.records import RunRecord
+from surestep.core.verdicts import shorten
+from surestep.core.words import Choice, Next
+from surestep.engine.contract import AnyWorkflow, ContractError, Gather, Step, check_whole
+from surestep.engine.planning import plan_of
+from surestep.engine.requests import digest, parse
+from surestep.engine.run import Run
+from surestep.engine.world import Rejected, World
+from surestep.observability import named
+
+logger = logging.getLogger(__name__)
 
 RUN_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
 MAX_REQUEST_BYTES = 100_000
-# An input with this key is no request: it asks for the closing states of the run it names.
+# With its defaults filled in. It shares a ledger item of at most 400 KB with the plan.
+MAX_STORED_BYTES = 250_000
+# An input with only this key is no request: it asks for the closing states of the run it names.
 CLOSE_KEY = "surestep_close"
-
-
-class Rejected(Exception):
-    """A bad request. The message names the field."""
 
 
 class Start(BaseModel):
@@ -37,111 +39,68 @@ class Start(BaseModel):
     input: Any
 
 
-class Started(Cursor):
-    gather: list[Cursor] = []
-    cause: str = ""
-
-
-class _Injection(BaseModel):
-    faults: list[plan.Fault] = []
-
-
-def validate(env: Environment, start: Start) -> Started:
-    ledger = Ledger(aws.table(env.ledger))
+def validate(world: World, start: Start) -> Cursor:
     run_id = start.execution.rpartition(":")[2]
     if isinstance(start.input, dict) and CLOSE_KEY in start.input:
-        return _close(ledger, env.workflow_name, str(start.input[CLOSE_KEY]))
+        return _close(world, start)
     if not RUN_ID.fullmatch(run_id):
-        return _refuse(run_id, "name the execution with letters, digits, - and _ only")
+        return _refuse(world, run_id, "name the execution with letters, digits, - and _ only")
 
+    # Code that cannot be loaded is no fault of the request. It raises, before the id is taken.
+    workflow = world.workflow()
     run = RunRecord(
         run_id=run_id,
-        workflow=env.workflow_name,
-        model=env.model,
+        workflow=world.name,
+        model=world.model,
         execution=start.execution,
         started=start.started,
         request_digest=digest(start.input),
-        open_workflow=env.workflow_name,
+        salt=hashlib.sha256(f"{start.execution} {start.started}".encode()).hexdigest()[:8],
+        open_workflow=world.name,
     )
     try:
-        run = run.model_copy(update=_plan(env, resolve_name(env.workflow), start))
-    except Rejected as problem:
-        run.decision, run.reason = "reject", shorten(str(problem), 2_000)
+        planned = run.model_copy(update=_plan(world, workflow, start))
+        world.wrapper.check(planned)
+    except ImportError:
+        raise
     except Exception as error:
-        logger.exception("The workflow raised while validating", run_id=run_id)
-        run.decision, run.reason = (
-            "reject",
-            f"the workflow's own code raised {named(error)}",
-        )
+        planned = run.model_copy(update={"decision": Choice.REJECT, "reason": _reason(error)})
 
-    holder = ledger.claim(run)
+    holder = world.ledger.open_run(planned)
     # AWS frees an execution's name after 90 days, so the ARN alone does not identify it.
     if (holder.execution, holder.started) != (run.execution, run.started):
-        return _refuse(run_id, f"the run id {run_id} belongs to an earlier run: choose another")
-    if holder.decision == "reject":
-        return Started(run_id=run_id, next=Next.RECEIPT, note=holder.reason)
-    gather = [
-        Cursor(run_id=run_id, next=Next.EXECUTE, step=step, attempt=1)
-        for step in range(1, holder.gathers + 1)
-    ]
-    first = Next.GATHER if gather else Next.EXECUTE
-    return Started(run_id=run_id, next=first, step=len(gather) + 1, attempt=1, gather=gather)
+        why = f"the run id {run_id} belongs to an earlier run: choose another"
+        return _refuse(world, run_id, why)
+    opened = Run(world, holder)
+    return opened.advance(opened.state(Cursor(run_id=run_id, next=Next.EXECUTE)), Opened())
 
 
-def digest(request: Any) -> str:
-    """Tells whether two requests are the same, whatever their spacing, key order or 1.0 for 1."""
-    plain = json.loads(json.dumps(request), parse_float=_whole_if_it_is)
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
-
-
-def _whole_if_it_is(text: str) -> float:
-    return int(number) if (number := float(text)).is_integer() else number
-
-
-def _plan(env: Environment, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
+def _plan(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
     if not isinstance(start.input, dict):
         raise Rejected("the request must be a JSON object")
     if len(json.dumps(start.input)) > MAX_REQUEST_BYTES:
         raise Rejected(f"the request is over the limit of {MAX_REQUEST_BYTES:,} bytes")
-    fields = dict(start.input)
-    faults = fields.pop("faults", None) or []
-    if faults and not env.chaos:
-        raise Rejected("faults: only a stack synthesized with -c chaos=true accepts them")
+    fields, context = dict(start.input), {"started": start.started}
+    extras = world.wrapper.take(fields)
 
-    context = {"started": start.started}
-    request = _parse(workflow.request, json.dumps(fields), context)
-    stored = request.model_dump_json(by_alias=True, round_trip=True)
-    if _parse(workflow.request, stored, context) != request:
+    given = parse(workflow.request, json.dumps(fields), context)
+    stored = given.model_dump_json(by_alias=True, round_trip=True)
+    if len(stored.encode()) > MAX_STORED_BYTES:
+        raise Rejected(f"with its defaults, the request is over {MAX_STORED_BYTES:,} bytes")
+    # Every later task starts from the stored text, so the plan does too.
+    request = parse(workflow.request, stored, context)
+    if request != given:
         raise Rejected("the workflow's request model does not read back what it writes as JSON")
 
     steps = list(workflow.steps(request))
-    gathers = _check_steps(steps, env.max_steps)
+    gathers = _check_steps(steps, world.limits.max_steps)
     needed = workflow.min_gathered(request) if workflow.min_gathered else gathers
     if gathers and not 1 <= needed <= gathers:
         raise Rejected(f"between 1 and {gathers} sources can be required, not {needed}")
-    named = _parse(_Injection, json.dumps({"faults": faults}), context).faults
-    _check_faults(env, workflow, named, len(steps))
-    return {
-        "request": stored,
-        "faults": plan.FAULT_LIST.dump_json(named).decode(),
-        "labels": [shorten(step.label, 120) for step in steps],
-        "gathers": gathers,
-        "min_gathered": needed,
-    }
-
-
-def _parse(model: type[Any], text: str, context: dict[str, Any]) -> Any:
-    try:
-        return model.model_validate_json(text, extra="forbid", context=context)
-    except ValidationError as error:
-        raise Rejected("; ".join(map(_describe, error.errors()[:10]))) from None
-
-
-def _describe(error: Any) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
-    message = "unknown key" if error["type"] == "extra_forbidden" else error["msg"]
-    field = shorten(path.lstrip("."), 100) or "request"
-    return f"{field}: {message.removeprefix('Value error, ')}"
+    plan, again = plan_of(steps), parse(workflow.request, stored, context)
+    if plan_of(list(workflow.steps(again))) != plan:
+        raise Rejected("the workflow's steps differ each time that it splits the same request")
+    return {"request": stored, "extras": extras, "plan": plan, "min_gathered": needed}
 
 
 def _check_steps(steps: Sequence[Step], limit: int) -> int:
@@ -152,34 +111,35 @@ def _check_steps(steps: Sequence[Step], limit: int) -> int:
         raise Rejected(f"the request has {len(steps)} steps; the limit is {limit}")
     if any(isinstance(step, Gather) for step in steps[gathers:]):
         raise Rejected("the workflow must put its Gather steps before the others")
+    for step in steps:
+        check_whole(step)
     return gathers
 
 
-def _check_faults(
-    env: Environment, workflow: AnyWorkflow, faults: Sequence[plan.Fault], steps: int
-) -> None:
-    if len(faults) > plan.MAX_FAULTS:
-        raise Rejected(f"faults: the limit is {plan.MAX_FAULTS}")
-    known = (*plan.GENERIC, *workflow.faults, *plan.MODEL)
-    for index, fault in enumerate(faults):
-        if fault.kind not in known:
-            raise Rejected(f"faults[{index}].kind: unknown fault; use one of {', '.join(known)}")
-        if fault.kind in plan.MODEL and env.model != SCRIPTED_MODEL:
-            raise Rejected(f"faults[{index}].kind: {fault.kind} needs the scripted model")
-        if fault.step > steps:
-            raise Rejected(f"faults[{index}].step: the request has only {steps} steps")
+def _reason(error: Exception) -> str:
+    if isinstance(error, Rejected | ContractError):
+        return shorten(str(error), 2_000)
+    logger.error("The workflow raised while validating", exc_info=error)
+    return f"the workflow's own code raised {named(error)}"
 
 
-def _close(ledger: Ledger, workflow: str, run_id: str) -> Started:
-    run = ledger.find_run(run_id) if RUN_ID.fullmatch(run_id) else None
-    if not run or run.open_workflow != workflow:
-        return _refuse(shorten(run_id, 80), f"{CLOSE_KEY}: this workflow has no such open run")
-    reason = "the execution was stopped, timed out or failed before the run was closed"
-    return Started(run_id=run_id, next=Next.ROLL_BACK, reason=reason)
+def _close(world: World, start: Start) -> Started:
+    run_id = str(start.input[CLOSE_KEY])
+    run = world.ledger.find_run(run_id) if RUN_ID.fullmatch(run_id) else None
+    if len(start.input) > 1:
+        problem = "it must be the only key"
+    elif not run or run.open_workflow != world.name:
+        problem = "this workflow has no such open run"
+    elif world.is_running(run, start.execution):
+        problem = "its execution is still running; stop that first"
+    else:
+        reason = "the execution was stopped, timed out or failed before the run was closed"
+        return Started(run_id=run_id, next=Next.ROLL_BACK, reason=reason)
+    return _refuse(world, start.execution.rpartition(":")[2], f"{CLOSE_KEY}: {problem}")
 
 
-def _refuse(run_id: str, reason: str) -> Started:
+def _refuse(world: World, run_id: str, reason: str) -> Started:
     """Reject without a receipt, because the id is not this execution's to write under."""
-    count_refusal()
+    world.on_outcome(Receipt(run_id=run_id, workflow=world.name, status="rejected", reason=reason))
     cause = json.dumps({"status": "rejected", "run_id": run_id, "reason": reason})
     return Started(run_id=run_id, next=Next.REJECTED, cause=cause)

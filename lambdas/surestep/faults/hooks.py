@@ -1,57 +1,69 @@
 """Faults that wrap any agent's write tools and model calls, with no code from the workflow."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from strands.hooks import (
-    AfterToolCallEvent,
-    BeforeModelCallEvent,
-    BeforeToolCallEvent,
-    HookProvider,
-    HookRegistry,
-)
-from strands.tools import PythonAgentTool
-from strands.types.tools import ToolResult, ToolUse
+from strands.hooks import BeforeModelCallEvent, BeforeToolCallEvent, HookProvider, HookRegistry
+from strands.middleware import ToolResultEvent
+from strands.types.tools import AgentTool, ToolGenerator, ToolResult, ToolSpec, ToolUse
 
-from surestep.faults.plan import MISBEHAVE, MODEL, NO_WRITE, Faults
+from surestep.faults.plan import AFTER_WRITE, MISBEHAVE, MODEL, NO_WRITE, Faults
 from surestep.guards.results import result_of
 from surestep.replies import Reply
 
 
 class WriteFaults(HookProvider):
-    def __init__(self, writes: set[str], faults: Callable[[dict[str, Any]], Faults]) -> None:
+    def __init__(
+        self,
+        writes: Collection[str],
+        faults: Callable[[dict[str, Any]], Faults],
+        die: Callable[[], None],
+    ) -> None:
         """`faults` finds a call's faults from its invocation state."""
-        self.writes, self.faults = writes, faults
+        self.writes, self.faults, self.die = writes, faults, die
 
     def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
-        # Inside every other hook, where the backend would be.
-        registry.add_callback(BeforeToolCallEvent, self._instead_of_writing, order=300)
-        registry.add_callback(AfterToolCallEvent, self._after_writing, order=-300)
+        registry.add_callback(BeforeToolCallEvent, self._wrap, order=300)
 
-    def _instead_of_writing(self, event: BeforeToolCallEvent) -> None:
-        real = event.selected_tool
-        if event.cancel_tool or not real or real.tool_name not in self.writes:
+    def _wrap(self, event: BeforeToolCallEvent) -> None:
+        real, faults = event.selected_tool, self.faults(event.invocation_state)
+        if real and real.tool_name in self.writes and faults.names(*NO_WRITE, *AFTER_WRITE):
+            event.selected_tool = _FaultyTool(real, faults, self.die)
+
+
+class _FaultyTool(AgentTool):
+    """It stands where the backend would, inside every hook and middleware."""
+
+    def __init__(self, real: AgentTool, faults: Faults, die: Callable[[], None]) -> None:
+        super().__init__()
+        self.real, self.faults, self.die = real, faults, die
+
+    @property
+    def tool_name(self) -> str:
+        return self.real.tool_name
+
+    @property
+    def tool_spec(self) -> ToolSpec:
+        return self.real.tool_spec
+
+    @property
+    def tool_type(self) -> str:
+        return self.real.tool_type
+
+    async def stream(
+        self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any
+    ) -> ToolGenerator:
+        if fault := self.faults.fire(*NO_WRITE):
+            yield _answer_without_writing(fault.kind, tool_use)
             return
-        if fault := self.faults(event.invocation_state).fire(*NO_WRITE):
-
-            def answer(tool_use: ToolUse, *_: Any, **__: Any) -> ToolResult:
-                return _answer_without_writing(fault.kind, tool_use)
-
-            event.selected_tool = _Fake(real.tool_name, real.tool_spec, answer)
-
-    def _after_writing(self, event: AfterToolCallEvent) -> None:
-        real = event.selected_tool
-        if not real or real.tool_name not in self.writes or isinstance(real, _Fake):
-            return
-        if event.exception or not (
-            fault := self.faults(event.invocation_state).fire("lost_ack", "crash")
-        ):
-            return
-        if fault.kind == "crash":
-            os._exit(1)
-        lost = Reply.failed("The connection was lost before the reply came.", retry=True)
-        event.result = result_of(event.tool_use, lost)
+        async for event in self.real.stream(tool_use, invocation_state, **kwargs):
+            wrote = isinstance(event, ToolResultEvent) and not event.exception
+            if wrote and (fault := self.faults.fire(*AFTER_WRITE)):
+                if fault.kind == "crash":
+                    self.die()
+                lost = Reply.failed("The connection was lost before the reply came.", retry=True)
+                event = ToolResultEvent(result_of(tool_use, lost))
+            yield event
 
 
 class ModelFaults(HookProvider):
@@ -76,18 +88,14 @@ class ModelFaults(HookProvider):
         agent.model.update_config(request_metadata=tags | {MISBEHAVE: kind})
 
 
-class _Fake(PythonAgentTool):
-    pass
-
-
-def _answer_without_writing(kind: str, tool_use: ToolUse) -> ToolResult:
-    if kind == "write_error":
-        raise ConnectionError("injected write_error")
-    if kind == "empty_reply":
-        # What Strands makes of a tool that returns None.
-        return {
-            "toolUseId": tool_use["toolUseId"],
-            "status": "success",
-            "content": [{"text": "null"}],
-        }
-    return result_of(tool_use, Reply.success("confirmed"))
+def _answer_without_writing(kind: str, tool_use: ToolUse) -> ToolResultEvent:
+    if kind == "silent_drop":
+        return ToolResultEvent(result_of(tool_use, Reply.success("confirmed")))
+    # What Strands makes of a tool that raises, and of one that returns None.
+    error = ConnectionError("injected write_error") if kind == "write_error" else None
+    result: ToolResult = {
+        "toolUseId": tool_use["toolUseId"],
+        "status": "error" if error else "success",
+        "content": [{"text": f"Error: {error}" if error else "null"}],
+    }
+    return ToolResultEvent(result, error)

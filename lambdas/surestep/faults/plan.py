@@ -1,20 +1,25 @@
 """The faults a request names, and the count that says whether one fires now."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 
-from surestep.engine.ledger import Ledger
+from surestep.engine.context import Context
+from surestep.faults.counts import Counts
 
 # These wrap any workflow's write tools, read-back and undo.
 NO_WRITE = ("silent_drop", "write_error", "empty_reply")
-GENERIC = (*NO_WRITE, "lost_ack", "crash", "read_error", "silent_cancel_drop")
+AFTER_WRITE = ("lost_ack", "crash")
+GENERIC = (*NO_WRITE, *AFTER_WRITE, "read_error", "silent_cancel_drop")
 # These ask the scripted model to misbehave.
 MODEL = ("model_false_claim", "model_wrong_args", "model_loop", "model_throttle", "model_malformed")
 # The scripted model reads this key of a Converse request's requestMetadata.
 MISBEHAVE = "surestep-misbehave"
+
+# By a workflow's name: kinds of its own, which its backend fires through `faults_of`.
+OWN_KINDS: dict[str, Sequence[str]] = {}
 
 MAX_FAULTS = 200
 
@@ -49,7 +54,7 @@ class Faults:
     named: Sequence[Fault] = ()
     run_id: str = ""
     step: int = 0
-    ledger: Ledger | None = None
+    counts: Counts | None = None
 
     def names(self, *kinds: str) -> bool:
         return any(fault.kind in kinds and fault.step == self.step for fault in self.named)
@@ -57,8 +62,28 @@ class Faults:
     def fire(self, *kinds: str) -> Fault | None:
         """Count and return the first of these faults that has firings left."""
         for index, fault in enumerate(self.named):
-            if self.ledger and fault.kind in kinds and fault.step == self.step:
+            if self.counts and fault.kind in kinds and fault.step == self.step:
                 limit = None if fault.times == "always" else fault.times
-                if self.ledger.count_fault(self.run_id, index, limit):
+                if self.counts.count(self.run_id, index, limit):
                     return fault
         return None
+
+    def hold(self, name: str, value: Any) -> None:
+        if self.counts:
+            self.counts.hold(self.run_id, f"{name}#{self.step}", value)
+
+    def release(self, name: str) -> list[Any]:
+        return self.counts.release(self.run_id, f"{name}#{self.step}") if self.counts else []
+
+
+@dataclass(frozen=True)
+class _FaultyContext(Context):
+    faults: Faults = field(default_factory=Faults, repr=False)
+
+
+def with_faults(ctx: Context, faults: Faults) -> Context:
+    return _FaultyContext(**vars(ctx), faults=faults)
+
+
+def faults_of(ctx: Context) -> Faults:
+    return ctx.faults if isinstance(ctx, _FaultyContext) else Faults()

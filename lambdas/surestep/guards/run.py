@@ -1,5 +1,6 @@
 """Runs any agent under all the guards, and says how it ended."""
 
+import asyncio
 import logging
 import threading
 from collections.abc import Collection, Sequence
@@ -82,6 +83,8 @@ def run_guarded(
     if finished is None:
         ending = Ending("deadline", str(out_of_time(seconds)))
     elif error := finished.exception():
+        if not isinstance(error, Exception | asyncio.CancelledError):
+            raise error  # Such as SystemExit, which is meant to get past everything.
         stopped = explain(error)
         logger.warning("The agent stopped: %s", stopped.stop, exc_info=error)
         ending = Ending(stopped.stop, str(stopped))

@@ -4,7 +4,8 @@ import logging
 
 from surestep.observability import logger
 
-# The guards, Strands and a workflow's own code use plain logging, which Lambda would print as text.
+# The engine, Strands and a workflow's own code use plain logging, which Lambda would print as text.
 # This makes their lines JSON with the run id, like ours.
 logging.getLogger().handlers = [logger.registered_handler]
 logging.getLogger(logger.name).propagate = False
+logging.getLogger("surestep.engine").setLevel(logger.log_level)

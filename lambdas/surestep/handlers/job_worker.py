@@ -4,9 +4,11 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from surestep.jobs.worker import work
 from surestep.observability import logger
+from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, str], context: LambdaContext) -> None:
-    work(Environment.read(), event["handle"])
+    env = Environment.read()
+    work(env, world_of(env), event["handle"])

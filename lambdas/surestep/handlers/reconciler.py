@@ -3,11 +3,11 @@
 from aws_lambda_powertools.utilities.data_classes import EventBridgeEvent
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.engine.reconcile import reconcile
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
+from surestep.on_aws.reconcile import reconcile
+from surestep.on_aws.versions import prune
 from surestep.settings import Environment
-from surestep.versions import prune
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -2,28 +2,27 @@
 
 from typing import Any
 
-from aws_lambda_powertools.utilities.parser import parse
-from pydantic import BaseModel
+from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.engine.cursor import Cursor
-from surestep.engine.run import Run
+from surestep.core.words import Task
+from surestep.engine.tasks import run_task
 from surestep.observability import logger, tags
+from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 from surestep.tracing import tag_trace
 
 Event = dict[str, Any]
 
-
-class Task(BaseModel):
-    task: str
-    cursor: Cursor
-    execution: dict[str, Any] = {}
+SECONDS_TO_REPORT = 8
 
 
-def begin(event: Event) -> tuple[Task, Run]:
-    """Parse the event, put the run id on every log line and the trace, and load the run."""
-    task: Task = parse(event, Task)
-    where = task.cursor.model_dump(include={"run_id", "step", "attempt"})
-    logger.append_keys(**where)
-    tag_trace(task.task, tags(**where))
-    return task, Run.load(Environment.read(), task.cursor.run_id)
+def handle(event: Event, context: LambdaContext, *own: Task) -> Event:
+    """Do the event's task, if it is one of this function's own."""
+    if event["task"] not in own:
+        raise ValueError(f"This function does not do the task {event['task']}.")
+    cursor = event.get("cursor") or {"run_id": event["execution"].rpartition(":")[2]}
+    where = {"step": cursor.get("step", 0), "attempt": cursor.get("attempt", 0)}
+    logger.append_keys(run_id=cursor["run_id"], **where)
+    tag_trace(event["task"], tags(cursor["run_id"], **where))
+    seconds = context.get_remaining_time_in_millis() / 1000 - SECONDS_TO_REPORT
+    return run_task(world_of(Environment.read()), event, seconds)

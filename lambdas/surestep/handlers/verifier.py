@@ -2,14 +2,11 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.engine.verify import read_all, read_back, read_undo_back
-from surestep.handlers.tasks import Event, begin
+from surestep.core.words import Task
+from surestep.handlers.tasks import Event, handle
 from surestep.observability import logger
-
-TASKS = {"read_back": read_back, "read_undo_back": read_undo_back, "read_all": read_all}
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> Event:
-    task, run = begin(event)
-    return TASKS[task.task](run, task.cursor).model_dump()
+    return handle(event, context, Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL)

@@ -14,12 +14,15 @@ from strands import ToolContext
 from strands.tools.mcp import MCPClient
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
+from surestep.agents.snapshots import JOB_INTERRUPT, SERVER_THROTTLED
+from surestep.core.words import WaitFor
+from surestep.engine.attempt import Suspend
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
-from surestep.engine.suspended import JOB_INTERRUPT, SERVER_THROTTLED, JobServerThrottled
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import result_of
-from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS
+from surestep.jobs.in_place import tool_for
+from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS, in_place
 from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
 from surestep.replies import Reply
@@ -33,6 +36,13 @@ SHORT_WAIT_SECONDS = 3.0
 
 def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
     """A tool for each job of this deployment. After `short_wait`, the agent is suspended."""
+    if (functions := in_place()) is not None:
+        if not functions:
+            raise ContractError("job_tools() has no jobs: pass jobs= to run_here")
+        tools = list(map(tool_for, functions))
+        for tool in tools:
+            _lean(tool.tool_spec)
+        return tools
     if not (url := Environment.read().jobs_url):
         raise ContractError("job_tools() has no job server: pass jobs= to VerifiedWorkflow")
     server = _discover(url)
@@ -62,7 +72,7 @@ def _discover(url: str) -> _Server:
         with suppress(Exception):
             client.stop(None, None, None)
         if throttled:
-            raise JobServerThrottled from error
+            raise Suspend(WaitFor.JOB_SERVER, SERVER_THROTTLED) from error
         raise
     specs = [_lean(tool.tool_spec) for tool in tools if tool.tool_name not in SERVER_TOOLS]
     return _Server(client, auth, specs)

@@ -1,6 +1,8 @@
 """Which functions may run as jobs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
@@ -12,15 +14,35 @@ SERVER_TOOLS = (CHECK_TOOL, READ_TOOL)
 # The key in a call's MCP `_meta` under which the executor names the run, step and attempt.
 SCOPE_KEY = "surestep/scope"
 
-_marked: set[Callable[..., Any]] = set()
+_marked: list[Callable[..., Any]] = []
+# Set by `run_here`: the jobs that are called in place, or None for all that are marked.
+_in_place: ContextVar[Sequence[Callable[..., Any]] | None] = ContextVar("jobs_in_place")
 
 
 def job(function: Function) -> Function:
     """Allow a read-only function to run as a job. A parameter named `ctx` gets the Context."""
     if not function.__doc__:
         raise TypeError(f"{function.__name__} needs a docstring: it is the tool's description.")
-    _marked.add(function)
+    _marked.append(function)
     return function
+
+
+@contextmanager
+def calling_in_place(functions: Sequence[Callable[..., Any]] | None) -> Iterator[None]:
+    token = _in_place.set(functions)
+    try:
+        yield
+    finally:
+        _in_place.reset(token)
+
+
+def in_place() -> list[Callable[..., Any]] | None:
+    """The jobs to call in this process, or None where a job server runs them."""
+    try:
+        functions = _in_place.get()
+    except LookupError:
+        return None
+    return list({f.__name__: f for f in (_marked if functions is None else functions)}.values())
 
 
 def load(references: Iterable[str]) -> dict[str, Callable[..., Any]]:

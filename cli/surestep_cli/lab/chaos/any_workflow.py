@@ -2,8 +2,8 @@
 
 import random
 
-from surestep.engine.receipt import Receipt
-from surestep.engine.verdicts import Found
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
 from surestep.faults.plan import GENERIC, NO_WRITE
 from surestep_cli.lab.chaos.budget import fits_the_budget
 from surestep_cli.lab.chaos.campaign import Grade, draw_faults

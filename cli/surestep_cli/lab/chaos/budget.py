@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from surestep.engine.protocol import MODEL_PAUSES
+from surestep.core.limits import Limits
+from surestep.core.waits import MODEL_PAUSES
 from surestep.guards.model_errors import TRIES
-from surestep.settings import Limits
 
 HARMLESS = {"lost_ack", "crash", "search_slow", "search_huge", "search_ambiguous"}
 FATAL = {"reverted"}

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep_cli.lab.subject import Request, Subject
 from surestep_cli.problem import Problem
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from surestep.engine.receipt import Receipt
+from surestep.core.receipt import Receipt
 from surestep.faults.plan import GENERIC, MODEL
 from surestep_cli.lab import samples
 from surestep_cli.lab.chaos.any_workflow import DOUBTFUL

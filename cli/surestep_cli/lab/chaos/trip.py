@@ -4,8 +4,8 @@ import datetime as dt
 import random
 from itertools import pairwise
 
-from surestep import aws
-from surestep.engine.receipt import Receipt
+from surestep import FencedTable
+from surestep.core.receipt import Receipt
 from surestep.faults.plan import GENERIC, MODEL
 from surestep.workflows.trip.faults import KINDS
 from surestep_cli.lab import grader
@@ -61,7 +61,7 @@ class TripCampaign:
     def _replay_late_writes(self, run_id: str) -> None:
         """Every delayed request arrives once more, now that nobody is left to read it back."""
         stack = self.subject.stack
-        bookings = aws.table(stack.outputs["BookingsTableName"])
+        bookings = FencedTable(stack.outputs["BookingsTableName"]).store
         for item in grader.rows(stack, self.subject.env.ledger, "pk", f"fault#{run_id}"):
-            for request in item["held"] if "zombie" in item["sk"] else []:
-                aws.put_if(bookings, **request)
+            for booking in item["held"] if "zombie" in item["sk"] else []:
+                bookings.put(booking)

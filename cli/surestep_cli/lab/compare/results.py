@@ -6,7 +6,7 @@ from math import comb
 from statistics import fmean
 from typing import Any
 
-from surestep.engine.records import Usage
+from surestep.core.records import Usage
 from surestep_cli.lab.cost import Cost
 from surestep_cli.local.stack import LocalStack
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from surestep import Context, Refused
+from surestep.faults.plan import faults_of
 from surestep.workflows.incident.findings import Draft
 
 KINDS = ("lost_source", "invented_number", "invented_quote")
@@ -12,12 +13,14 @@ def losing(ctx: Context, download: Callable[[str, str], bytes]) -> Callable[[str
     def lost(bucket: str, key: str) -> bytes:
         raise Refused("it is missing: injected lost_source")
 
-    return lost if ctx.faults.fire("lost_source") else download
+    return lost if faults_of(ctx).fire("lost_source") else download
 
 
 def embellished(ctx: Context, draft: Draft) -> Draft:
     """The draft as a writer that makes things up would give it, whichever model is writing."""
-    if not draft.findings or not (fault := ctx.faults.fire("invented_number", "invented_quote")):
+    if not draft.findings or not (
+        fault := faults_of(ctx).fire("invented_number", "invented_quote")
+    ):
         return draft
     invented = draft.model_dump()
     finding = invented["findings"][-1]

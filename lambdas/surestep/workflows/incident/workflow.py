@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ConnectTimeoutError, EndpointConnectionError
 from pydantic import ValidationError
 
 from surestep import CodeStep, Context, Gather, Refused, Step, Verdict, Workflow, aws
+from surestep.faults.plan import OWN_KINDS
 from surestep.payloads import PayloadStore, UnknownPointer
 from surestep.workflows.incident import findings, report, sources
 from surestep.workflows.incident.drafts import Drafts
@@ -129,14 +130,18 @@ class Publish(CodeStep):
             # Any other error would leave it open whether a report is on its way.
             raise Refused(f"the report could not be rendered: {type(error).__name__}") from error
         try:
-            aws.client("s3").put_object(
+            aws.client_for_one_write("s3").put_object(
                 **_place(ctx), Body=body, ContentType="text/markdown; charset=utf-8"
             )
+        except (ConnectTimeoutError, EndpointConnectionError):
+            raise Refused("S3 could not be reached") from None
         except ClientError as error:
-            answer = error.response["ResponseMetadata"]
-            # After a retry, the refusal says nothing of the try before it.
-            if 400 <= answer["HTTPStatusCode"] < 500 and not answer.get("RetryAttempts"):
-                raise Refused(f"S3 refused the report: {error.response['Error']['Code']}") from None
+            code = error.response["Error"]["Code"]
+            if (
+                400 <= error.response["ResponseMetadata"]["HTTPStatusCode"] < 500
+                or code == "SlowDown"
+            ):
+                raise Refused(f"S3 refused the report: {code}") from None
             raise
 
     def read_back(self, ctx: Context) -> Verdict:
@@ -193,5 +198,5 @@ workflow = Workflow(
     request=IncidentRequest,
     steps=_steps,
     min_gathered=lambda request: request.min_sources or len(request.sources),
-    faults=KINDS,
 )
+OWN_KINDS[workflow.name] = KINDS

@@ -42,7 +42,7 @@ def booking_tool(passenger: str) -> AgentTool:
         # The read-back checks this too. Here a wrong choice costs a turn, and not an attempt.
         best_id, best = next(iter(offers.cheapest(ctx, offer.route, offer.currency, now).items()))
         if best.price < offer.price:
-            return Reply.failed(f"Not booked: {best_id} is cheaper. Book that one.", retry=True)
+            return Reply.failed(f"That is not the cheapest. Book {best_id}.", retry=True)
         booking = offer.model_dump(mode="json", exclude={"expires_at"})
         booking |= {"price": offer.price, "passenger": passenger, "booked_at": now.isoformat()}
         if not bookings(ctx).write(ctx, booking):

@@ -3,9 +3,10 @@
 import os
 
 from surestep import Context, FencedTable
+from surestep.faults.plan import faults_of
 from surestep.workflows.trip.faults import FaultyBookings
 
 
 def bookings(ctx: Context) -> FencedTable:
-    backend = FaultyBookings if ctx.faults.named else FencedTable
+    backend = FaultyBookings if faults_of(ctx).named else FencedTable
     return backend(os.environ["BOOKINGS_TABLE"])

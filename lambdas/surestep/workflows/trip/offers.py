@@ -5,10 +5,10 @@ import datetime as dt
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import islice, takewhile
 
-from surestep import Context, aws
+from surestep import Context
 from surestep.payloads import PAYLOADS
 from surestep.workflows.trip.fares import Offer
 
@@ -21,18 +21,17 @@ def keep(ctx: Context, offers: Sequence[Offer]) -> Listed:
     ranked = sorted(offers, key=lambda offer: offer.price)
     body = "\n".join(offer.model_dump_json() for offer in ranked).encode()
     search = hashlib.sha256(body).hexdigest()[:8]
-    aws.client("s3").put_object(Bucket=ctx.bucket, Key=_folder(ctx) + search, Body=body)
+    ctx.s3().put_object(Bucket=ctx.bucket, Key=_folder(ctx) + search, Body=body)
     return {f"{search}-{index}": offer for index, offer in enumerate(ranked)}
 
 
 def find(ctx: Context, offer_id: str) -> Offer | None:
     """The offer with this id, if a search of this step returned it."""
-    if parts := re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,9})", offer_id.strip()):
-        with suppress(aws.client("s3").exceptions.NoSuchKey, StopIteration):
-            return Offer.model_validate_json(
-                next(islice(_lines(ctx, parts[1]), int(parts[2]), None))
-            )
-    return None
+    parts = re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,9})", offer_id.strip())
+    if not parts or parts[1] not in searches(ctx):
+        return None
+    line = next(islice(_lines(ctx, parts[1]), int(parts[2]), None), None)
+    return Offer.model_validate_json(line) if line else None
 
 
 def cheapest(
@@ -54,9 +53,10 @@ def cheapest(
 
 
 def searches(ctx: Context) -> list[str]:
-    pages = aws.client("s3").get_paginator("list_objects_v2")
-    keys = pages.paginate(Bucket=ctx.bucket, Prefix=_folder(ctx)).search("Contents[].Key")
-    return [key.removeprefix(_folder(ctx)) for key in keys if key]
+    listing = ctx.s3().list_objects_v2(Bucket=ctx.bucket, Prefix=_folder(ctx))
+    if listing["IsTruncated"]:
+        raise OverflowError("One step has made over a thousand different searches.")
+    return [found["Key"].removeprefix(_folder(ctx)) for found in listing.get("Contents", [])]
 
 
 def _read(ctx: Context, search: str) -> Iterator[tuple[str, Offer]]:
@@ -65,7 +65,7 @@ def _read(ctx: Context, search: str) -> Iterator[tuple[str, Offer]]:
 
 
 def _lines(ctx: Context, search: str) -> Iterator[bytes]:
-    reply = aws.client("s3").get_object(Bucket=ctx.bucket, Key=_folder(ctx) + search)
+    reply = ctx.s3().get_object(Bucket=ctx.bucket, Key=_folder(ctx) + search)
     with closing(reply["Body"]) as body:
         yield from body.iter_lines(1 << 16)
 

@@ -1,6 +1,7 @@
 """The fare search, which runs as a job because a real one can be slow."""
 
 from surestep import Context, Reply
+from surestep.faults.plan import faults_of
 from surestep.jobs import job
 from surestep.workflows.trip import offers
 from surestep.workflows.trip.fares import fare_source
@@ -20,5 +21,5 @@ def search_flights(origin: Airport, destination: Airport, date: TravelDate, ctx:
         {"offer_id": offer_id} | offer.model_dump(mode="json", include=SHOWN)
         for offer_id, offer in offers.keep(ctx, found).items()
     ]
-    ending = AMBIGUOUS_HINT if ctx.faults.fire("search_ambiguous") else "That is all."
+    ending = AMBIGUOUS_HINT if faults_of(ctx).fire("search_ambiguous") else "That is all."
     return Reply.success(f"{len(found)} {found[0].source} offers, cheapest first. {ending}", listed)

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from surestep import Context, Step, Verdict, Workflow
-from surestep.engine.fenced_table import Record
+from surestep.faults.plan import OWN_KINDS
+from surestep.fenced_rows import Record
 from surestep.workflows.trip import offers
 from surestep.workflows.trip.bookings import bookings
 from surestep.workflows.trip.faults import KINDS
@@ -93,5 +94,5 @@ workflow = Workflow(
     name="trip",
     request=TripRequest,
     steps=lambda trip: [BookLeg(trip.passenger, leg) for leg in trip.legs],
-    faults=KINDS,
 )
+OWN_KINDS[workflow.name] = KINDS

@@ -2,8 +2,8 @@
 
 from aws_lambda_powertools.metrics import MetricUnit
 
-from surestep.engine.receipt import Receipt
-from surestep.engine.verdicts import Found
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
 from surestep.observability import metrics
 
 OUTCOMES = {
@@ -28,10 +28,4 @@ def count(receipt: Receipt) -> None:
     metrics.add_metric("OffloadedBytes", MetricUnit.Bytes, receipt.usage.offloaded_bytes)
     metrics.add_metadata("run_id", receipt.run_id)
     # Now, not when the handler returns: once the run is closed, nothing would send them again.
-    metrics.flush_metrics()
-
-
-def count_refusal() -> None:
-    """A rejection that gets no receipt must not look like a failure to the alarm."""
-    metrics.add_metric(OUTCOMES["rejected"], MetricUnit.Count, 1)
     metrics.flush_metrics()

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from surestep.engine.records import AttemptRecord, Reading
-from surestep.engine.verdicts import Found
+from surestep.core.records import AttemptRecord, Reading
+from surestep.core.verdicts import Found
 
 FOUND = {
     Found.ABSENT: "Code read the backend and found nothing saved",
-    Found.MISMATCH: "Code read the backend and found the wrong thing, which has been removed",
+    Found.MISMATCH: "Code read the backend and found the wrong thing",
 }
 ADVICE = {
     "max_tokens": "Keep your replies and tool calls shorter.",
@@ -18,13 +18,12 @@ ADVICE = {
 }
 
 
-def feedback(last: AttemptRecord | None, reading: Reading | None, writes: Collection[str]) -> str:
+def feedback(last: AttemptRecord, reading: Reading | None, writes: Collection[str]) -> str:
     """Plain sentences: what code found, how the attempt ended, and what to do differently."""
     said = ["The last attempt does not stand."]
     if reading and writes:
         said.append(f"{FOUND.get(reading.verdict.found, 'Code read it')} ({reading.verdict}).")
-    report = last.report if last else None
-    if not (last and report):
+    if not (report := last.report):
         said.append("It crashed or ran out of time.")
     elif report.error:
         said += [f"It stopped ({report.stop}): {report.error.rstrip('.')}."]

@@ -1,13 +1,15 @@
 """Tells an agent that ends without trying its write that nothing was written."""
 
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Any, Literal
 
 from strands import Agent
-from strands.hooks import AfterInvocationEvent, BeforeToolCallEvent
+from strands.hooks import AfterInvocationEvent
 from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
 from strands.types.tools import ToolChoiceAny, ToolSpec
 
+from surestep.core.records import Send
+from surestep.core.words import Answer
 from surestep.guards import Stopped
 from surestep.guards.model_errors import is_bad_request
 
@@ -33,8 +35,8 @@ _LEFT = "surestep.reminders_left"
 class Reminder:
     """The reminder goes into the same conversation, and so comes out of the same budget."""
 
-    def __init__(self, agent: Agent, writes: Collection[str]) -> None:
-        self.writes = writes
+    def __init__(self, agent: Agent, writes: Collection[str], sends: Sequence[Send]) -> None:
+        self.sends = sends
         self.text = REMINDER.format(tools=" or ".join(writes))
         self.why_not = ""
         """What the model said, if it took the way out."""
@@ -44,20 +46,16 @@ class Reminder:
 
         if agent.state.get(_LEFT) is None:
             agent.state.set(_LEFT, MAX_REMINDERS)
-        agent.hooks.add_callback(BeforeToolCallEvent, self._note_write)
         # After the agent's own hooks, which may have resumed it already.
         agent.hooks.add_callback(AfterInvocationEvent, self._remind, order=50)
         agent.add_middleware(InvokeModelStage, self._note_reply)
         agent.add_middleware(InvokeModelStage, self._force_a_call)
 
-    def _note_write(self, event: BeforeToolCallEvent) -> None:
-        if event.tool_use["name"] in self.writes:
-            event.agent.state.set(_LEFT, 0)
-
     def _remind(self, event: AfterInvocationEvent) -> None:
         left = event.agent.state.get(_LEFT)
         ended, self._model_ended = self._model_ended, False
-        if ended and left and event.result and event.resume is None:
+        tried = any(send.answer is not Answer.NOT_RUN for send in self.sends)
+        if ended and left and not tried and event.result and event.resume is None:
             event.agent.state.set(_LEFT, left - 1)
             event.resume = self.text
 

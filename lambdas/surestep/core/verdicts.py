@@ -3,7 +3,14 @@
 from enum import StrEnum
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import to_json, to_jsonable_python
 
 MAX_EVIDENCE_BYTES = 8_000
@@ -30,8 +37,6 @@ class Verdict(BaseModel):
     @classmethod
     def matches(cls, evidence: dict[str, Any]) -> Self:
         """The work is there. The evidence goes to later steps, the undo and the receipt."""
-        if not evidence:
-            raise ValueError("a match needs evidence: pass what was read")
         return cls(found=Found.MATCHES, evidence=evidence)
 
     @classmethod
@@ -48,6 +53,18 @@ class Verdict(BaseModel):
     def unknown(cls, detail: str) -> Self:
         """The read failed, so nothing follows from it."""
         return cls(found=Found.UNKNOWN, detail=detail)
+
+    @property
+    def is_live(self) -> bool:
+        """Something is there, right or wrong."""
+        return self.found in (Found.MATCHES, Found.MISMATCH)
+
+    @model_validator(mode="after")
+    def _match_has_evidence(self, info: ValidationInfo) -> Self:
+        stored = (info.context or {}).get("stored")
+        if self.found is Found.MATCHES and not (self.evidence or stored):
+            raise ValueError("a match needs evidence: pass what was read")
+        return self
 
     @field_validator("detail")
     @classmethod

@@ -1,0 +1,1 @@
+"""Runs the agents of steps, with Strands. Only an executor imports this."""

@@ -1,0 +1,193 @@
+"""A step's agent and its reviewer, each run under the guards."""
+
+import copy
+import json
+from typing import Any
+
+from botocore.config import Config
+from pydantic import BaseModel, Field
+from strands import Agent
+from strands.hooks import BeforeToolCallEvent
+from strands.models import BedrockModel, Model
+
+from surestep.agents import snapshots
+from surestep.agents.feedback import feedback
+from surestep.agents.reminder import Reminder
+from surestep.agents.sends import Sends
+from surestep.core.records import NO_USAGE, Report, Send, Usage
+from surestep.core.verdicts import Found, shorten
+from surestep.core.words import After, Stop, WaitFor
+from surestep.engine.attempt import Attempt, OutOfTokens, Suspend
+from surestep.engine.context import STATE_KEY
+from surestep.engine.contract import ContractError
+from surestep.engine.verify import read
+from surestep.guards import Ending, TerminalStates, run_guarded, terminal_state
+from surestep.guards.results import reply_of, texts_of
+from surestep.models import sampling
+from surestep.observability import tags
+
+# The stops of a reply that may have run into `reply_tokens`.
+TOO_LONG = ("max_tokens", "malformed_tool_use")
+
+
+class Review(BaseModel):
+    """Your verdict on the work."""
+
+    veto: bool = Field(description="true if the work must be done again")
+    issues: list[str] = Field(description="what is wrong; empty if nothing is")
+
+
+def bedrock_model(model_id: str, reply_tokens: int, seconds: int) -> BedrockModel:
+    # The guards own model retries, so botocore makes one try.
+    config = Config(connect_timeout=5, read_timeout=seconds, retries={"total_max_attempts": 1})
+    return BedrockModel(
+        model_id=model_id,
+        max_tokens=reply_tokens,
+        streaming=False,
+        boto_client_config=config,
+        **sampling(model_id),
+    )
+
+
+class StrandsAgents:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def act(self, attempt: Attempt) -> Report:
+        step, progress = attempt.step, attempt.progress
+        agent, sends = self._agent(attempt)
+        prompt = snapshots.resume(agent, progress) if progress.agent else _prompt(attempt)
+        reminder = Reminder(agent, step.writes, progress.sends) if step.writes else None
+        options = {
+            "writes": step.writes,
+            "stop_after": step.writes if step.stop_after_write else (),
+        }
+        ending = _ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
+        progress.turns += ending.turns
+        if ending.stop in ("interrupt", "throttled"):
+            raise snapshots.suspended(agent, ending, progress)
+        return Report(
+            stop=ending.stop,
+            claimed=ending.text or (reminder.why_not if reminder else ""),
+            claimed_done=ending.ok and not ending.last_tool_failed,
+            error=sends.error if ending.ok else _error_of(attempt, ending),
+        )
+
+    def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
+        agent, sends = self._agent(attempt)
+        agent.hooks.add_hook(TerminalStates())
+        said, done = "", bool(calls)
+
+        def as_the_model_called(event: BeforeToolCallEvent) -> None:
+            # Not as keywords of the direct call, which has some of its own.
+            event.tool_use["input"] = json.loads(call.arguments or "")
+            event.invocation_state[STATE_KEY] = attempt.ctx
+
+        agent.hooks.add_callback(BeforeToolCallEvent, as_the_model_called, order=-1000)
+        for call in calls:
+            attempt.tools.append(call.tool)
+            attempt.usage += Usage(tool_calls=1)
+            result = getattr(agent.tool, call.tool)(record_direct_tool_call=False)
+            said = reply.message if (reply := reply_of(result)) else "\n".join(texts_of(result))
+            if not (done := terminal_state(result) == "SUCCESS"):
+                break
+        return Report(stop=Stop.RESENT, claimed=said, claimed_done=done, error=sends.error)
+
+    def review(self, attempt: Attempt, report: Report) -> Report:
+        """The reviewer has a whole budget, as the work had."""
+        step, ctx, world = attempt.step, attempt.ctx, attempt.run.world
+        wait, verdict = attempt.run.state(attempt.cursor).settle_seconds, read(step, ctx)
+        for _ in range(world.limits.reads - 1):
+            # The verifier will read again too, and would find a match that has no review.
+            if verdict.is_live or wait > attempt.seconds_left:
+                break
+            world.clock.sleep(wait)
+            verdict = read(step, ctx)
+        if verdict.found is not Found.MATCHES:
+            return report  # No tokens are spent on work that code already refuses.
+        agent, task = step.reviewer(self._model_for(attempt), ctx)
+        ending = _ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
+        if ending.stop == "throttled":
+            raise Suspend(WaitFor.MODEL, ending.error)
+        if not (ending.ok and isinstance(review := ending.output, Review)):
+            veto = f"the reviewer gave no verdict ({ending.stop}). {_error_of(attempt, ending)}"
+        elif review.veto:
+            veto = shorten("; ".join(review.issues) or "no reason was given", 1_500)
+        else:
+            return report.model_copy(update={"passed_review": verdict.evidence})
+        return report.model_copy(update={"veto": veto})
+
+    def _agent(self, attempt: Attempt) -> tuple[Agent, Sends]:
+        agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
+        if missing := set(attempt.step.writes) - set(agent.tool_names):
+            raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
+        return agent, Sends(agent, attempt.sender)
+
+    def _model_for(self, attempt: Attempt) -> Model:
+        """A Bedrock client is shared; what an attempt sets on the model is its own."""
+        if not isinstance(self.model, BedrockModel):
+            return self.model
+        model = copy.copy(self.model)
+        model.config = copy.deepcopy(model.config)
+        model.update_config(
+            request_metadata=(model.config.get("request_metadata") or {}) | _tags(attempt)
+        )
+        return model
+
+
+def _prompt(attempt: Attempt) -> str:
+    ctx, prompt = attempt.ctx, attempt.step.prompt(attempt.ctx)
+    if ctx.attempt == 1:
+        return prompt
+    history = attempt.run.history(ctx.step)
+    reading = history.read.reading(After.ATTEMPT, ctx.attempt - 1)
+    return f"{prompt}\n{feedback(history.attempt(ctx.attempt - 1), reading, attempt.step.writes)}"
+
+
+def _ask(
+    attempt: Attempt, agent: Agent, prompt: Any, used: Usage, turns_used: int, **options: Any
+) -> Ending:
+    run, limits = attempt.run, attempt.run.world.limits
+    run_left = limits.run_tokens - run.ledger.tokens(run.id) - attempt.usage.tokens
+    own_left = limits.attempt_tokens - used.tokens
+    agent.trace_attributes |= _tags(attempt)
+    ending = run_guarded(
+        agent,
+        prompt,
+        bucket=run.world.bucket,
+        s3=_OnFirstUse(run.world.s3),
+        run_id=run.id,
+        turns=limits.turns - turns_used,
+        tool_calls=limits.tool_calls - used.tool_calls,
+        tokens=min(own_left, run_left),
+        seconds=attempt.seconds_left,
+        invocation_state={STATE_KEY: attempt.ctx},
+        **options,
+    )
+    attempt.usage += Usage(**ending.usage)
+    attempt.tools += ending.tools
+    if ending.turns:
+        attempt.progress.pauses_in_a_row = 0
+    if ending.stop == "tokens" and run_left <= own_left:
+        raise OutOfTokens(f"the run needs more than its {limits.run_tokens:,} tokens")
+    return ending
+
+
+class _OnFirstUse:
+    """An S3 client adds a tenth of a second to a cold start, and most attempts store nothing."""
+
+    def __init__(self, make: Any) -> None:
+        self._make = make
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._make(), name)
+
+
+def _error_of(attempt: Attempt, ending: Ending) -> str:
+    tokens = attempt.run.world.limits.reply_tokens
+    limit = f" The setting reply_tokens allows {tokens:,} tokens in a reply."
+    return (ending.error or ending.stop) + (limit if ending.stop in TOO_LONG else "")
+
+
+def _tags(attempt: Attempt) -> dict[str, str]:
+    return tags(attempt.run.id, attempt.cursor.step, attempt.cursor.attempt)

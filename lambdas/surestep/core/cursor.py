@@ -1,0 +1,80 @@
+"""The small state that passes between tasks: where the run is and what comes next."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, field_validator
+
+from surestep.core.verdicts import shorten
+from surestep.core.words import Next, Phase
+
+# What a backend is given as the attempt of a rollback's undo, so that it fences off every real one.
+FENCE_FOR_GOOD = 1000
+_POSITION = ("run_id", "phase", "step", "attempt", "key", "rollback_from")
+
+
+class Cursor(BaseModel):
+    run_id: str
+    next: Next
+    phase: Phase = Phase.WORK
+    step: int = 0
+    attempt: int = 0
+    key: int = 1
+    """Counts the step's idempotency keys. The next is taken once nothing is left of the last."""
+
+    rollback_from: int = 0
+    """The newest attempted step, once the run is rolling back."""
+
+    tries: int = 0
+    """Reads or undos used so far in the present loop."""
+
+    polls: int = 0
+    """Times that this attempt has been suspended."""
+
+    wait: int = 0
+    settled: bool = False
+    """A settle period has passed since a read at which every write was accounted for."""
+
+    reason: str = ""
+    note: str = ""
+    """What the task just did, for the console and for live progress."""
+
+    error: dict[str, Any] | None = Field(default=None, exclude=True)
+    """Put here when a task has failed, and never passed on."""
+
+    @field_validator("reason", "note")
+    @classmethod
+    def _bound(cls, text: str) -> str:
+        return shorten(text, 1_000)
+
+    @property
+    def error_name(self) -> str:
+        return shorten(str((self.error or {}).get("Error", "")), 100)
+
+    @property
+    def fence(self) -> int:
+        """The attempt that the step's own code is told."""
+        return FENCE_FOR_GOOD if self.phase is Phase.ROLLBACK else self.attempt
+
+    def go(self, next: Next, **changes: Any) -> Self:
+        """Move on. Only the position carries over; the loop's counters start afresh."""
+        return type(self)(next=next, **{name: getattr(self, name) for name in _POSITION} | changes)
+
+    def give_up(self, why: str) -> Self:
+        return self.go(Next.ROLL_BACK, reason=f"step {self.step} {why}")
+
+    def noting(self, note: str) -> Self:
+        return self.model_copy(update={"note": shorten(note, 1_000)})
+
+
+class Started(Cursor):
+    """What validation gives: a cursor for each Gather step too, or why there is no run."""
+
+    gather: list[Cursor] = []
+    cause: str = ""
+
+
+class Closed(Cursor):
+    """`outcome` becomes a successful execution's output, and `cause` a failed one's cause."""
+
+    outcome: dict[str, Any] = {}
+    cause: str = ""

@@ -1,0 +1,108 @@
+"""What the core is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from surestep.core.cursor import Cursor
+from surestep.core.limits import Limits
+from surestep.core.records import History, PlannedStep, Reading, Report, RunRecord, StepRecord
+from surestep.core.verdicts import Verdict
+from surestep.core.words import Choice, WaitFor
+
+
+@dataclass(frozen=True)
+class State:
+    cursor: Cursor
+    run: RunRecord
+    limits: Limits
+    history: History = field(default_factory=History)
+    """Of the cursor's step."""
+
+    @property
+    def step(self) -> PlannedStep:
+        return self.run.plan[self.cursor.step - 1]
+
+    @property
+    def attempts_left(self) -> bool:
+        most = min(self.limits.attempts, self.step.max_attempts or self.limits.attempts)
+        return self.cursor.attempt < most
+
+    @property
+    def settle_seconds(self) -> int:
+        return max(self.limits.settle_seconds, self.step.visible_within or 0)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The run is in the ledger."""
+
+
+@dataclass(frozen=True)
+class Gathered:
+    sources: tuple[StepRecord, ...]
+
+
+@dataclass(frozen=True)
+class Attempted:
+    report: Report
+
+
+@dataclass(frozen=True)
+class Suspended:
+    """An attempt cannot go on just now."""
+
+    waits_for: WaitFor
+    why: str
+    job_waits: int
+    """Taken by this attempt so far."""
+
+    pauses_in_a_row: int
+    pauses_in_run: int
+    luck: float
+    """From 0 to 1. It spreads out runs that were throttled together."""
+
+
+@dataclass(frozen=True)
+class Read:
+    verdict: Verdict
+    at: datetime
+
+
+class AttemptRead(Read):
+    pass
+
+
+class UndoRead(Read):
+    pass
+
+
+class LastRead(Read):
+    pass
+
+
+@dataclass(frozen=True)
+class StepLost:
+    """The deployed code has no step with the identity that the ledger holds."""
+
+    at: datetime
+
+
+@dataclass(frozen=True)
+class ChoiceMade:
+    """Rollback was asked for. `State.run` has the choice that came first."""
+
+    newest: int
+    """The newest step with an attempt."""
+
+
+Event = Opened | Gathered | Attempted | Suspended | Read | StepLost | ChoiceMade
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Where to go, and what to store first."""
+
+    cursor: Cursor
+    reading: Reading | None = None
+    report: Report | None = None
+    choice: Choice | None = None

@@ -1,0 +1,252 @@
+"""What the ledger stores about a run, its steps and their attempts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import reduce
+from itertools import groupby
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import After, Answer, Choice, Delivery, Stop
+
+
+class Usage(BaseModel, frozen=True):
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    tool_calls: int = 0
+    blocked_calls: int = 0
+    offloaded_bytes: int = 0
+    largest_request_bytes: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        total = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        largest = max(self.largest_request_bytes, other.largest_request_bytes)
+        return Usage(**total | {"largest_request_bytes": largest})
+
+
+NO_USAGE = Usage()
+
+
+class PlannedStep(BaseModel, frozen=True):
+    """The one kind of step that the core knows. It is stored before anything is sent."""
+
+    identity: str
+    """The step's class and a digest of its arguments, by which a task finds its code."""
+
+    label: str
+    gathers: bool = False
+    """It only reads, before the others and beside its like."""
+
+    acts: bool = True
+    """False for a Gather that is only a read-back."""
+
+    writes: tuple[str, ...] = ()
+    delivery: Delivery = Delivery.KEYLESS
+    visible_within: int | None = None
+    irreversible: bool = False
+    one_write: bool = False
+    reviewed: bool = False
+    max_attempts: int | None = None
+
+
+class RunRecord(BaseModel, frozen=True):
+    """Written by validation, then decided once and closed once."""
+
+    format: Literal[1, 2] = 2
+    run_id: str
+    workflow: str
+    model: str
+    execution: str
+    started: datetime
+    request_digest: str
+    request: str = ""
+    extras: dict[str, str] = {}
+    """Parts of the input that are not the workflow's, as JSON by their keys."""
+
+    plan: tuple[PlannedStep, ...] = ()
+    min_gathered: int = 0
+    salt: str = ""
+    """Keeps this run's keys apart from those of a run with the same id in another deployment."""
+
+    decision: Choice | None = None
+    reason: str = ""
+    failed_step: int = 0
+    open_workflow: str | None = None
+    """Set until the receipt is stored; it keys the index that the reconciler sweeps."""
+
+    @property
+    def gathers(self) -> int:
+        return sum(step.gathers for step in self.plan)
+
+    @property
+    def first_step(self) -> int:
+        """The first step that writes."""
+        return self.gathers + 1
+
+    def key(self, step: int) -> str:
+        return key_of(self.run_id, step, self.salt)
+
+
+def key_of(run_id: str, step: int, salt: str) -> str:
+    return ".".join(filter(None, (run_id, str(step), salt)))
+
+
+class Send(BaseModel, frozen=True):
+    """One call of a write tool. It is announced in the ledger before it is made."""
+
+    tool: str
+    signature: str
+    """Equal for calls whose arguments the tool would take as equal."""
+
+    arguments: str | None = None
+    """As JSON, so that code can send it again. None if they were too large to keep."""
+
+    key: int = 1
+    answer: Answer = Answer.NONE
+
+
+class Report(BaseModel):
+    """How one invocation of the executor ended. None of it is evidence."""
+
+    stop: Stop | str
+    claimed: str = ""
+    claimed_done: bool = False
+    error: str = ""
+    """Why the agent did not end normally or, if it is waiting but not for a job, why it paused."""
+
+    veto: str = ""
+    passed_review: dict[str, Any] | None = None
+    """The evidence that the reviewer saw and did not veto."""
+
+    tools: tuple[str, ...] = ()
+    usage: Usage = NO_USAGE
+
+
+class AttemptRecord(BaseModel, frozen=True):
+    """Written by the executor, but for the seal."""
+
+    step: int
+    attempt: int
+    started: datetime | None = None
+    reports: tuple[Report, ...] = ()
+    sends: tuple[Send, ...] = ()
+    sealed: bool = False
+    """It may announce nothing more."""
+
+    task_error: str = ""
+    """How the executor's task failed, if it did."""
+
+    @property
+    def report(self) -> Report | None:
+        """The first report that ended the attempt: a repeated invocation adds others."""
+        return next((report for report in self.reports if report.stop != Stop.WAITING), None)
+
+    def key_or(self, default: int) -> int:
+        return self.sends[0].key if self.sends else default
+
+    def report_for(self, step: PlannedStep) -> Report:
+        """The report or, where there is none, one that says why."""
+        if self.report or not step.acts:
+            return self.report or Report(stop=Stop.NO_AGENT, claimed_done=True)
+        error = f"the executor ended without a report ({self.task_error or 'cause unknown'})"
+        return Report(stop=Stop.CRASHED, error=error)
+
+    @property
+    def claimed(self) -> str:
+        return self.report.claimed if self.report else ""
+
+    @property
+    def tools(self) -> list[str]:
+        return [name for report in self.reports for name in report.tools]
+
+    @property
+    def pauses(self) -> list[str]:
+        return [r.error for r in self.reports if r.stop == Stop.WAITING and r.error]
+
+    @property
+    def usage(self) -> Usage:
+        return sum((report.usage for report in self.reports), NO_USAGE)
+
+
+class Reading(BaseModel, frozen=True):
+    """A verdict that the verifier kept."""
+
+    after: After
+    attempt: int
+    verdict: Verdict
+    tries: int
+    at: datetime
+    undone: bool = False
+    left: str = ""
+    """Why a rollback did not touch the step, if it did not."""
+
+
+class StepRecord(BaseModel, frozen=True):
+    """Written by the verifier alone."""
+
+    step: int
+    readings: tuple[Reading, ...] = ()
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        matched = [r.verdict for r in self._settling if r.verdict.found is Found.MATCHES]
+        return matched[-1].evidence if matched else {}
+
+    @property
+    def last_seen(self) -> dict[str, Any]:
+        return next((r.verdict.evidence for r in self.readings[::-1] if r.verdict.evidence), {})
+
+    @property
+    def last_attempt(self) -> int:
+        return max((r.attempt for r in self.readings if r.after is After.ATTEMPT), default=1)
+
+    @property
+    def problem(self) -> str:
+        return self.readings[-1].verdict.detail if self.readings else "it could not be read back"
+
+    @property
+    def rollback(self) -> Reading | None:
+        """Of all that tried to roll the step back: a stopped execution and its closers."""
+        tried = [reading for reading in self.readings if reading.after is After.ROLLBACK]
+        return reduce(_later, tried) if tried else None
+
+    def reading(self, after: After, attempt: int) -> Reading | None:
+        """A task that is retried at once replaces its reading. A late duplicate does not."""
+        for key, group in groupby(self._settling, lambda r: (r.after, r.attempt)):
+            if key == (after, attempt):
+                return reduce(_later, group)
+        return None
+
+    @property
+    def _settling(self) -> list[Reading]:
+        return [reading for reading in self.readings if reading.after is not After.GLANCE]
+
+
+def _later(first: Reading, second: Reading) -> Reading:
+    """Only the sight of a live record takes back an undo that was shown."""
+    return first if first.undone and not second.verdict.is_live else second
+
+
+@dataclass(frozen=True)
+class History:
+    """What the ledger held about one step, just before the backend was touched."""
+
+    read: StepRecord = field(default_factory=lambda: StepRecord(step=0))
+    attempts: tuple[AttemptRecord, ...] = ()
+    undos: tuple[Answer, ...] = ()
+    """Of each try at undoing the present attempt."""
+
+    @property
+    def sends(self) -> list[Send]:
+        return [send for attempt in self.attempts for send in attempt.sends]
+
+    def attempt(self, number: int) -> AttemptRecord:
+        found = (record for record in self.attempts if record.attempt == number)
+        return next(found, None) or AttemptRecord(step=self.read.step, attempt=number)

@@ -1,0 +1,157 @@
+"""The one table of routes. CDK makes the state machine from it, and `run_here` follows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from surestep.core.words import Next, Task
+
+# Of a task that raised, unless the loop owns its retry.
+TASK_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class Work:
+    task: Task
+    then: str
+    on_error: str
+
+    @property
+    def retries(self) -> int:
+        """A write or an undo may have landed although its task failed, so it is read back."""
+        return 0 if self.task in (Task.EXECUTE, Task.UNDO) else TASK_RETRIES
+
+
+@dataclass(frozen=True)
+class Fork:
+    """`otherwise` never leads to success without a read."""
+
+    routes: Mapping[Next, str]
+    otherwise: str
+
+
+@dataclass(frozen=True)
+class Wait:
+    then: str
+
+
+@dataclass(frozen=True)
+class Each:
+    """Follow these routes, from their first, for each Gather step."""
+
+    routes: "Routes"
+    then: str
+    on_error: str
+
+
+@dataclass(frozen=True)
+class End:
+    error: str = ""
+    """Empty for a success."""
+
+    cause: str = ""
+    """Given only where no task could say what happened."""
+
+
+Routes = Mapping[str, Work | Fork | Wait | Each | End]
+
+SOURCE: Routes = {
+    "Source has an agent?": Fork({Next.EXECUTE: "Gather source"}, "Check source"),
+    "Gather source": Work(Task.EXECUTE, "Source waiting?", on_error="Check source"),
+    "Source waiting?": Fork(
+        {Next.WAIT_FOR_JOB: "Wait for source job", Next.PAUSE: "Pause source"}, "Check source"
+    ),
+    "Wait for source job": Wait("Gather source"),
+    "Pause source": Wait("Gather source"),
+    "Check source": Work(Task.READ_BACK, "Source verdict?", on_error="Source done"),
+    "Source verdict?": Fork(
+        {Next.EXECUTE: "Gather source", Next.READ_AGAIN: "Settle source"}, "Source done"
+    ),
+    "Settle source": Wait("Check source"),
+    # Done is not passed: only a verdict in the ledger makes a source count.
+    "Source done": End(),
+}
+
+RUN: Routes = {
+    "Validate": Work(Task.VALIDATE, "Valid?", on_error="Not started"),
+    "Valid?": Fork(
+        {
+            Next.GATHER: "Gather",
+            Next.EXECUTE: "Execute",
+            Next.ROLL_BACK: "Choose rollback",
+            Next.RECEIPT: "Write receipt",
+            Next.REJECTED: "Rejected",
+        },
+        "Unclosed",
+    ),
+    "Gather": Each(SOURCE, "Count sources", on_error="Choose rollback"),
+    "Count sources": Work(Task.COUNT_GATHERED, "Enough?", on_error="Choose rollback"),
+    "Enough?": Fork({Next.EXECUTE: "Execute"}, "Choose rollback"),
+    "Execute": Work(Task.EXECUTE, "Waiting?", on_error="Read back"),
+    "Waiting?": Fork({Next.WAIT_FOR_JOB: "Wait for job", Next.PAUSE: "Pause"}, "Read back"),
+    "Wait for job": Wait("Execute"),
+    "Pause": Wait("Execute"),
+    "Read back": Work(Task.READ_BACK, "Verdict?", on_error="Choose rollback"),
+    "Verdict?": Fork(
+        {
+            Next.EXECUTE: "Execute",
+            Next.RESEND: "Execute",
+            Next.READ_AGAIN: "Settle",
+            Next.UNDO: "Undo",
+            Next.READ_ALL: "Read all and commit",
+        },
+        "Choose rollback",
+    ),
+    "Settle": Wait("Read back"),
+    "Undo": Work(Task.UNDO, "Read undo back", on_error="Read undo back"),
+    "Read undo back": Work(Task.READ_UNDO_BACK, "Undone?", on_error="Choose rollback"),
+    "Undone?": Fork(
+        {
+            Next.EXECUTE: "Execute",
+            Next.UNDO: "Undo",
+            Next.UNDO_AGAIN: "Settle undo",
+            Next.READ_UNDO_AGAIN: "Confirm undo",
+            Next.RECEIPT: "Write receipt",
+        },
+        "Choose rollback",
+    ),
+    "Settle undo": Wait("Undo"),
+    "Confirm undo": Wait("Read undo back"),
+    "Read all and commit": Work(Task.READ_ALL, "Committed?", on_error="Choose rollback"),
+    "Committed?": Fork(
+        {
+            Next.RECEIPT: "Write receipt",
+            Next.READ_ALL: "Read all and commit",
+            Next.READ_ALL_AGAIN: "Settle all",
+        },
+        "Choose rollback",
+    ),
+    "Settle all": Wait("Read all and commit"),
+    "Choose rollback": Work(Task.CHOOSE_ROLLBACK, "Anything to undo?", on_error="Unclosed"),
+    "Anything to undo?": Fork({Next.UNDO: "Undo", Next.RECEIPT: "Write receipt"}, "Unclosed"),
+    "Write receipt": Work(Task.WRITE_RECEIPT, "Outcome?", on_error="Unclosed"),
+    "Outcome?": Fork(
+        {
+            Next.VERIFIED: "Verified",
+            Next.FAILED: "Failed",
+            Next.REJECTED: "Rejected",
+            Next.NEEDS_ATTENTION: "Needs attention",
+            Next.CLOSED: "Already closed",
+        },
+        "Unclosed",
+    ),
+    "Verified": End(),
+    "Failed": End("Surestep.Failed"),
+    "Rejected": End("Surestep.Rejected"),
+    "Needs attention": End("Surestep.NeedsAttention"),
+    "Already closed": End("Surestep.Closed"),
+    "Not started": End(
+        "Surestep.NotStarted",
+        "The run could not be opened, so nothing was attempted. This is a fault of the "
+        "deployment, such as a package missing from its bundle: the recorder's log says which.",
+    ),
+    "Unclosed": End(
+        "Surestep.Unclosed",
+        "The run could not be closed, so its outcome is not known yet. The reconciler will close "
+        "it: look for receipts/<execution name>.json in the payload bucket.",
+    ),
+}

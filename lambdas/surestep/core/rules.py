@@ -1,0 +1,145 @@
+"""The safety rules: when a write may be sent, a read believed, and an undo called.
+
+Each is a function of what the ledger holds. The simulation takes them out one at a time, and
+must then find a false success, a duplicate, an unnamed leftover or another's record destroyed.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from enum import Enum, auto
+
+from surestep.core.cursor import Cursor
+from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import Answer, Choice, Delivery, Phase
+
+REFUSALS = {Answer.REFUSED, Answer.DECLINED}
+SEEMS_DONE = {Answer.SUCCESS, Answer.UNCLEAR}
+# Of several answers to one call under one key, the first of these that is among them stands.
+# So a success settles an earlier doubt, and a refusal does not.
+_BEST_KNOWN = (Answer.SUCCESS, Answer.UNCLEAR, Answer.FAILED, Answer.NONE, *sorted(REFUSALS))
+
+
+class Belief(Enum):
+    NOW = auto()
+    ONCE_SETTLED = auto()
+    NEVER = auto()
+
+
+def is_overruled(run: RunRecord, cursor: Cursor) -> bool:
+    """A late, repeated or redriven task does nothing that the run's choice forbids."""
+    if cursor.phase is Phase.ROLLBACK:
+        return run.decision is not Choice.ROLLBACK or not run.open_workflow
+    # Too little is known of a run in format 1 to do anything but close it.
+    return run.decision is not None or run.format == 1
+
+
+def is_over(attempt: AttemptRecord) -> bool:
+    """An attempt is made once, however often its task is invoked."""
+    return attempt.sealed or attempt.report is not None
+
+
+def writes_of(step: PlannedStep, sends: Iterable[Send], key: int) -> list[Send]:
+    """What may have reached the backend under one key. A backend that remembers keys takes the
+    sends of one call for one write."""
+    ran = [send for send in sends if send.key == key and send.answer is not Answer.NOT_RUN]
+    if step.delivery is Delivery.KEYLESS:
+        return ran
+    best: dict[str, Send] = {}
+    for send in ran:
+        known = best.get(send.signature, send)
+        best[send.signature] = min(known, send, key=lambda one: _BEST_KNOWN.index(one.answer))
+    return list(best.values())
+
+
+def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
+    """Why an attempt that has made the earlier sends may not make this one. Empty if it may."""
+    for write in writes_of(step, earlier, call.key):
+        same = write.signature == call.signature
+        if write.answer is Answer.DECLINED:
+            return "An earlier write was refused for good."
+        if write.answer in SEEMS_DONE and (same or step.one_write):
+            return "This write was already made."
+        if step.delivery is Delivery.FENCED or write.answer in (Answer.SUCCESS, Answer.REFUSED):
+            continue
+        # After an answer in plain text the agent may go on to another tool, but not try again.
+        goes_on = write.answer is Answer.UNCLEAR and write.tool != call.tool
+        if not (goes_on or (same and step.delivery is Delivery.IDEMPOTENT)):
+            return "An earlier write may have landed; it will be checked."
+    return ""
+
+
+def belief_in_match(step: PlannedStep, writes: Sequence[Send]) -> Belief:
+    """A match shows that a lone write has landed. Of several, a surplus one may be on its way."""
+    sent = unrefused(writes)
+    if step.delivery is Delivery.FENCED or len(sent) <= 1:
+        return Belief.NOW
+    if len({write.tool for write in sent}) == len(sent):
+        # One call of each tool: a match is taken to need them all.
+        answered = all(write.answer in SEEMS_DONE for write in sent)
+        return Belief.ONCE_SETTLED if answered else Belief.NEVER
+    return Belief.ONCE_SETTLED if will_show(step, sent) else Belief.NEVER
+
+
+def will_show(step: PlannedStep, sent: Sequence[Send]) -> bool:
+    """Only an acknowledged write, on a backend with a bound, is sure to show within a wait."""
+    acknowledged = all(write.answer is Answer.SUCCESS for write in sent)
+    return acknowledged and step.visible_within is not None
+
+
+def is_accounted_for(step: PlannedStep, writes: Sequence[Send], seen: Collection[Found]) -> bool:
+    """Whether nothing more can turn up after a settle period, given what reads have seen."""
+    sent = unrefused(writes)
+    if step.delivery is Delivery.FENCED or not sent:
+        return True
+    if Found.MATCHES in seen:
+        return belief_in_match(step, writes) is not Belief.NEVER
+    if Found.MISMATCH in seen and [write.answer for write in sent] == [Answer.UNCLEAR]:
+        return step.visible_within is not None
+    return will_show(step, sent)
+
+
+def is_settled(cursor: Cursor) -> bool:
+    """One read that finds no match may only be early."""
+    return cursor.settled
+
+
+def is_an_answer(verdict: Verdict) -> bool:
+    """A failed read is not an absence."""
+    return verdict.found is not Found.UNKNOWN
+
+
+def may_repeat_key(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """Doubt is cleared by sending the same call under the same key, if the backend knows keys."""
+    sent = unrefused(writes)
+    in_doubt = any(write.answer is not Answer.SUCCESS for write in sent)
+    kept = all(write.arguments is not None for write in sent)
+    return step.delivery is Delivery.IDEMPOTENT and in_doubt and kept
+
+
+def may_undo(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """If an unfenced step wrote nothing, whatever its undo finds is somebody else's."""
+    return not step.irreversible and (step.delivery is Delivery.FENCED or bool(unrefused(writes)))
+
+
+def refusal_counts(writes: Sequence[Send], verdict: Verdict) -> bool:
+    """A tool may say that it did nothing, and be wrong. With no send there is nothing to doubt."""
+    return not writes or verdict.found is Found.ABSENT
+
+
+def is_fenced_off(verdict: Verdict, cursor: Cursor) -> bool:
+    """An undo leaves a marker with its attempt's number, and only that stops a delayed write."""
+    return verdict.tombstone >= cursor.fence
+
+
+def undos_are_answered(undos: Collection[Answer]) -> bool:
+    """An unfenced undo that got no answer may yet land, and would remove the next write."""
+    return Answer.NONE not in undos
+
+
+def still_holds(verdict: Verdict) -> bool:
+    """A run commits only if every step matches once more, after the last of them was made."""
+    return verdict.found is Found.MATCHES
+
+
+def unrefused(writes: Iterable[Send]) -> list[Send]:
+    return [write for write in writes if write.answer not in REFUSALS]

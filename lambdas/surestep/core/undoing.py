@@ -1,0 +1,114 @@
+"""Decisions about an undo, before a retry or in a rollback."""
+
+from typing import NamedTuple
+
+from surestep.core import rules
+from surestep.core.cursor import Cursor
+from surestep.core.events import State
+from surestep.core.records import Send
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import After, Delivery, Next, Phase
+
+MAY_BE_ANOTHERS = "its write was refused, and what is there may be somebody else's"
+
+
+class Undone(NamedTuple):
+    cursor: Cursor
+    reading: After | None
+    """None while the undo is still being tried."""
+
+    undone: bool = False
+    left: str = ""
+
+
+def should_undo(state: State) -> bool:
+    return rules.may_undo(state.step, _newest_writes(state))
+
+
+def must_announce_undo(state: State) -> bool:
+    """With no fence an undo is a write like any other, and only a retry can follow it."""
+    return state.step.delivery is not Delivery.FENCED and state.cursor.phase is Phase.WORK
+
+
+def roll_back(state: State, step: int, **changes: int) -> Cursor:
+    """Undo this step next or, below the first, write the receipt."""
+    then = Next.UNDO if step >= state.run.first_step else Next.RECEIPT
+    return state.cursor.go(then, phase=Phase.ROLLBACK, step=step, **changes)
+
+
+def after_undo(state: State, verdict: Verdict) -> Undone:
+    if state.cursor.phase is Phase.ROLLBACK:
+        return _in_rollback(state, verdict)
+    return _before_retry(state, verdict)
+
+
+def _in_rollback(state: State, verdict: Verdict) -> Undone:
+    cursor, step, writes = state.cursor, state.step, _newest_writes(state)
+    seen = _seen(state) | {verdict.found}
+    # What was sent stays sent, even if its record goes.
+    gone_for_good = not (step.irreversible and rules.unrefused(writes) and Found.MATCHES in seen)
+    accounted = rules.is_accounted_for(step, writes, seen) and gone_for_good
+    left = ""
+    if step.delivery is Delivery.FENCED:
+        undone = verdict.found is Found.ABSENT and rules.is_fenced_off(verdict, cursor)
+    elif not rules.unrefused(writes):
+        undone = not writes or (rules.refusal_counts(writes, verdict) and _has_settled(state))
+        left = MAY_BE_ANOTHERS if verdict.is_live and not undone else ""
+    else:
+        undone = verdict.found is Found.ABSENT and accounted and _has_settled(state)
+
+    if not undone and (tries := cursor.tries + 1) < state.limits.undos:
+        again = cursor.go(
+            Next.UNDO_AGAIN, tries=tries, wait=state.settle_seconds, settled=accounted
+        )
+        return Undone(again.noting(_note(verdict, undone)), None)
+    # A step that would not come undone is named in the receipt; the others still get theirs.
+    after = roll_back(state, cursor.step - 1).noting(_note(verdict, undone))
+    return Undone(after, After.ROLLBACK, undone, left)
+
+
+def _before_retry(state: State, verdict: Verdict) -> Undone:
+    cursor, absent = state.cursor, verdict.found is Found.ABSENT
+    fenced = state.step.delivery is Delivery.FENCED
+    if not (fenced or rules.undos_are_answered(state.history.undos)):
+        why = "had an undo that got no answer and may yet land, so no write may follow it"
+        return Undone(cursor.give_up(why).noting("the undo is in doubt"), After.UNDO)
+
+    undone = absent and (rules.is_fenced_off(verdict, cursor) if fenced else _has_settled(state))
+    note = _note(verdict, undone)
+    if undone:
+        after = cursor.go(Next.EXECUTE, attempt=cursor.attempt + 1, key=cursor.key + 1, note=note)
+        return Undone(after, After.UNDO, undone=True)
+    if (tries := cursor.tries + 1) >= state.limits.undos:
+        why = "left a wrong record that could not be undone"
+        return Undone(cursor.give_up(why).noting(note), After.UNDO)
+    # An absence is confirmed with no further undo, which would need a settle period of its own.
+    confirm = absent and not fenced
+    then = Next.READ_UNDO_AGAIN if confirm else Next.UNDO_AGAIN
+    again = cursor.go(then, tries=tries, wait=state.settle_seconds, settled=confirm, note=note)
+    return Undone(again, None)
+
+
+def _has_settled(state: State) -> bool:
+    return state.step.visible_within == 0 or rules.is_settled(state.cursor)
+
+
+def _newest_writes(state: State) -> list[Send]:
+    """Nothing is left of those under earlier keys, or there would be no later one."""
+    sends = state.history.sends
+    return rules.writes_of(state.step, sends, max((send.key for send in sends), default=1))
+
+
+def _seen(state: State) -> set[Found]:
+    """What reads have found since the first of the newest writes."""
+    keys = {a.attempt: a.sends[0].key for a in state.history.attempts if a.sends}
+    since = min((n for n, key in keys.items() if key == max(keys.values())), default=1)
+    return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
+
+
+def _note(verdict: Verdict, undone: bool) -> str:
+    if undone:
+        return "undone"
+    if verdict.found is Found.ABSENT:
+        return "nothing is there, but a write could still show"
+    return f"not undone ({verdict})"

@@ -1,0 +1,58 @@
+"""How long a suspended attempt waits, and when it has waited enough."""
+
+from surestep.core.events import Decision, State, Suspended
+from surestep.core.records import Report
+from surestep.core.words import Next, Stop, WaitFor
+
+# Pauses in one run: for a throttle to pass, or to give a reviewer an invocation of its own.
+MAX_PAUSES = 60
+# Pauses in a row, with no reply from the model in between, before a throttle is taken to last.
+MODEL_PAUSES, JOB_SERVER_PAUSES = 3, 10
+MAX_JOB_SERVER_PAUSE = 30
+
+REMEDIES = {
+    WaitFor.MODEL: "Raise the quota, or start fewer runs at once.",
+    WaitFor.JOB_SERVER: "Raise the account's Lambda concurrency.",
+}
+
+
+def after_suspension(state: State, event: Suspended) -> Decision:
+    cursor, limits = state.cursor, state.limits
+    if event.waits_for is WaitFor.JOB:
+        then, note = Next.WAIT_FOR_JOB, " for a job"
+        wait = next(iter(job_waits(limits.job_seconds)[event.job_waits :]), None)
+        stop, error = Stop.JOB_DEADLINE, f"a job was still running after {limits.job_seconds} s"
+    else:
+        then, note = Next.PAUSE, f". {event.why}"
+        wait = _pause(event, limits.throttle_seconds) if event.pauses_in_run < MAX_PAUSES else None
+        stop = Stop.THROTTLED
+        error = f"{event.why} Waiting did not help. {REMEDIES.get(event.waits_for, '')}"
+    if wait is None:
+        after = cursor.go(Next.READ_BACK, note=f"{state.step.label} stopped: {error}")
+        return Decision(after, report=Report(stop=stop, error=error))
+    after = cursor.go(then, polls=cursor.polls + 1, wait=wait, note=f"waiting {wait} s{note}")
+    return Decision(after, report=Report(stop=Stop.WAITING, error=event.why))
+
+
+def job_waits(job_seconds: int) -> list[int]:
+    """The Wait states of one attempt: doubling, and adding up to its deadline."""
+    waits: list[int] = []
+    while left := job_seconds - sum(waits):
+        waits.append(min(2 ** (len(waits) + 1), left))
+    return waits
+
+
+def model_pause(window: int, luck: float) -> int:
+    """Seconds that outlast the window of a quota."""
+    return round(window * (1 + luck / 4))
+
+
+def _pause(event: Suspended, window: int) -> int | None:
+    in_a_row = event.pauses_in_a_row
+    if event.waits_for is WaitFor.MODEL:
+        return model_pause(window, event.luck) if in_a_row < MODEL_PAUSES else None
+    if event.waits_for is WaitFor.JOB_SERVER:
+        # Lambda limits how many functions run at once, so there is room as soon as one ends.
+        longest = min(4 << in_a_row, MAX_JOB_SERVER_PAUSE)
+        return 1 + round((longest - 1) * event.luck) if in_a_row < JOB_SERVER_PAUSES else None
+    return 0

@@ -1,0 +1,59 @@
+"""Follows the table of routes in one process, as Step Functions does on AWS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from surestep.core.routes import RUN, Each, End, Fork, Routes, Wait, Work
+from surestep.core.words import Task
+
+Json = dict[str, Any]
+
+
+class TaskFailed(Exception):
+    """A task gave no answer. The message is the error's name."""
+
+
+@dataclass
+class Execution:
+    """Args:
+    name: Ends with the run's id, after a colon.
+    invoke: Gives a task's answer to its event, or raises TaskFailed.
+    """
+
+    name: str
+    started: datetime
+    invoke: Callable[[Json], Json]
+    sleep: Callable[[float], None]
+
+    def follow(self, state: Any, routes: Routes = RUN) -> tuple[End, Any]:
+        """From the first of the routes to an end, which is returned with the last state."""
+        here = routes[next(iter(routes))]
+        while not isinstance(here, End):
+            match here:
+                case Work():
+                    then, state = self._work(here, state)
+                case Fork():
+                    then = here.routes.get(state["next"], here.otherwise)
+                case Wait():
+                    self.sleep(state["wait"])
+                    then = here.then
+                case Each():
+                    for cursor in state["gather"]:
+                        self.follow(cursor, here.routes)
+                    then = here.then
+            here = routes[then]
+        return here, state
+
+    def _work(self, work: Work, state: Any) -> tuple[str, Any]:
+        event = {"task": work.task, "cursor": state}
+        if work.task is Task.VALIDATE:
+            event = {"task": work.task, "input": state, "execution": self.name}
+            event["started"], state = self.started, {}
+        for _ in range(1 + work.retries):
+            try:
+                return work.then, self.invoke(event)
+            except TaskFailed as failure:
+                error = {"Error": str(failure)}
+        return work.on_error, state | {"error": error}

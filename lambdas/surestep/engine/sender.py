@@ -1,0 +1,59 @@
+"""Every write is announced in the ledger before it is sent, and its answer is noted after."""
+
+import logging
+from dataclasses import dataclass
+
+from surestep.core import rules
+from surestep.core.records import PlannedStep, Send
+from surestep.core.words import Answer
+from surestep.engine.ledger import AttemptId, Ledger
+from surestep.replies import Refused
+
+logger = logging.getLogger(__name__)
+
+# Of arguments in one attempt, whose sends share a ledger item of at most 400 KB with its reports.
+MAX_ARGUMENT_BYTES = 100_000
+
+
+class Blocked(Exception):
+    """The write must not be sent. The message is for the model."""
+
+
+@dataclass
+class Sender:
+    ledger: Ledger
+    which: AttemptId
+    step: PlannedStep
+    key: int
+    sends: list[Send]
+    """This invocation's own. A repeated invocation starts from none, and so loses the first."""
+
+    def announce(self, tool: str, signature: str, arguments: str) -> int:
+        """Return the send's number, or raise Blocked."""
+        room = MAX_ARGUMENT_BYTES - sum(len(send.arguments or "") for send in self.sends)
+        kept = arguments if len(arguments) <= room else None
+        send = Send(tool=tool, signature=signature, arguments=kept, key=self.key)
+        if objection := rules.objection(self.step, self.sends, send):
+            raise Blocked(objection)
+        if not self.ledger.announce(self.which, len(self.sends) + 1, send):
+            raise Blocked("This attempt is over, or is being made elsewhere.")
+        self.sends.append(send)
+        return len(self.sends)
+
+    def answer(self, number: int, answer: Answer) -> None:
+        if answer is Answer.NONE:
+            return
+        try:
+            self.ledger.answer(self.which, number, answer)
+        except Exception:
+            # The write has happened all the same. It stays in doubt, here as in the ledger.
+            logger.exception("A write's answer could not be stored")
+        else:
+            self.sends[number - 1] = self.sends[number - 1].model_copy(update={"answer": answer})
+
+
+def answer_to(error: BaseException) -> Answer:
+    """Any error but Refused may have come after the backend took the write."""
+    if isinstance(error, Refused):
+        return Answer.DECLINED if error.final else Answer.REFUSED
+    return Answer.NONE

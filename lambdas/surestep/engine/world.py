@@ -1,0 +1,98 @@
+"""All that a task can reach. A Lambda, `run_here` and the simulation each supply their own."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Protocol
+
+from surestep.core.limits import Limits
+from surestep.core.receipt import Receipt
+from surestep.core.records import Report, RunRecord, Send
+from surestep.engine.context import Context
+from surestep.engine.contract import AnyWorkflow, Step
+from surestep.engine.ledger import Ledger
+
+if TYPE_CHECKING:
+    from surestep.engine.attempt import Attempt
+
+
+class Rejected(Exception):
+    """A bad request. The message names the field."""
+
+
+class Killed(BaseException):
+    """Ends a task in one process as the death of its function would, past every `except`."""
+
+
+class Agents(Protocol):
+    """Runs the agent of a step. Each may raise `Suspend`."""
+
+    def act(self, attempt: "Attempt") -> Report: ...
+
+    def resend(self, attempt: "Attempt", calls: list[Send]) -> Report:
+        """Make these calls with the agent's tools, and no model."""
+
+    def review(self, attempt: "Attempt", report: Report) -> Report:
+        """The report, with the reviewer's answer in it."""
+
+
+class Clock:
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def luck(self) -> float:
+        return random.random()
+
+
+class Wrapper:
+    """Stands between the tasks and a workflow's code. This one changes nothing."""
+
+    def take(self, fields: dict[str, Any]) -> dict[str, str]:
+        """Remove from a request what is not the workflow's, to be kept as the run's extras."""
+        return {}
+
+    def check(self, run: RunRecord) -> None:
+        """Raise `Rejected` if the extras do not suit the planned run."""
+
+    def context(self, run: RunRecord, ctx: Context) -> Context:
+        return ctx
+
+    def step(self, run: RunRecord, step: Step) -> Step:
+        return step
+
+    def receipt(self, run: RunRecord, receipt: Receipt) -> Receipt:
+        return receipt
+
+
+@dataclass(frozen=True, kw_only=True)
+class World:
+    name: str
+    """The workflow's. It is known even if its code cannot be loaded."""
+
+    workflow: Callable[[], AnyWorkflow]
+    agents: Callable[[], Agents]
+    """Both are loaded on first use, so that a verifier never imports Strands."""
+
+    limits: Limits
+    ledger: Ledger
+    s3: Callable[[], Any]
+    """boto3's client, or `MemoryObjects`."""
+
+    bucket: str
+    model: str = ""
+    is_running: Callable[[RunRecord, str], bool]
+    """Whether a run's own execution may still be going, as asked by another execution."""
+
+    on_outcome: Callable[[Receipt], None] = lambda receipt: None
+    """Told once of each run's receipt, and of each rejection that gets none."""
+
+    wrapper: Wrapper = field(default_factory=Wrapper)
+    clock: Clock = field(default_factory=Clock)

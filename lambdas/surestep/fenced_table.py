@@ -1,0 +1,121 @@
+"""A DynamoDB backend that honours the key and the fence: one record for each step."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+
+from surestep import aws
+from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.core.verdicts import Verdict
+from surestep.engine.context import Context
+from surestep.fenced_rows import (
+    IN_MEMORY,
+    LIVE,
+    OWNER,
+    TOMBSTONE,
+    DynamoRows,
+    MemoryRows,
+    Record,
+    is_own,
+)
+
+
+class FencedTable:
+    """A table keyed by the strings `run_id` and `step`.
+
+    It owns the fields `attempt`, `status` and `surestep_key` too.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @staticmethod
+    @contextmanager
+    def in_memory() -> Iterator[dict[str, list[Record]]]:
+        """For tests with `run_here`: within the block, every FencedTable is a list in memory.
+
+        Yields the lists by their tables' names. Cancelled records stay in them, as in DynamoDB.
+        """
+        tables: dict[str, list[Record]] = {}
+        token = IN_MEMORY.set(tables)
+        try:
+            yield tables
+        finally:
+            IN_MEMORY.reset(token)
+
+    def write(self, ctx: Context, record: Record) -> bool:
+        """Store the record, unless the step has one or an undo has overtaken this attempt."""
+        return self.store.put(self.item(ctx, record))
+
+    def undo(self, ctx: Context) -> None:
+        """Cancel what attempts up to this one wrote, and leave a marker that stops any still on
+        their way."""
+        own = self.key(ctx)["step"]
+        # The marker goes first, so that no write can slip in behind the search for surplus.
+        self.store.cancel(self.key(ctx), ctx.attempt, ctx.key)
+        for row in self.rows(ctx):
+            if row["step"] != own:
+                self.store.cancel(self.key(ctx) | {"step": row["step"]}, ctx.attempt, ctx.key)
+
+    def verdict(self, ctx: Context, problems: Callable[[Record], list[str]]) -> Verdict:
+        """Read the step back. `problems` lists what is wrong with a record, if anything."""
+        return self.judge(ctx, self.rows(ctx), problems)
+
+    def judge(
+        self, ctx: Context, rows: list[Record], problems: Callable[[Record], list[str]]
+    ) -> Verdict:
+        live = [row for row in rows if row.get("status") != TOMBSTONE and is_own(row, ctx.key)]
+        if not live:
+            mark = next((row for row in rows if row["step"] == self.key(ctx)["step"]), None)
+            if mark and not is_own(mark, ctx.key):
+                # That row never goes, and so fences this run off as a rollback would.
+                taken = "another deployment's run has this run's id in the table"
+                return Verdict.absent(taken, tombstone=FENCE_FOR_GOOD)
+            return Verdict.absent("no record", tombstone=int(mark["attempt"]) if mark else 0)
+        where = {"records": [{"run_id": row["run_id"], "step": row["step"]} for row in live]}
+        if len(live) > 1:
+            return Verdict.mismatch(f"{len(live)} records where there should be one", where)
+        record = {field: value for field, value in live[0].items() if field != OWNER}
+        wrong = problems(record) if record.get("status") == LIVE else ["it is not confirmed"]
+        if not isinstance(wrong, list):
+            # A forgotten return, or a comparison that came out False, is not "nothing is wrong".
+            return Verdict.unknown(f"problems() returned {type(wrong).__name__}, not a list")
+        if wrong:
+            return Verdict.mismatch("; ".join(wrong), where)
+        return Verdict.matches(self.evidence(record))
+
+    def rows(self, ctx: Context) -> list[Record]:
+        """Everything stored for the step, surplus and tombstones too, by a consistent read."""
+        return self.store.starting_with(self.key(ctx))
+
+    def evidence(self, record: Record) -> dict[str, Any]:
+        """The part of a matching record that is kept. Override it if records are large."""
+        plain: dict[str, Any] = json.loads(json.dumps(record, default=_number))
+        return plain
+
+    def item(self, ctx: Context, record: Record) -> Record:
+        return {**record, **self.key(ctx), "attempt": ctx.attempt, "status": LIVE, OWNER: ctx.key}
+
+    @staticmethod
+    def key(ctx: Context) -> dict[str, str]:
+        return {"run_id": ctx.run_id, "step": f"{ctx.step:04}"}
+
+    @property
+    def table(self) -> Any:
+        """boto3's, made on first use so that importing a workflow needs no AWS region."""
+        return aws.table(self.name)
+
+    @property
+    def store(self) -> DynamoRows | MemoryRows:
+        tables = IN_MEMORY.get()
+        return (
+            DynamoRows(self.table)
+            if tables is None
+            else MemoryRows(tables.setdefault(self.name, []))
+        )
+
+
+def _number(value: Decimal) -> int | float:
+    return int(value) if value == int(value) else float(value)

@@ -1,0 +1,114 @@
+"""A whole run in the caller's process, on the same tasks and routes as on AWS."""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from surestep.core.limits import Limits
+from surestep.core.receipt import Receipt
+from surestep.engine.contract import AnyWorkflow, ContractError
+from surestep.engine.driver import Execution, Json, TaskFailed
+from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.tasks import run_task
+from surestep.engine.validate import CLOSE_KEY
+from surestep.engine.world import Agents, Killed, World
+from surestep.jobs import registry
+from surestep.wrappers import wrapper_for
+
+if TYPE_CHECKING:
+    from strands.models import Model
+
+logger = logging.getLogger(__name__)
+
+
+def run_here(
+    workflow: AnyWorkflow,
+    request: Mapping[str, Any] | BaseModel,
+    *,
+    model: "Model | None" = None,
+    run_id: str | None = None,
+    jobs: Sequence[Callable[..., Any]] | None = None,
+    chaos: bool = True,
+    **limits: int,
+) -> Receipt:
+    """Run a workflow to its receipt, with the ledger and the payloads in memory.
+
+    It needs no AWS, but its protection ends with the process: if that is killed, nothing closes
+    the run. Ctrl-C rolls the run back, and is then raised again.
+
+    Args:
+        request: What an execution's input would be. A bad one gives a `rejected` receipt.
+        model: The Strands model for the steps' agents. Code steps need none.
+        run_id: By default a new one. No id is remembered from one call to the next.
+        jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
+        chaos: Whether the request may name faults. Turn it off for requests from outside.
+        limits: Any of a deployment's limits, such as `settle_seconds=0`.
+    """
+    outcomes: list[Receipt] = []
+    objects = MemoryObjects()
+    world = World(
+        name=workflow.name,
+        workflow=lambda: workflow,
+        agents=lambda: _agents(model),
+        limits=Limits.model_validate(limits, extra="forbid"),
+        ledger=MemoryLedger(),
+        s3=lambda: objects,
+        bucket="memory",
+        model=_name_of(model),
+        is_running=lambda run, asker: False,
+        on_outcome=outcomes.append,
+        wrapper=wrapper_for(chaos),
+    )
+    run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
+    if ":" in run_id:
+        raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
+    with registry.calling_in_place(jobs):
+        try:
+            failure = _follow(world, run_id, to_jsonable_python(request))
+        except KeyboardInterrupt:
+            _follow(world, "close", {CLOSE_KEY: run_id})
+            for left in outcomes[0].left_behind:
+                logger.error("Run %s was interrupted, and may have left %s", run_id, left)
+            raise
+    if not outcomes:
+        raise failure or RuntimeError(f"Run {run_id} ended with no receipt.")
+    return outcomes[0]
+
+
+def _follow(world: World, name: str, request: Any) -> BaseException | None:
+    """Returns the last error of a task, which explains an execution that has no receipt."""
+    errors: list[BaseException] = []
+
+    def invoke(event: Json) -> Json:
+        try:
+            return run_task(world, event, world.limits.attempt_seconds)
+        except Killed:
+            raise TaskFailed("Runtime.ExitError") from None
+        except Exception as error:
+            errors.append(error)
+            raise TaskFailed(type(error).__name__) from None
+
+    Execution(f"here:{name}", world.clock.now(), invoke, world.clock.sleep).follow(request)
+    return errors[-1] if errors else None
+
+
+def _agents(model: "Model | None") -> Agents:
+    if model is None:
+        raise ContractError("this step has an agent, so pass model= to run_here")
+    from surestep.agents.strands_agents import StrandsAgents
+
+    return StrandsAgents(model)
+
+
+def _name_of(model: "Model | None") -> str:
+    if model is None:
+        return ""
+    config = model.get_config()
+    return (
+        str(config.get("model_id", "") if isinstance(config, Mapping) else "")
+        or type(model).__name__
+    )
