@@ -22,9 +22,20 @@ def test_a_step_that_leaves_out_a_part_cannot_be_defined(part):
         type("Partial", (Step,), {name: value for name, value in WHOLE.items() if name != part})
 
 
+@pytest.mark.parametrize(
+    ("declared", "said"),
+    [({"max_attempts": 0}, "at least 1"), ({"fenced": True, "idempotent": True}, "say which")],
+)
+def test_a_declaration_that_means_nothing_is_refused(declared, said):
+    with pytest.raises(ContractError, match=said):
+        type("Odd", (Step,), WHOLE | declared)
+
+
 def test_a_match_needs_evidence_and_the_evidence_is_bounded():
     with pytest.raises(ValueError, match="needs evidence"):
         Verdict.matches({})
+    with pytest.raises(ValueError, match="needs evidence"):
+        Verdict(found="matches")
     with pytest.raises(ValueError, match="over 8000 bytes"):
         Verdict.matches({"body": "x" * 9000})
 

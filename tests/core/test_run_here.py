@@ -1,0 +1,319 @@
+"""Whole runs in this process, with no AWS."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel
+from strands import Agent
+
+from core.shop import Credits, Shop, attempts, credit_step, drops, run, workflow_of, works
+from support import fault
+from surestep import CodeStep, FencedTable, Gather, Step, Verdict, Workflow, here, run_here
+from surestep.core.decide import LOST
+from surestep.engine.tasks import run_task
+from surestep.engine.world import Clock
+from surestep.jobs import job
+from surestep.jobs.client import job_tools
+from surestep_cli.testing import call, turns
+
+ALONE = """
+import socket, sys
+socket.socket = None
+from dataclasses import dataclass
+from pydantic import BaseModel
+from surestep import CodeStep, Verdict, Workflow, run_here
+saved = set()
+class Nothing(BaseModel): ...
+@dataclass
+class Save(CodeStep):
+    def write(self, ctx): saved.add(ctx.key)
+    def undo(self, ctx): saved.discard(ctx.key)
+    def read_back(self, ctx): return Verdict.matches({"ok": 1}) if saved else Verdict.absent()
+print(run_here(Workflow(name="save", request=Nothing, steps=lambda _: [Save()]), {}).status)
+print(*{"strands", "moto", "aws_cdk"} & set(sys.modules))
+"""
+
+
+def test_code_steps_need_no_model_region_network_or_strands_and_print_nothing():
+    script = "import surestep\n" + ALONE
+    done = subprocess.run([sys.executable, "-c", script], env={}, capture_output=True, text=True)
+
+    assert (done.stdout.split(), done.stderr) == (["verified"], "")
+
+
+def test_a_request_may_be_its_model_and_a_bad_one_is_rejected():
+    shop = Shop()
+    workflow = workflow_of(credit_step(shop, CodeStep))
+
+    good, bad = run_here(workflow, Credits(cents=[5])), run_here(workflow, {"cents": ["five"]})
+
+    assert (good.status, bad.status, shop.settle()) == ("verified", "rejected", [5])
+    assert "cents[0]" in bad.reason
+
+
+def test_an_agent_with_no_model_says_what_to_pass():
+    receipt = run_here(workflow_of(credit_step(Shop())), {"cents": [5]}, settle_seconds=0)
+
+    assert (receipt.status, attempts(receipt)) == ("failed", [1])
+    assert "pass model=" in receipt.reason
+
+
+def test_a_misspelt_limit_is_refused():
+    with pytest.raises(ValueError, match="settle_second"):
+        run(credit_step(Shop()), settle_second=0)
+
+
+def test_faults_are_refused_with_chaos_off():
+    shop = Shop()
+
+    receipt = run(credit_step(shop), faults=[fault("silent_drop")], chaos=False)
+
+    assert (receipt.status, shop.keys) == ("rejected", [])
+
+
+def test_ctrl_c_rolls_the_run_back_with_what_the_rollback_has_seen():
+    """This undo finds its record only by the evidence, and no read came before the stop."""
+    shop = Shop()
+
+    def write(self, ctx):
+        shop.write(ctx, self.cents)
+
+    def read_back(self, ctx):
+        if ctx.attempt == 1:
+            raise KeyboardInterrupt
+        return shop.check(ctx, self.cents)
+
+    def undo(self, ctx):
+        if ctx.evidence(ctx.step):
+            shop.undo(ctx)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(credit_step(shop, CodeStep, write=write, read_back=read_back, undo=undo))
+
+    assert (len(shop.records), shop.settle()) == (1, [])
+
+
+def test_a_fenced_table_can_be_kept_in_memory():
+    table = FencedTable("refunds")
+
+    @dataclass
+    class Refund(CodeStep):
+        cents: int
+
+        fenced = True
+
+        def write(self, ctx):
+            table.write(ctx, {"cents": self.cents})
+
+        def read_back(self, ctx):
+            return table.verdict(ctx, lambda row: [] if row["cents"] == self.cents else ["wrong"])
+
+        def undo(self, ctx):
+            table.undo(ctx)
+
+    with FencedTable.in_memory() as tables:
+        first = run(Refund, run_id="same")
+        other_deployments = run(Refund, cents=(500, 7), run_id="same")
+
+    assert (first.status, other_deployments.status) == ("verified", "failed")
+    assert [(row["cents"], row["status"]) for row in tables["refunds"]] == [
+        (Decimal(500), "confirmed")
+    ]
+
+
+@job
+def look_up_credit(account: str) -> dict:
+    """Find what an account is owed."""
+    return {"cents": 500, "history": "x" * 30_000}
+
+
+def test_a_job_is_called_in_place_and_its_large_result_is_behind_a_pointer():
+    shop, heard = Shop(), []
+    plain = credit_step(shop)
+
+    def agent(self, model, ctx):
+        tools = plain.agent(self, model, ctx).tool_registry.registry.values()
+        return Agent(model, tools=[*job_tools(), *tools])
+
+    def script(talk):
+        heard[:] = talk.calls
+        if talk.turn == 1:
+            pointer = talk.calls[0].result["data"]["pointer"]
+            return call("query_payload", pointer=pointer, fields=["cents"])
+        return turns(call("look_up_credit", account="A"), None, call("credit", cents=500))(talk)
+
+    receipt = run(credit_step(shop, agent=agent), script, jobs=[look_up_credit])
+
+    assert (receipt.status, shop.settle()) == ("verified", [500])
+    assert heard[1].result["data"]["rows"] == [{"cents": 500}]
+
+
+def test_a_gather_needs_no_agent():
+    shop = Shop()
+
+    @dataclass
+    class Balance(Gather):
+        cents: int
+
+        def read_back(self, ctx):
+            return Verdict.matches({"owed": self.cents}) if self.cents else Verdict.absent("none")
+
+    def write(self, ctx):
+        shop.write(ctx, ctx.evidence(1)["owed"])
+
+    pay = credit_step(shop, CodeStep, write=write)
+    workflow = Workflow(name="pay", request=Credits, steps=lambda r: [Balance(*r.cents), pay(500)])
+
+    paid, owed_nothing = (run_here(workflow, {"cents": [cents]}) for cents in (500, 0))
+
+    assert (paid.status, owed_nothing.status, shop.settle()) == ("verified", "failed", [500])
+    assert [(a.stop, a.error) for a in paid.steps[0].attempts] == [("no_agent", "")]
+
+
+def test_fifty_slow_reads_are_spread_over_invocations_and_the_run_commits(monkeypatch):
+    shop, now, tasks = Shop(), [0.0], []
+    monkeypatch.setattr(Clock, "monotonic", lambda _: now[0])
+
+    def read_back(self, ctx):
+        now[0] += 2.5
+        return shop.check(ctx, self.cents)
+
+    def timed(world, event, seconds):
+        began = now[0]
+        try:
+            return run_task(world, event, seconds)
+        finally:
+            tasks.append((event["task"], now[0] - began))
+
+    monkeypatch.setattr(here, "run_task", timed)
+
+    receipt = run(credit_step(shop, CodeStep, read_back=read_back), cents=range(1, 51))
+
+    last_reads = [seconds for task, seconds in tasks if task == "read_all"]
+    assert (receipt.status, sum(last_reads)) == ("verified", 125)
+    assert max(last_reads) < 70
+
+
+def test_a_request_that_its_defaults_make_too_large_to_store_is_rejected():
+    class Line(BaseModel):
+        note: str = "x" * 40
+
+    class Lines(BaseModel):
+        lines: list[Line]
+
+    shop = Shop()
+    workflow = Workflow(
+        name="lines", request=Lines, steps=lambda _: [credit_step(shop, CodeStep)(5)]
+    )
+
+    receipt = run_here(workflow, {"lines": [{}] * 22_000})
+
+    assert (receipt.status, shop.keys) == ("rejected", [])
+    assert "with its defaults" in receipt.reason
+
+
+def test_a_missing_package_is_raised_and_not_blamed_on_the_request():
+    def steps(request):
+        import not_in_the_bundle  # noqa: F401
+
+    with pytest.raises(ModuleNotFoundError, match="not_in_the_bundle"):
+        run_here(Workflow(name="broken", request=Credits, steps=steps), {"cents": [5]})
+
+
+class Deploy:
+    """A workflow whose steps change once the first of them has been read back."""
+
+    def __init__(self, shop, change):
+        self.step, self.change, self.shop = (
+            credit_step(shop, CodeStep, visible_within=0),
+            change,
+            shop,
+        )
+        self.workflow = Workflow(name="credits", request=Credits, steps=self.steps)
+
+    def steps(self, request):
+        return [
+            self.step(c) for c in (self.change(request.cents) if self.shop.keys else request.cents)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("plays", "status", "left"), [([], "verified", [5, 7]), ([works, *[drops] * 3], "failed", [])]
+)
+def test_steps_that_change_places_during_a_run_are_still_found(plays, status, left):
+    shop = Shop(list(plays))
+
+    receipt = run_here(Deploy(shop, reversed).workflow, {"cents": [5, 7]}, settle_seconds=0)
+
+    assert (receipt.status, shop.settle()) == (status, left)
+
+
+def test_a_step_that_the_code_no_longer_has_is_not_touched_and_is_named():
+    shop = Shop()
+    deploy = Deploy(shop, lambda cents: [c + 1 for c in cents])
+
+    receipt = run_here(deploy.workflow, {"cents": [5, 7]}, settle_seconds=0)
+
+    assert (receipt.status, shop.settle(), shop.undos) == ("needs_attention", [5], 0)
+    assert [(left.step, left.why) for left in receipt.left_behind] == [(1, LOST)]
+
+
+def test_steps_that_differ_each_time_are_rejected_before_anything_is_sent():
+    shop = Shop()
+    step = credit_step(shop, CodeStep)
+    workflow = Workflow(name="now", request=Credits, steps=lambda _: [step(time.monotonic_ns())])
+
+    receipt = run_here(workflow, {"cents": []})
+
+    assert (receipt.status, shop.keys) == ("rejected", [])
+    assert "differ each time" in receipt.reason
+
+
+def test_a_step_with_a_set_has_one_identity_in_every_process():
+    script = (
+        "from dataclasses import dataclass; from surestep import Step\n"
+        "from surestep.engine.planning import identities\n"
+        "Tag = dataclass(type('Tag', (Step,), {'__annotations__': {'tags': set}}))\n"
+        "print(*identities([Tag(set('abcdefgh'))]))"
+    )
+    command = [sys.executable, "-c", script]
+
+    one, other = (subprocess.check_output(command, env={"PYTHONHASHSEED": n}) for n in "12")
+
+    assert one == other
+
+
+def test_a_reviewer_reviews_without_being_switched_on():
+    shop = Shop()
+    step = credit_step(
+        shop, visible_within=0, reviewer=lambda self, model, ctx: (Agent(model), "Look.")
+    )
+
+    receipt = run(step, turns(call("Review", veto=True, issues=["too much"]), when="Look."))
+
+    assert (receipt.status, shop.settle()) == ("failed", [])
+    assert "vetoed: too much" in receipt.reason
+
+
+def test_a_base_class_may_leave_out_the_work_but_cannot_be_a_step():
+    shop = Shop()
+
+    @dataclass
+    class OnTheShop(Step):
+        cents: int
+
+        def read_back(self, ctx):
+            return shop.check(ctx, self.cents)
+
+        def undo(self, ctx):
+            shop.undo(ctx)
+
+    class Whole(OnTheShop, CodeStep):
+        def write(self, ctx):
+            shop.write(ctx, self.cents)
+
+    assert (run(Whole).status, run(OnTheShop).reason) == ("verified", "OnTheShop has no agent().")
