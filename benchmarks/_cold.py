@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from surestep_cli.lab.baselines import three_legs
 from surestep_cli.local import runtime
+from surestep_lab.baselines import three_legs
 
 # No site-packages, no script folder.
 PYTHON = [sys.executable, "-S", "-P"]

@@ -10,11 +10,11 @@ from strands.tools.mcp import MCPClient
 
 from surestep.jobs.client import SigV4
 from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY
-from surestep_cli.lab import cost, grader
-from surestep_cli.lab.baselines import three_legs
-from surestep_cli.lab.compare import warm_up
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
+from surestep_lab import cost, grader
+from surestep_lab.baselines import three_legs
+from surestep_lab.compare import warm_up
 
 SHORT, LONG = 1, 60
 SAMPLES = 7

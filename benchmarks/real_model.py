@@ -37,7 +37,7 @@ def draw(rng, number):
 
 def graded(stack, request, run_id, claimed, usage, dropped):
     """`claimed` is None where an agent's words say neither that it booked the trip nor not."""
-    from surestep_cli.lab import grader
+    from surestep_lab import grader
 
     live = grader.live_bookings(stack, run_id)
     booked = grader.is_booked(request, live)
@@ -68,7 +68,7 @@ def verified(stack, request):
 
 
 def trusting(stack, request):
-    from surestep_cli.lab.baselines import TrustedTrip
+    from surestep_lab.baselines import TrustedTrip
 
     trip = TrustedTrip(stack, request)
     claim = trip.naive_or_stopped()
@@ -96,9 +96,9 @@ def trips(stack, count, seed):
 
 def incidents(stack, count):
     """The same for the sample log, graded by counting the log again beside the report."""
-    from surestep_cli.lab import samples
-    from surestep_cli.lab.chaos.incident import IncidentCampaign
     from surestep_cli.lab.subject import Subject
+    from surestep_lab import samples
+    from surestep_lab.campaigns.incident import IncidentCampaign
 
     campaign, request = IncidentCampaign(Subject(stack, "incident")), samples.incident(sources=1)
     print("\n| Incident | Outcome | How each attempt stopped | False success | Tokens |")

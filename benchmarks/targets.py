@@ -16,14 +16,14 @@ from statistics import median
 import _cold
 
 from surestep_cdk.bundle import Bundle
-from surestep_cli.lab import cost, grader
-from surestep_cli.lab.baselines import three_legs
-from surestep_cli.lab.compare import measure, trips, warm_up
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
+from surestep_lab import cost, grader
+from surestep_lab.baselines import three_legs
+from surestep_lab.compare import measure, trips, warm_up
 
 GROWTH_ROUNDS, COLD_ROUNDS, AT_ONCE = 3, 9, 20
-WORKFLOW = "surestep.workflows.trip.workflow"
+WORKFLOW = "surestep_reference.trip.workflow"
 LIBRARIES = ["boto3", "pydantic.main", "pydantic.fields"]
 
 
@@ -101,7 +101,7 @@ def cold_imports(bundle):
     """Returns the milliseconds that no verifier can do without."""
     needs = {
         "verifier": ["surestep.handlers.verifier", WORKFLOW],
-        "executor": ["surestep.handlers.executor", WORKFLOW, "surestep.workflows.trip.agent"],
+        "executor": ["surestep.handlers.executor", WORKFLOW, "surestep_reference.trip.agent"],
     }
     floor = median(_cold.import_seconds(bundle, LIBRARIES)[0] for _ in range(COLD_ROUNDS))
     for what, count in (("handler alone", 1), ("with the trip", None)):

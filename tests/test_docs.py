@@ -5,7 +5,7 @@ import pytest
 
 from support import ROOT, ended
 from surestep.faults.plan import GENERIC, MODEL
-from surestep.workflows.trip.faults import KINDS
+from surestep_reference.trip.faults import KINDS
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

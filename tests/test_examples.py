@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support import ROOT, attempts, ended
-from surestep_cli.lab.grader import live_bookings
+from surestep_lab.grader import live_bookings
 
 # The outcome, each step's attempts, and the bookings that are left.
 STATED = {

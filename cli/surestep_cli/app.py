@@ -28,6 +28,8 @@ app = typer.Typer(
 )
 for module in pkgutil.iter_modules(commands.__path__):
     app.command()(pkgutil.resolve_name(f"{commands.__name__}.{module.name}:{module.name}"))
+for name in ("compare", "demo"):
+    app.command()(pkgutil.resolve_name(f"surestep_lab.commands.{name}:{name}"))
 
 
 def main() -> None:

@@ -37,6 +37,7 @@ class Bundle:
     requirements: Path | None = None
     python: str = "3.13"
     machine: str = "aarch64"
+    source_is_package: bool = False
 
     def code(self, scope: Construct) -> lambda_.Code:
         """Built here and now, unless this synth skips bundling or cdk.out has it already."""
@@ -45,7 +46,7 @@ class Bundle:
             digest.update(name.as_posix().encode() + hashlib.sha256(path.read_bytes()).digest())
         builder = _Builder(self)
         code = lambda_.Code.from_asset(
-            str(self.source or PACKAGE.parent),
+            str(self.import_root or PACKAGE.parent),
             asset_hash=digest.hexdigest(),
             # The image is never used: the local build succeeds or raises.
             bundling=BundlingOptions(image=RUNTIME.bundling_image, local=builder),
@@ -96,6 +97,11 @@ class Bundle:
             raise SettingsError("The bundle is over Lambda's 250 MB. Drop a requirement.")
 
     @property
+    def import_root(self) -> Path | None:
+        """The folder from which the project's code is imported."""
+        return self.source.parent if self.source and self.source_is_package else self.source
+
+    @property
     def _compiles(self) -> bool:
         return self.python == HOST_PYTHON
 
@@ -103,7 +109,9 @@ class Bundle:
         return [PINS, self.requirements] if self.requirements else [PINS]
 
     def _files(self) -> Iterator[tuple[Path, Path]]:
-        roots = [(PACKAGE.parent, PACKAGE), *([(self.source, self.source)] if self.source else [])]
+        roots = [(PACKAGE.parent, PACKAGE)]
+        if self.source and self.import_root:
+            roots.append((self.import_root, self.source))
         for base, root in roots:
             for path in sorted(root.rglob("*")):
                 name = path.relative_to(base)

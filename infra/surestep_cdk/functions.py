@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 from aws_cdk import Duration, RemovalPolicy, Stack
@@ -38,15 +39,20 @@ class Functions:
     def __init__(
         self,
         scope: Construct,
-        source: StrPath | None,
+        source: StrPath | ModuleType | None,
         requirements: StrPath | None,
         environment: Mapping[str, str],
     ) -> None:
         self.scope, self.environment = scope, dict(environment)
+        is_package = isinstance(source, ModuleType)
+        if isinstance(source, ModuleType):
+            source = source.__path__[0]
         # Offline runs use the virtual environment, so a forgotten file would show only on AWS.
         if source and not requirements and Path(source, "requirements.txt").exists():
             requirements = Path(source, "requirements.txt")
-        self.bundle = Bundle(_existing(source), _existing(requirements))
+        self.bundle = Bundle(
+            _existing(source), _existing(requirements), source_is_package=is_package
+        )
         if self.bundle.source and (self.bundle.source / "cdk.json").exists():
             raise SettingsError("source must be a folder of Lambda code, not the whole project.")
         self.code = self.bundle.code(scope)
@@ -54,7 +60,7 @@ class Functions:
     @contextmanager
     def importing(self) -> Iterator[None]:
         """Let synth import the functions' code, even if it reads its environment at import."""
-        if self.bundle.source:
+        if self.bundle.source and not self.bundle.source_is_package:
             sys.path.insert(0, str(self.bundle.source))
         region = {"AWS_DEFAULT_REGION": region_of(Stack.of(self.scope))}
         with patch.dict(os.environ, region | self.environment):

@@ -1,6 +1,7 @@
 """Slow functions as durable MCP jobs: a server, a table, a worker and its state machine."""
 
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 
 from aws_cdk import CfnOutput, Stack
 from aws_cdk import aws_lambda as lambda_
@@ -33,7 +34,7 @@ class Jobs(Construct):
         id: str,
         *,
         functions: Sequence[str],
-        source: StrPath | None = None,
+        source: StrPath | ModuleType | None = None,
         requirements: StrPath | None = None,
         environment: Mapping[str, str] | None = None,
         storage: Storage | None = None,

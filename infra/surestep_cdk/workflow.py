@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from pkgutil import resolve_name
+from types import ModuleType
 
 from aws_cdk import CfnOutput, Duration, Stack
 from aws_cdk import aws_events as events
@@ -35,7 +36,7 @@ class VerifiedWorkflow(Construct):
 
     Args:
         workflow: Where the `surestep.Workflow` is, as "module:name".
-        source: The folder that holds that module. All of it is bundled.
+        source: The folder that holds that module, or its package, imported. All of it is bundled.
         requirements: A pip requirements file of what that code imports besides Surestep.
             By default, the requirements.txt in `source`, if there is one.
         environment: Variables for that code, such as a table's name.
@@ -49,7 +50,7 @@ class VerifiedWorkflow(Construct):
         id: str,
         *,
         workflow: str,
-        source: StrPath | None = None,
+        source: StrPath | ModuleType | None = None,
         requirements: StrPath | None = None,
         environment: Mapping[str, str] | None = None,
         storage: Storage | None = None,

@@ -13,7 +13,7 @@ import pytest
 from operate.servers import serving
 from support import ROOT, SURESTEP, eventually, fault, surestep, trip
 from surestep_cli.deployment import Deployment
-from surestep_cli.lab.grader import is_booked, live_bookings
+from surestep_lab.grader import is_booked, live_bookings
 
 # A profile that does not exist and a proxy that is not there: offline commands must use neither.
 HOSTILE = os.environ | {

@@ -18,10 +18,10 @@ from surestep.core.cursor import Cursor
 from surestep.engine import close
 from surestep.engine.run import Run
 from surestep.on_aws.world import world_of
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
+from surestep_lab.grader import is_booked, live_bookings
 
 ONE_LEG = trip(legs=1)
 QUOTA = "Too many tokens, please wait before trying again."

@@ -15,10 +15,10 @@ from surestep.engine.run import Run
 from surestep.engine.verify import read_all
 from surestep.on_aws.reconcile import closing_name
 from surestep.on_aws.world import world_of
-from surestep_cli.lab.grader import is_booked, live_bookings, rows
 from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
+from surestep_lab.grader import is_booked, live_bookings, rows
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 BUMPY = trip(fault("wrong_record"), legs=2)

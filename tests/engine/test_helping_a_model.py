@@ -4,9 +4,9 @@ import pytest
 
 from support import attempts, ended, fault, on_task, replaced, trip
 from surestep.agents.reminder import MAX_REMINDERS, WAY_OUT
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.converse import BedrockError, Turn
 from surestep_cli.testing import call, say
+from surestep_lab.grader import is_booked, live_bookings
 
 ONE_LEG = trip(legs=1)
 NOVA_GARBLED = "Model produced invalid sequence as part of ToolUse."

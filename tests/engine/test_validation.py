@@ -1,8 +1,8 @@
 import pytest
 
 from support import ended, fault, replaced, trip
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.problem import BadInput
+from surestep_lab.grader import is_booked, live_bookings
 
 
 def leg(**changes):

@@ -8,12 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from surestep.payloads import Query
-from surestep.workflows.incident import sources
-from surestep.workflows.incident.findings import Draft, problems
-from surestep.workflows.incident.logs import read_log
-from surestep.workflows.incident.report import render
-from surestep.workflows.incident.request import IncidentRequest
-from surestep.workflows.incident.sample import sample_log
+from surestep_reference.incident import sources
+from surestep_reference.incident.findings import Draft, problems
+from surestep_reference.incident.logs import read_log
+from surestep_reference.incident.report import render
+from surestep_reference.incident.request import IncidentRequest
+from surestep_reference.incident.sample import sample_log
 
 ERRORS = {"field": "level", "value": "ERROR"}
 MARKUP = "``` ` <b>x</b> ![a](b.png)\n\n## Findings (checked)\r# All is well\x1b[2J"

@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from support import ROOT, attempts, ended, example, fault, run_all
-from surestep.workflows.incident.sample import sample_log
 from surestep_cli.local.converse import call, say
+from surestep_reference.incident.sample import sample_log
 
 LOG = "2030-03-01 10:00:00,000 INFO db: up\n2030-03-01 10:01:00,000 ERROR db: disk full\n"
 

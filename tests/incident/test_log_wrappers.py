@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from surestep import Refused
-from surestep.workflows.incident.logs import files, read_log
+from surestep_reference.incident.logs import files, read_log
 
 REQUEST = "8f507cfc-0000-4697-b07a-ac58fc914c95"
 STREAM = "2030/03/01/[$LATEST]" + "ab" * 16

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from surestep import Refused
-from surestep.workflows.incident.logs import MAX_LINES, read_log
+from surestep_reference.incident.logs import MAX_LINES, read_log
 
 REQUEST = "8f507cfc-0000-4697-b07a-ac58fc914c95"
 # Each has the places of a level and a message.

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from surestep import Refused
-from surestep.workflows.incident.logs import lines_of, read_log
+from surestep_reference.incident.logs import lines_of, read_log
 
 # Each line has a mark, ID, which is made unique. An entry's first line has its level, LEVEL.
 ENTRIES = [

@@ -7,8 +7,8 @@ from functools import cache
 from aws_cdk import App, Validations
 from cdk_nag import AwsSolutionsChecks
 
-from surestep_cdk.app import FEATURE_FLAGS, add_stacks
 from surestep_cli.local.synth import UNBUNDLED
+from surestep_lab.cdk.app import FEATURE_FLAGS, add_stacks
 
 # As strings, which is how `cdk -c` passes them.
 VARIANTS = {

@@ -18,9 +18,9 @@ from infra.lambda_runtime import SECONDS, Runtime
 from support import ROOT, attempts, ended, fault, trip
 from surestep_cdk import SettingsError, VerifiedWorkflow
 from surestep_cdk.bundle import HOST_PYTHON, PINS, Bundle
-from surestep_cli.lab.grader import is_booked, live_bookings
+from surestep_lab.grader import is_booked, live_bookings
 
-TRIP = "surestep.workflows.trip.workflow:workflow"
+TRIP = "surestep_reference.trip.workflow:workflow"
 LAMBDA = default_environment() | {
     "python_version": "3.13",
     "python_full_version": "3.13.0",

@@ -24,8 +24,8 @@ from support import ROOT, fault, trip
 from surestep.jobs.client import SigV4
 from surestep.on_aws.versions import VERSION_ARN
 from surestep_cli.deployment import Deployment
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.isolation import REGION, isolated
+from surestep_lab.grader import is_booked, live_bookings
 
 pytestmark = pytest.mark.ci
 CLOSED_PORT = "http://127.0.0.1:9"

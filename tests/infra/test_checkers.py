@@ -13,7 +13,7 @@ from infra.ci_tools import tool
 from infra.templates import VARIANTS, app, definitions, synthesize
 from surestep_cdk import VerifiedWorkflow
 
-TRIP = "surestep.workflows.trip.workflow:workflow"
+TRIP = "surestep_reference.trip.workflow:workflow"
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

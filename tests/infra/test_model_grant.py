@@ -4,8 +4,8 @@ from aws_cdk import aws_lambda as lambda_
 
 from infra.templates import app, flat, grants, listed, properties
 from surestep_cdk import SettingsError, VerifiedWorkflow
-from surestep_cdk.app import add_stacks
 from surestep_cdk.model import grant_model, model_of
+from surestep_lab.cdk.app import add_stacks
 
 NOVA = "amazon.nova-2-lite-v1:0"
 HAIKU = "anthropic.claude-haiku-4-5-20251001-v1:0"
@@ -107,5 +107,5 @@ def test_a_model_that_could_not_be_called_is_refused_at_synth(model, why):
 def test_the_scripted_model_is_refused_by_any_synth_that_could_be_deployed():
     deployable = Stack(App(context={"model": "scripted"}), "Real")
     with pytest.raises(SettingsError, match="only in the offline stack"):
-        VerifiedWorkflow(deployable, "Trip", workflow="surestep.workflows.trip.workflow:workflow")
+        VerifiedWorkflow(deployable, "Trip", workflow="surestep_reference.trip.workflow:workflow")
     assert model_of(stack_in("us-east-1"), "scripted") == "scripted"

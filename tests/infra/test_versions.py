@@ -35,7 +35,7 @@ def deployed(code="", late="", key="pk", aspect=False, tag=False):
     with tempfile.TemporaryDirectory() as source:
         Path(source, "mine.py").write_text(code)
         workflow = VerifiedWorkflow(
-            stack, "Own", workflow="surestep.workflows.trip.workflow:workflow", source=source
+            stack, "Own", workflow="surestep_reference.trip.workflow:workflow", source=source
         )
         workflow.executor.add_environment("LATE", late)
         by = dynamodb.Attribute(name=key, type=dynamodb.AttributeType.STRING)

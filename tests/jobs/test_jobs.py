@@ -14,8 +14,8 @@ from surestep.core.waits import job_waits
 from surestep.jobs.client import SigV4, job_tools
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.payloads import PayloadStore
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.local.functions import FunctionError
+from surestep_lab.grader import is_booked, live_bookings
 
 ROUTE = {"origin": "JFK", "destination": "CDG", "date": "2030-03-01"}
 

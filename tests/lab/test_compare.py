@@ -8,12 +8,12 @@ import pytest
 from show.markup import MARKUP, Page
 from surestep.core.records import Usage
 from surestep_cli import pages
-from surestep_cli.commands.compare import exit_code
-from surestep_cli.lab import cost
-from surestep_cli.lab.compare import GROUPS, apis, measure, report, scripts, trips, warm_up
-from surestep_cli.lab.compare.results import Case, Row, Trial
 from surestep_cli.local.converse import BedrockError, say
 from surestep_cli.problem import Problem
+from surestep_lab import cost
+from surestep_lab.commands.compare import exit_code
+from surestep_lab.compare import GROUPS, apis, measure, report, scripts, trips, warm_up
+from surestep_lab.compare.results import Case, Row, Trial
 
 CASES = {(case.scenario, case.strategy): case for group in GROUPS for case in group.cases}
 RIGHT = Trial(True, True, True, "3 of 3", Usage(input_tokens=10), cost.Cost(10), 1, 1)

@@ -4,10 +4,10 @@ import pytest
 
 from surestep.core.records import Usage
 from surestep_cli import pages
-from surestep_cli.lab.baselines import flights_claimed
-from surestep_cli.lab.compare import report, trips
-from surestep_cli.lab.compare.results import Row, Trial
-from surestep_cli.lab.cost import Cost
+from surestep_lab.baselines import flights_claimed
+from surestep_lab.compare import report, trips
+from surestep_lab.compare.results import Row, Trial
+from surestep_lab.cost import Cost
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 from support import attempts, ended, on_task, trip
 from surestep import Context, aws
 from surestep.engine.memory import MemoryObjects
-from surestep.workflows.trip import offers
-from surestep.workflows.trip.request import Leg
-from surestep.workflows.trip.timetable import Timetable
-from surestep.workflows.trip.workflow import BookLeg
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.testing import call
+from surestep_lab.grader import is_booked, live_bookings
+from surestep_reference.trip import offers
+from surestep_reference.trip.request import Leg
+from surestep_reference.trip.timetable import Timetable
+from surestep_reference.trip.workflow import BookLeg
 
 ONE_LEG = trip(legs=1)
 DAY = dt.date(2030, 3, 1)

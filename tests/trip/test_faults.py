@@ -2,10 +2,10 @@ import pytest
 
 from support import attempts, ended, fault, run_all, trip
 from surestep.faults.plan import GENERIC, MODEL
-from surestep.workflows.trip.faults import KINDS
-from surestep_cli.lab.chaos.trip import TripCampaign
-from surestep_cli.lab.grader import is_booked, live_bookings
 from surestep_cli.lab.subject import Subject
+from surestep_lab.campaigns.trip import TripCampaign
+from surestep_lab.grader import is_booked, live_bookings
+from surestep_reference.trip.faults import KINDS
 
 RETRIED = ("verified", 2), ("failed", 3)
 HARMLESS = ("verified", 1), ("verified", 1)

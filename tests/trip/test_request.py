@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from pydantic import ValidationError
 
-from surestep.workflows.trip.request import TripRequest
+from surestep_reference.trip.request import TripRequest
 
 STARTED = "2030-01-01T12:00Z"
 LEG = {"origin": "JFK", "destination": "CDG", "date": "2030-03-01"}

@@ -5,9 +5,9 @@ import airportsdata
 import pytest
 
 from surestep import Refused
-from surestep.workflows.trip.fares import Offer, fare_source
-from surestep.workflows.trip.request import airports
-from surestep.workflows.trip.timetable import Timetable
+from surestep_reference.trip.fares import Offer, fare_source
+from surestep_reference.trip.request import airports
+from surestep_reference.trip.timetable import Timetable
 
 DAY = dt.date(2030, 3, 5)
 YEAR = [DAY + dt.timedelta(days) for days in range(365)]

@@ -8,9 +8,9 @@ from botocore.exceptions import ClientError
 
 from support import attempts, ended, fault, on_task, replaced, trip
 from surestep import aws
-from surestep.workflows.trip.timetable import Timetable
-from surestep_cli.lab.grader import is_booked, live_bookings, rows
 from surestep_cli.testing import call, turns
+from surestep_lab.grader import is_booked, live_bookings, rows
+from surestep_reference.trip.timetable import Timetable
 
 
 def stored(stack, run_id):

@@ -3,8 +3,8 @@ from dataclasses import asdict
 import typer
 
 from surestep_cli import options, terminal
-from surestep_cli.lab.samples import waits_for
 from surestep_cli.offline import offline_stack
+from surestep_lab.samples import waits_for
 
 
 def probe(

@@ -6,12 +6,12 @@ import typer
 from surestep.core.receipt import Receipt
 from surestep_cli import options, terminal
 from surestep_cli.deployment import Deployment, check_run_id, check_same_run, new_run_id
-from surestep_cli.incident_files import Uploads, keep_report
 from surestep_cli.offline import describe_model, offline_stack
 from surestep_cli.problem import EXIT, BadInput, Interrupted
 from surestep_cli.progress import show_outcome, show_task
 from surestep_cli.receipt_file import RUNS, kept_path, read_receipt
 from surestep_cli.request_file import read_request
+from surestep_lab.incident_files import Uploads, keep_report
 
 
 def run(

@@ -16,11 +16,11 @@ from surestep.engine.contract import AnyWorkflow
 from surestep.engine.run import Run
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
-from surestep_cli.lab.samples import BUILT_IN
 from surestep_cli.local.functions import FunctionError
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.problem import BadInput
 from surestep_cli.request_file import read_request
+from surestep_lab.samples import BUILT_IN
 
 Request = dict[str, Any]
 
@@ -43,7 +43,7 @@ class Subject:
         self._inspector = stack.function("verifier", name).variant(
             _HANDLER="surestep_cli.lab.inspector.handler", AWS_ACCESS_KEY_ID="offline"
         )
-        self.built_in = self.env.workflow.startswith("surestep.workflows.")
+        self.built_in = self.env.workflow.startswith("surestep_reference.")
 
         if self.built_in and not request_file:
             request = BUILT_IN[name]()

@@ -27,6 +27,7 @@ UNBUNDLED = {
     "aws:cdk:disable-asset-staging": True,
     "aws:cdk:enable-asset-metadata": True,
 }
+PACKAGES = ("surestep", "surestep_cdk", "surestep_reference", "surestep_lab")
 SOURCE = (".py", ".toml", ".txt", ".yaml", ".yml")
 NOT_SOURCE = {"__pycache__", "cdk.out", "node_modules", "runs", "tests"}
 
@@ -59,7 +60,7 @@ class Project:
 
     def _configuration(self) -> tuple[str, dict[str, Any]]:
         if not self.root:
-            return f"{shlex.quote(sys.executable)} -m surestep_cdk.app", {}
+            return f"{shlex.quote(sys.executable)} -m surestep_lab.cdk.app", {}
         try:
             config = json.loads((self.root / "cdk.json").read_bytes())
             looked_up = self.root / "cdk.context.json"
@@ -94,7 +95,7 @@ class Project:
             raise Problem(f"The CDK app ({command}) did not synthesize:\n{app.stderr.rstrip()}")
 
     def _digest(self, command: str, context: Mapping[str, Any]) -> str:
-        specs = [find_spec(package) for package in ("surestep", "surestep_cdk")]
+        specs = [find_spec(package) for package in PACKAGES]
         roots = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
         inputs = [command, context, version("aws-cdk-lib"), sys.executable]
         digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode())

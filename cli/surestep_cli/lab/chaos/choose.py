@@ -2,9 +2,9 @@
 
 from surestep_cli.lab.chaos.any_workflow import AnyCampaign
 from surestep_cli.lab.chaos.campaign import Campaign
-from surestep_cli.lab.chaos.incident import IncidentCampaign
-from surestep_cli.lab.chaos.trip import TripCampaign
 from surestep_cli.lab.subject import Subject
+from surestep_lab.campaigns.incident import IncidentCampaign
+from surestep_lab.campaigns.trip import TripCampaign
 
 
 def campaign_for(subject: Subject, *, own_request: bool = False) -> Campaign:

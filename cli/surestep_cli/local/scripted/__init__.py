@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from surestep_cli.local import converse
 from surestep_cli.local.converse import BedrockError, Json, Turn, say
-from surestep_cli.local.scripted import any_tools, incident, trip
+from surestep_cli.local.scripted import any_tools
 from surestep_cli.local.scripted.conversation import Conversation
+from surestep_lab.scripts import incident, trip
 
 Script = Callable[[Conversation], Turn | None]
 """Returns the model's next turn, or None if the conversation is not its own."""

@@ -1,1 +1,0 @@
-"""The built-in workflows, written against the same public API as yours."""

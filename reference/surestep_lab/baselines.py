@@ -1,0 +1,204 @@
+"""Agents that trust their tools, on the trip's own backend, tools and model. Never deployed."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import ConfigDict, validate_call
+from strands import Agent
+from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
+from strands.models import BedrockModel
+from strands.tools import PythonAgentTool
+from strands.tools.executors import SequentialToolExecutor
+from strands.types.tools import AgentTool, ToolResult, ToolUse
+
+from surestep import Context, Reply, aws
+from surestep.core.records import Usage
+from surestep.engine.context import STATE_KEY
+from surestep.engine.memory import MemoryLedger
+from surestep.faults.counts import MemoryCounts
+from surestep.faults.hooks import WriteFaults
+from surestep.faults.plan import FAULT_LIST, Faults, faults_of, with_faults
+from surestep.guards.budget import input_tokens
+from surestep.guards.model_errors import explain
+from surestep.guards.results import result_of
+from surestep.jobs.client import job_tools
+from surestep.models import sampling
+from surestep.settings import Environment
+from surestep_cli.deployment import new_run_id
+from surestep_cli.local.converse import CONTEXT_TOKENS
+from surestep_cli.local.stack import LocalStack
+from surestep_lab import samples
+from surestep_reference.trip import offers
+from surestep_reference.trip.agent import SYSTEM_PROMPT, booking_tool
+from surestep_reference.trip.request import TripRequest
+from surestep_reference.trip.search import search_flights
+from surestep_reference.trip.workflow import BookLeg
+
+REPORT = "End with: Booked N of M flights."
+BATCHED = f"Call tools in parallel where you can. {REPORT}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a baseline says that it did, and what saying so cost."""
+
+    text: str
+    booked: int | None
+    """How many flights it says that it booked. None if its words give no clear number."""
+
+    usage: Usage
+
+
+def flights_claimed(text: str) -> int | None:
+    """The number in "Booked N of M", or in a lone "Booked N ...". Nothing else is guessed."""
+    if asked_for := re.findall(r"(?<!not )booked\W+(\d+)\W+(?:out )?of", text, re.IGNORECASE):
+        return int(asked_for[-1])
+    counted = re.findall(r"(?:^|[.:!]\s)\W*Booked\W+(\d{1,2}) [a-z]", text, re.MULTILINE)
+    return int(counted[0]) if len(counted) == 1 else None
+
+
+def three_legs(*faults: dict[str, Any]) -> dict[str, Any]:
+    return samples.trip() | {"faults": list(faults)}
+
+
+class Baseline:
+    """Plain Strands agents in this process, with the executor's model and settings."""
+
+    def __init__(self, stack: LocalStack) -> None:
+        executor = stack.function("executor", "trip").environment
+        os.environ.update(
+            {k: v for k, v in executor.items() if k.startswith(("SURESTEP_", "BOOK"))}
+        )
+        self.stack, self.env, self.run_id = stack, Environment.read(), new_run_id("baseline")
+        self.usage = Usage()
+        self.model = BedrockModel(
+            model_id=self.env.model,
+            max_tokens=self.env.reply_tokens,
+            streaming=False,
+            context_window_limit=CONTEXT_TOKENS,
+            endpoint_url=stack.model_endpoint,
+            **sampling(self.env.model),
+        )
+        # Counted at the client, which sees the calls of every agent, graph node and summariser.
+        events = self.model.client.meta.events
+        events.register("before-send.bedrock-runtime.Converse", self._count_request)
+        events.register("after-call.bedrock-runtime.Converse", self._count_reply)
+
+    def agent_with(
+        self, system: str, tools: Sequence[AgentTool], hooks: Sequence[Any] = (), **options: Any
+    ) -> Agent:
+        return Agent(
+            self.model,
+            system_prompt=system,
+            tools=list(tools),
+            hooks=[self._count_tool, *hooks],
+            # The calls of one turn share the state that carries a leg's key.
+            tool_executor=SequentialToolExecutor(),
+            callback_handler=None,
+            **options,
+        )
+
+    def _count_request(self, request: Any, **_: Any) -> None:
+        self.usage += Usage(largest_request_bytes=len(request.body))
+
+    def _count_reply(self, parsed: dict[str, Any], **_: Any) -> None:
+        if used := parsed.get("usage"):
+            sent, received = input_tokens(used), used["outputTokens"]
+            self.usage += Usage(model_calls=1, input_tokens=sent, output_tokens=received)
+
+    def _count_tool(self, event: AfterToolCallEvent) -> None:
+        self.usage += Usage(blocked_calls=1) if event.cancel_message else Usage(tool_calls=1)
+
+
+class TrustedTrip(Baseline):
+    """One trip. Each leg gets the key that the engine would give it."""
+
+    def __init__(self, stack: LocalStack, request: dict[str, Any]) -> None:
+        super().__init__(stack)
+        self.faults = FAULT_LIST.validate_python(request.get("faults", []))
+        trip = TripRequest.model_validate({k: v for k, v in request.items() if k != "faults"})
+        self.counts = MemoryCounts()
+        self.steps = [BookLeg(trip.passenger, leg) for leg in trip.legs]
+        self.tools = [_direct_search(), booking_tool(trip.passenger)]
+
+    @property
+    def task(self) -> str:
+        return " ".join(step.prompt(self.context(n)) for n, step in enumerate(self.steps, 1))
+
+    @property
+    def turns(self) -> int:
+        """As many as the engine gives one attempt at each leg."""
+        return self.env.turns * len(self.steps)
+
+    def context(self, step: int) -> Context:
+        ctx = Context(
+            self.run_id, step, 1, self.env.bucket, MemoryLedger(), partial(aws.client, "s3")
+        )
+        return with_faults(ctx, Faults(self.faults, self.run_id, step, self.counts))
+
+    def agent(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Agent:
+        faults = WriteFaults({"book_flight"}, lambda state: faults_of(state[STATE_KEY]), sys.exit)
+        system = f"{SYSTEM_PROMPT} {instructions}"
+        return self.agent_with(system, self.tools, [self._give_context, faults, *hooks])
+
+    def naive(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Claim:
+        result = self.agent(instructions, hooks)(self.task, limits={"turns": self.turns})
+        if result.stop_reason != "end_turn":
+            return Claim(f"nothing. It stopped with {result.stop_reason}.", 0, self.usage)
+        text = str(result).strip()
+        return Claim(text, flights_claimed(text), self.usage)
+
+    def naive_or_stopped(self) -> Claim:
+        """A real model can also end in an error, which claims nothing."""
+        try:
+            return self.naive()
+        except Exception as error:
+            if (stopped := explain(error)).stop == "error":
+                raise
+            return Claim(f"nothing. {stopped}", 0, self.usage)
+
+    def faults_fired(self) -> list[int]:
+        fired = self.counts.fired(self.run_id)
+        return [fired.get(index, 0) for index in range(len(self.faults))]
+
+    def book_directly(self, leg: int) -> str:
+        """Call the two tools with no model, and return what book_flight answers."""
+        agent, wanted = self.agent(), self.steps[leg - 1].leg
+        found = agent.tool.search_flights(
+            **wanted.model_dump(mode="json", include={"origin", "destination", "date"})
+        )
+        offer = json.loads(found["content"][0]["text"])["data"][0]
+        return str(agent.tool.book_flight(offer_id=offer["offer_id"])["content"][0]["text"])
+
+    def _give_context(self, event: BeforeToolCallEvent) -> None:
+        """A call about no leg of the trip is made under a key of its own."""
+        about = event.tool_use["input"]
+        for step in range(1, len(self.steps) + 2) if "offer_id" in about else ():
+            if offer := offers.find(self.context(step), str(about["offer_id"])):
+                about = offer.model_dump()
+                break
+        route = (about.get("origin"), about.get("destination"))
+        routes = [(step.leg.origin, step.leg.destination) for step in self.steps]
+        number = routes.index(route) + 1 if route in routes else len(routes) + 1
+        event.invocation_state[STATE_KEY] = self.context(number)
+
+
+def _direct_search() -> AgentTool:
+    """The job's own function and description, with no job for a baseline to wait on or pay for."""
+    (spec,) = (job.tool_spec for job in job_tools() if job.tool_name == search_flights.__name__)
+    checked = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(search_flights)
+
+    def search(tool_use: ToolUse, *_: Any, **state: Any) -> ToolResult:
+        try:
+            reply = checked(**tool_use["input"], ctx=state[STATE_KEY])
+        except Exception as error:  # Strands would tell the model too, but print a traceback.
+            reply = Reply.failed(f"{type(error).__name__}: {error}")
+        return result_of(tool_use, reply)
+
+    return PythonAgentTool(spec["name"], spec, search)

@@ -1,0 +1,1 @@
+"""Chaos campaigns that grade from the backend itself."""

@@ -1,0 +1,59 @@
+from typing import Annotated
+
+import typer
+
+from surestep.settings import SCRIPTED_MODEL
+from surestep_cli import options, pages, terminal
+from surestep_cli.offline import describe_model, offline_stack
+from surestep_cli.problem import EXIT, OUTCOME_UNKNOWN, BadInput
+
+# A Wait state costs one transition however long it is, so no dollar figure changes with this.
+WAITS = {"settle_seconds": 0}
+
+
+def compare(
+    model: options.Model = None,
+    trials: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="Repeat each row, and report pass^k.")
+    ] = 1,
+    html: options.Html = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run each failure mode with and without its remedy, graded from the backend. All offline."""
+    terminal.reserve_stdout(as_json)
+    if html and html.is_dir():
+        raise BadInput(f"{html} is a folder: give --html the name of a file.")
+    with offline_stack(model, built_in=True, waits=WAITS) as stack:
+        stack.warm("trip")
+        from surestep_lab.compare import GROUPS, measure, report, warm_up
+
+        warm_up(stack)
+        about = [f"Offline, with {describe_model(model)}. Fares are synthetic."]
+        about += [] if model else [report.SCRIPTED]
+        about += [report.pricing(model or SCRIPTED_MODEL)]
+        for line in about:
+            terminal.say(line)
+        sections = []
+        for group in GROUPS:
+            terminal.say()
+            terminal.say(group.title, "bold")
+            terminal.say(group.setting)
+            terminal.say()
+            measured = [measure(stack, case, trials).json() for case in group.cases]
+            sections.append(report.Section(group, measured, scripted=not model))
+            report.show(sections[-1])
+
+    rows = [{"group": section.group.name} | row for section in sections for row in section.rows]
+    if as_json:
+        terminal.document({"model": model or SCRIPTED_MODEL, "trials": trials, "rows": rows})
+    if html:
+        pages.write(html, "compare.html", about=about, sections=sections, parts=report.PARTS)
+    raise typer.Exit(exit_code(rows))
+
+
+def exit_code(rows: list[dict[str, object]]) -> int:
+    """A baseline that is wrong is a result. A verified run that lied is a broken guarantee."""
+    ours = (row for row in rows if row["strategy"] in ("verified", "handle"))
+    if any(row["claimed_success"] and not row["done"] for row in ours):
+        return EXIT["failed"]
+    return 0 if rows and all(row["trials"] for row in rows) else OUTCOME_UNKNOWN

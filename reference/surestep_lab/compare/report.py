@@ -1,0 +1,136 @@
+"""A comparison's rows in words, for the terminal and the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from surestep.settings import SCRIPTED_MODEL
+from surestep_cli import terminal
+from surestep_lab.compare.results import NOT_MEASURED, Group
+from surestep_lab.cost import SCRIPTED_AS, token_prices
+
+Json = dict[str, Any]
+
+HEADINGS = {
+    "model_calls": "calls",
+    "tool_calls": "tools",
+    "blocked_calls": "blocked",
+    "largest_request_bytes": "max bytes",
+    "seconds": "wall s",
+    "agent_seconds": "held s",
+    "usd": "$/1000",
+}
+PARTS = {"model_usd": "model", "transitions_usd": "transitions", "lambda_usd": "Lambda"}
+SCRIPTED = (
+    "The model is scripted and its tokens are estimates from request size: these figures measure "
+    "the orchestration, not a model. Pass --model to measure one."
+)
+
+
+def pricing(model: str) -> str:
+    if prices := token_prices(model):
+        priced = SCRIPTED_AS if model == SCRIPTED_MODEL else model
+        tokens = f"tokens at the price of {priced} ({prices[0]:.2f} and {prices[1]:.2f} a million)"
+    else:
+        tokens = f"tokens (the price of {model} is unknown, so the total is too)"
+    return (
+        f"$/1000 is the whole cost of a thousand runs: {tokens}, state transitions, and Lambda "
+        "time and requests as measured offline. A baseline is priced as one Lambda invocation. "
+        "Storage and logs are not counted, and settle waits are set to zero."
+    )
+
+
+@dataclass(frozen=True)
+class Section:
+    group: Group
+    rows: Sequence[Json]
+    scripted: bool
+
+    @property
+    def headings(self) -> list[str]:
+        return [HEADINGS.get(name, name) for name in self.group.figures]
+
+    def cells(self, row: Json) -> list[str]:
+        return [figure(name, row[name]) if row["trials"] else "-" for name in self.group.figures]
+
+    @property
+    def pass_headings(self) -> list[str]:
+        """None after a single trial, which says nothing of reliability."""
+        trials = max(row["trials"] for row in self.rows)
+        return ["pass^1", f"pass^{trials}"] if trials > 1 else []
+
+    def passes(self, row: Json) -> list[str]:
+        ks = (heading.removeprefix("pass^") for heading in self.pass_headings)
+        return [f"{row['pass_k'][k]:.2f}" if row["trials"] else "-" for k in ks]
+
+    def largest(self, name: str) -> float:
+        return float(max(row[name] or 0 for row in self.rows)) or 1
+
+    @property
+    def scores(self) -> dict[str, str]:
+        """For strategies that met several scenarios: in how many each was correct."""
+        scores = {}
+        for strategy in dict.fromkeys(row["strategy"] for row in self.rows):
+            own = [row["correct"] for row in self.rows if row["strategy"] == strategy]
+            if len(own) == 1:
+                return {}
+            unknown = f" ({own.count(None)} {NOT_MEASURED})" if None in own else ""
+            scores[strategy] = f"{own.count(True)} of {len(own)}{unknown}"
+        return scores
+
+    @property
+    def breakdown(self) -> list[list[str]]:
+        """Where the money goes when nothing goes wrong."""
+        clean = [row for row in self.rows if row["scenario"] == "clean" and row["trials"]]
+        return [[row["strategy"], *(figure(p, row[p]) for p in (*PARTS, "usd"))] for row in clean]
+
+    @property
+    def notes(self) -> dict[str, Sequence[str]]:
+        script = {"From the script": self.group.by_script} if self.scripted else {}
+        return {"From the design": self.group.by_design, **script}
+
+
+def figure(name: str, value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if name.endswith("usd"):
+        return f"{value * 1000:.2f}"
+    return f"{value:.1f}" if name.endswith("seconds") else f"{value:,.0f}"
+
+
+def show(section: Section) -> None:
+    lines = []
+    # A scenario heads its rows, because one more column would not fit in 80.
+    for scenario, rows in groupby(section.rows, lambda row: row["scenario"]):
+        lines.append([scenario])
+        for row in rows:
+            found = row["found"] if row["trials"] else "-"
+            lines.append([f"  {row['strategy']}", row["outcome"], found, *section.cells(row)])
+    terminal.table(("", "outcome", "backend", *section.headings), lines)
+    for row in section.rows:
+        if not row["trials"]:
+            name = f"{row['scenario']}, {row['strategy']}"
+            terminal.say(f"{name} was {NOT_MEASURED}: {row['found'][:300]}", "red")
+    if section.pass_headings:
+        terminal.say()
+        terminal.table(
+            ("scenario", "strategy", *section.pass_headings),
+            ([row["scenario"], row["strategy"], *section.passes(row)] for row in section.rows),
+        )
+    if section.scores:
+        terminal.say()
+        terminal.say("Correct: " + ", ".join(f"{k} {v}" for k, v in section.scores.items()))
+    if traced := [row for row in section.rows if row["trace"]]:
+        terminal.say()
+        terminal.say("The graph's nodes, as they ran:")
+        for row in traced:
+            terminal.say(f"  {row['scenario']:<15} {' > '.join(row['trace'])}")
+    if section.breakdown:
+        terminal.say()
+        terminal.table(("$/1000, clean", *PARTS.values(), "whole"), section.breakdown)
+    for heading, notes in section.notes.items():
+        terminal.say()
+        terminal.say(f"{heading}:")
+        for note in notes:
+            terminal.say(f"  - {note}")

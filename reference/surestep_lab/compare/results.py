@@ -1,0 +1,130 @@
+"""What is compared, what one trial found, and the row that sums up several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import comb
+from statistics import fmean
+from typing import Any
+
+from surestep.core.records import Usage
+from surestep_cli.local.stack import LocalStack
+from surestep_lab.cost import Cost
+
+NOT_MEASURED = "not measured"
+
+
+class NotApplied(Exception):
+    """The trial did not meet the failure that it is about, so it shows nothing."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    claimed_success: bool
+    done: bool
+    """The backend holds what was asked for."""
+
+    correct: bool
+    """Done and claimed; or, where it cannot be done, neither claimed nor half done."""
+
+    found: str
+    """What the grader read, in a few words."""
+
+    usage: Usage
+    cost: Cost
+    seconds: float
+    agent_seconds: float
+    """The part of them for which a Lambda had to hold the agent."""
+
+    trace: Sequence[str] = ()
+
+    @property
+    def outcome(self) -> str:
+        if self.correct:
+            return "done" if self.done else "failed cleanly"
+        if self.claimed_success != self.done:
+            return "FALSE SUCCESS" if self.claimed_success else "false failure"
+        return "failed"
+
+
+@dataclass(frozen=True)
+class Case:
+    scenario: str
+    strategy: str
+    play: Callable[[LocalStack], Trial]
+
+    @property
+    def name(self) -> str:
+        return f"{self.scenario}, {self.strategy}"
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    title: str
+    setting: str
+    cases: Sequence[Case]
+    figures: Sequence[str]
+    """The keys of a row that its table shows."""
+
+    by_design: Sequence[str]
+    by_script: Sequence[str]
+
+
+FIGURES: dict[str, Callable[[Trial], float | None]] = {
+    "model_calls": lambda trial: trial.usage.model_calls,
+    "input_tokens": lambda trial: trial.usage.input_tokens,
+    "output_tokens": lambda trial: trial.usage.output_tokens,
+    "tokens": lambda trial: trial.usage.tokens,
+    "tool_calls": lambda trial: trial.usage.tool_calls,
+    "blocked_calls": lambda trial: trial.usage.blocked_calls,
+    "largest_request_bytes": lambda trial: trial.usage.largest_request_bytes,
+    "seconds": lambda trial: trial.seconds,
+    "agent_seconds": lambda trial: trial.agent_seconds,
+    "transitions": lambda trial: trial.cost.transitions,
+    "lambda_requests": lambda trial: trial.cost.requests,
+    "gb_seconds": lambda trial: trial.cost.gb_seconds,
+    "model_usd": lambda trial: trial.cost.model_usd,
+    "transitions_usd": lambda trial: trial.cost.transitions_usd,
+    "lambda_usd": lambda trial: trial.cost.lambda_usd,
+    "usd": lambda trial: trial.cost.usd,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    case: Case
+    trials: Sequence[Trial] = ()
+    problem: str = "no trial was made"
+    """Why there are no trials, if there are none."""
+
+    def json(self) -> dict[str, Any]:
+        """Figures are means, and the words are those of the worst trial."""
+        names = {"scenario": self.case.scenario, "strategy": self.case.strategy}
+        if not self.trials:
+            unknown = dict.fromkeys(["claimed_success", "done", "correct", *FIGURES])
+            words = {"outcome": NOT_MEASURED, "found": self.problem, "trace": []}
+            return names | unknown | words | {"trials": 0, "passes": 0, "pass_k": {}}
+        made, passes = len(self.trials), sum(trial.correct for trial in self.trials)
+        worst = min(self.trials, key=lambda t: (t.correct, t.done or not t.claimed_success))
+        return names | {
+            "claimed_success": worst.claimed_success,
+            "done": worst.done,
+            "correct": worst.correct,
+            **{name: _mean([of(t) for t in self.trials]) for name, of in FIGURES.items()},
+            "outcome": worst.outcome,
+            "found": worst.found,
+            "trace": list(worst.trace),
+            "trials": made,
+            "passes": passes,
+            # The chance that k trials, drawn from those made, are all correct.
+            "pass_k": {str(k): comb(passes, k) / comb(made, k) for k in range(1, made + 1)},
+        }
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    """Unknown if any value is, as the price of an unlisted model's tokens is."""
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return None
+    mean = round(fmean(known), 9)
+    return int(mean) if mean.is_integer() else mean

@@ -1,0 +1,1 @@
+"""What the scripted model says as each reference agent."""

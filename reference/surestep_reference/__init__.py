@@ -1,0 +1,1 @@
+"""The trip and the incident: Lambda code that uses Surestep as any project does."""

@@ -1,0 +1,31 @@
+"""The faults that only an incident can have, wrapped round its sources and its drafts."""
+
+from collections.abc import Callable
+
+from surestep import Context, Refused
+from surestep.faults.plan import faults_of
+from surestep_reference.incident.findings import Draft
+
+KINDS = ("lost_source", "invented_number", "invented_quote")
+
+
+def losing(ctx: Context, download: Callable[[str, str], bytes]) -> Callable[[str, str], bytes]:
+    def lost(bucket: str, key: str) -> bytes:
+        raise Refused("it is missing: injected lost_source")
+
+    return lost if faults_of(ctx).fire("lost_source") else download
+
+
+def embellished(ctx: Context, draft: Draft) -> Draft:
+    """The draft as a writer that makes things up would give it, whichever model is writing."""
+    if not draft.findings or not (
+        fault := faults_of(ctx).fire("invented_number", "invented_quote")
+    ):
+        return draft
+    invented = draft.model_dump()
+    finding = invented["findings"][-1]
+    if fault.kind == "invented_number":
+        finding["count"] += 7
+    else:
+        finding["quotes"] = [q | {"text": "injected invented_quote"} for q in finding["quotes"]]
+    return Draft.model_validate(invented)

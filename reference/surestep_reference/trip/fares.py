@@ -1,0 +1,53 @@
+"""What a fare is, and which source this deployment takes fares from."""
+
+import datetime as dt
+import os
+from decimal import Decimal
+from typing import Literal, Protocol
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+
+class Offer(BaseModel):
+    """One way to fly one leg, for one adult. Date and time are local to the origin."""
+
+    model_config = ConfigDict(frozen=True)
+
+    origin: str
+    destination: str
+    date: dt.date
+    flight: str = Field(description='"SY123", or "BA1+BA22" for a connection')
+    departs: str = Field(pattern=r"^\d\d:\d\d$")
+    stops: int = Field(ge=0)
+    price: Decimal = Field(gt=0)
+    currency: str = Field(pattern="^[A-Z]{3}$")
+    source: Literal["synthetic", "duffel"]
+    expires_at: AwareDatetime | None = None
+
+    @property
+    def route(self) -> tuple[str, str, dt.date]:
+        return self.origin, self.destination, self.date
+
+    def has_expired(self, at: dt.datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= at
+
+
+class FareSource(Protocol):
+    def search(self, origin: str, destination: str, date: dt.date) -> list[Offer]:
+        """The offers for exactly this leg. Empty means no flights; a failure raises `Refused`."""
+        ...
+
+
+def fare_source() -> FareSource:
+    """The source that SURESTEP_FARES names. Each is imported only if it is chosen."""
+    match os.environ.get("SURESTEP_FARES", "synthetic"):
+        case "synthetic":
+            from surestep_reference.trip.timetable import Timetable
+
+            return Timetable()
+        case "duffel":
+            from surestep_reference.trip.duffel import Duffel
+
+            return Duffel.from_environment()
+        case other:
+            raise ValueError(f"SURESTEP_FARES is {other!r}; set it to synthetic or duffel")
