@@ -2,9 +2,14 @@ import json
 import re
 
 import pytest
+from strands import Agent, tool
+from werkzeug import Response
 
+from core.shop import run
+from operate.servers import serving
 from support import ROOT, ended
 from surestep.faults.plan import GENERIC, MODEL
+from surestep_cli.testing import scripted_model
 from surestep_reference.trip.faults import KINDS
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -33,7 +38,7 @@ def drawn(stack):
 
 
 def test_the_drawing_of_the_state_machine_is_its_definition(stack):
-    assert block("how-it-works.md", "mermaid") == drawn(stack), f"Redraw it as:\n{drawn(stack)}"
+    assert block("state-machine.md", "mermaid") == drawn(stack), f"Redraw it as:\n{drawn(stack)}"
 
 
 def test_the_references_request_is_verified(stack):
@@ -49,11 +54,53 @@ def test_the_reference_lists_every_fault():
 def test_the_guides_workflow_and_its_test_run(own_stack):
     assert ended(own_stack.run("seats", {"emails": ["a@example.com"]})) == "verified"
     names = {}
-    exec(
-        (ROOT / "docs/your-own-workflow.md").read_text().split("```py\n")[-1].split("```")[0], names
-    )
+    exec(block("testing.md", "py"), names)
 
     names["test_a_wrong_seat_is_undone"](own_stack)
+
+
+def test_the_testing_pages_own_tests_pass_on_the_guides_workflow(monkeypatch):
+    monkeypatch.setenv("SEATS_TABLE", "seats")
+    monkeypatch.syspath_prepend(ROOT / "tests/project/src")
+    exec(block("testing.md", "python"), names := {})
+
+    tests = [test for name, test in names.items() if name.startswith("test_")]
+
+    assert [test() for test in tests] == [None, None]
+
+
+def test_the_documented_charge_outlives_a_503_and_is_made_once(monkeypatch):
+    charges, keys = {}, []
+
+    def payments(request):
+        if request.method == "GET":
+            return Response(json.dumps(list(charges.values())))
+        keys.append(request.headers["Idempotency-Key"])
+        if len(keys) == 1:
+            return Response(status=503)
+        charges.setdefault(keys[-1], request.json | {"id": "ch_1"})
+        return Response("{}")
+
+    with serving(payments) as server:
+        monkeypatch.setenv("PAYMENTS_URL", server.url)
+        exec(block("backends.md", "python"), names := {"__name__": __name__})
+        receipt = run(names["Charge"])
+
+    assert (receipt.status, [c["cents"] for c in charges.values()]) == ("verified", [500])
+    assert keys == [keys[0]] * 2
+
+
+def test_the_documented_attempt_stops_after_its_write():
+    @tool
+    def book() -> str:
+        """Book."""
+        return "booked"
+
+    exec(block("run-guarded.md", "python"), names := {})
+
+    ending = names["attempt"](Agent(scripted_model(), tools=[book]), "bucket", "run", 30_000)
+
+    assert (ending.stop, ending.text) == ("stopped_after_write", "booked")
 
 
 def test_the_job_on_the_jobs_page_can_be_registered():
