@@ -127,7 +127,7 @@ def main():
     parser.add_argument("--seed", type=int, default=2030, help="draws the trips, not the replies")
     options = parser.parse_args()
     started = time.monotonic()
-    with offline_stack(options.model, built_in=True, waits={"settle_seconds": 0}) as stack:
+    with offline_stack(options.model, default_app=True, waits={"settle_seconds": 0}) as stack:
         stack.warm("trip")
         false = trips(stack, options.trips, options.seed) if options.trips else 0
         false += incidents(stack, options.incidents) if options.incidents else 0

@@ -8,12 +8,13 @@ import signal
 import sys
 import threading
 import traceback
+from importlib.metadata import entry_points
 from typing import NoReturn
 
 import typer
 from botocore.exceptions import BotoCoreError, ClientError
 
-from surestep_cli import commands, terminal
+from surestep_cli import commands, extras, terminal
 from surestep_cli.aws_errors import explain
 from surestep_cli.problem import OUTCOME_UNKNOWN, Interrupted, Problem
 
@@ -26,10 +27,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+places = {entry.name: entry.value for entry in entry_points(group=extras.COMMANDS)}
 for module in pkgutil.iter_modules(commands.__path__):
-    app.command()(pkgutil.resolve_name(f"{commands.__name__}.{module.name}:{module.name}"))
-for name in ("compare", "demo"):
-    app.command()(pkgutil.resolve_name(f"surestep_lab.commands.{name}:{name}"))
+    places[module.name] = f"{commands.__name__}.{module.name}:{module.name}"
+for name, place in sorted(places.items()):
+    app.command(name)(pkgutil.resolve_name(place))
 
 
 def main() -> None:

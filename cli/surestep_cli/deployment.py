@@ -45,6 +45,10 @@ def new_run_id(workflow: str) -> str:
     return f"{workflow}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
+def output_key(workflow: str, suffix: str) -> str:
+    return workflow.title().replace("_", "") + suffix
+
+
 def check_run_id(run_id: str) -> str:
     if not RUN_ID.fullmatch(run_id):
         raise BadInput("A run id is 1 to 80 letters, digits, hyphens and underscores.")
@@ -60,6 +64,7 @@ def check_same_run(first: Receipt, workflow: str, request: Any) -> Receipt:
 class Deployment:
     def __init__(self, session: Any, outputs: dict[str, str], poll_seconds: float = 0.1) -> None:
         self.session, self.outputs, self.poll_seconds = session, outputs, poll_seconds
+        self.descriptions: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
         self._lock = threading.Lock()
 
@@ -68,7 +73,11 @@ class Deployment:
         session = users_session()
         (stack,) = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"]
         outputs = {o["OutputKey"]: o["OutputValue"] for o in stack.get("Outputs", [])}
-        return cls(session, outputs, poll_seconds=1)
+        deployment = cls(session, outputs, poll_seconds=1)
+        deployment.descriptions = {
+            o["OutputKey"]: o.get("Description", "") for o in stack.get("Outputs", [])
+        }
+        return deployment
 
     def client(self, service: str) -> Any:
         with self._lock:  # A session is not thread-safe; its clients are.
@@ -84,6 +93,10 @@ class Deployment:
 
     def machine(self, workflow: str) -> str:
         return self._output(workflow, MACHINE)
+
+    def defined_at(self, workflow: str) -> str:
+        """The workflow's "module:name", or nothing if the stack does not say."""
+        return self.descriptions.get(output_key(workflow, MACHINE), "")
 
     def bucket(self, workflow: str) -> str:
         return self._output(workflow, BUCKET)
@@ -172,7 +185,7 @@ class Deployment:
         if workflow not in self.workflows:
             known = ", ".join(self.workflows) or "none"
             raise BadInput(f"There is no workflow {workflow!r} here. The workflows are: {known}.")
-        return self.outputs[workflow.title().replace("_", "") + suffix]
+        return self.outputs[output_key(workflow, suffix)]
 
 
 def _taken(run_id: str) -> BadInput:

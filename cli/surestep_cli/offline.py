@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surestep_cli import terminal
+from surestep_cli.extras import Extras, extras_of, offered
 from surestep_cli.local.isolation import isolate
 from surestep_cli.local.real_models import connect
+from surestep_cli.local.synth import Project
 
 if TYPE_CHECKING:
     from surestep_cli.local.stack import LocalStack
@@ -15,18 +17,31 @@ if TYPE_CHECKING:
 
 @contextmanager
 def offline_stack(
-    model: str | None = None, *, built_in: bool = False, **options: Any
+    model: str | None = None, *, default_app: bool = False, **options: Any
 ) -> Iterator["LocalStack"]:
-    """The CDK app of the project that the user is in, or else Surestep's own."""
+    """The CDK app of the project that the user is in, or else the default one."""
     terminal.note("Starting the offline stack. After a change of code, synth takes a while.")
     real_model = connect(model) if model else None
     isolate()
     from surestep_cli.local.stack import LocalStack
-    from surestep_cli.local.synth import Project
 
-    project = Project() if built_in else Project.find(Path.cwd())
+    project = Project() if default_app else Project.find(Path.cwd())
     with LocalStack(project, model=real_model, **options) as stack:
         yield stack
+
+
+def extras_here(workflow: str) -> Extras | None:
+    """Those of the workflow that the offline stack would run under this name."""
+    if workflow not in offered():
+        return None
+    terminal.note("Reading the CDK app. After a change of code, synth takes a while.")
+    return extras_of(Project.find(Path.cwd()).defined_at(workflow))
+
+
+def waits_for(workflow: str, model: str | None = None) -> dict[str, int]:
+    """The shortest that an experiment may use. The scripted model has no quota."""
+    extras = extras_here(workflow)
+    return dict(extras.waits if extras else {}) | ({} if model else {"throttle_seconds": 0})
 
 
 def describe_model(model: str | None) -> str:

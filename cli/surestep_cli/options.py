@@ -9,7 +9,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on s
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write one self-contained page.")
 ]
-Workflow = Annotated[str, typer.Argument(help="The workflow's name, such as trip.")]
+Workflow = Annotated[str, typer.Argument(help="The workflow's name, as given to Workflow.")]
 Stack = Annotated[
     str | None, typer.Option(metavar="NAME", help="Use this deployed stack, not an offline one.")
 ]

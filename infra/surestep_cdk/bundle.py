@@ -24,6 +24,7 @@ from surestep_cdk.settings import SettingsError
 RUNTIME = lambda_.Runtime.PYTHON_3_13
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
 PACKAGE = Path(surestep.__file__).parent
+FAULTS = PACKAGE / "faults"
 PINS = Path(__file__).with_name("bundle-requirements.txt")
 MAX_UNZIPPED_BYTES = 250 * 2**20
 ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
@@ -38,6 +39,8 @@ class Bundle:
     python: str = "3.13"
     machine: str = "aarch64"
     source_is_package: bool = False
+    chaos: bool = False
+    """Whether it holds the fault injection."""
 
     def code(self, scope: Construct) -> lambda_.Code:
         """Built here and now, unless this synth skips bundling or cdk.out has it already."""
@@ -117,7 +120,8 @@ class Bundle:
                 name = path.relative_to(base)
                 # Dot files stay out: that is where people keep secrets and virtual environments.
                 hidden = any(part.startswith((".", "__pycache__")) for part in name.parts)
-                if path.is_file() and not hidden:
+                wanted = self.chaos or not path.is_relative_to(FAULTS)
+                if path.is_file() and wanted and not hidden:
                     yield name, path
 
     def _install(self, target: Path) -> None:

@@ -20,7 +20,7 @@ from surestep_cdk import bounds, versions
 from surestep_cdk.bundle import RUNTIME, Bundle
 from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.model import region_of
-from surestep_cdk.settings import SettingsError
+from surestep_cdk.settings import Settings, SettingsError
 
 StrPath = str | Path
 
@@ -46,12 +46,17 @@ class Functions:
         self.scope, self.environment = scope, dict(environment)
         is_package = isinstance(source, ModuleType)
         if isinstance(source, ModuleType):
+            if source.__name__ != source.__package__ or "." in source.__name__:
+                raise SettingsError(f"source must be a top-level package, not {source.__name__}.")
             source = source.__path__[0]
         # Offline runs use the virtual environment, so a forgotten file would show only on AWS.
         if source and not requirements and Path(source, "requirements.txt").exists():
             requirements = Path(source, "requirements.txt")
         self.bundle = Bundle(
-            _existing(source), _existing(requirements), source_is_package=is_package
+            _existing(source),
+            _existing(requirements),
+            source_is_package=is_package,
+            chaos=Settings.of(scope).chaos,
         )
         if self.bundle.source and (self.bundle.source / "cdk.json").exists():
             raise SettingsError("source must be a folder of Lambda code, not the whole project.")

@@ -1,11 +1,11 @@
 """Deploy-time settings, read from CDK context: `cdk deploy -c chaos=true`."""
 
 from difflib import get_close_matches
-from typing import Literal, Self
+from typing import Self
 
 from aws_cdk import RemovalPolicy
 from constructs import Construct
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from surestep.core.limits import Limits
@@ -26,21 +26,6 @@ class Settings(Limits):
     alarm_email: str = Field(
         "", pattern=r"^([^@\s]+@[^@\s]+\.[^@\s]+)?$", description="an email address"
     )
-    fares: Literal["synthetic", "duffel"] = Field("synthetic", description="the trip's fare source")
-    duffel_secret: str = Field(
-        "", pattern=r"^[\w/+=.@-]*$", description="a Secrets Manager secret's name"
-    )
-    source_buckets: str = Field(
-        "",
-        pattern=r"^([a-z0-9.-]{3,63}(,[a-z0-9.-]{3,63})*)?$",
-        description="bucket names, with commas between",
-    )
-
-    @model_validator(mode="after")
-    def _duffel_has_its_token(self) -> Self:
-        if (self.fares == "duffel") != bool(self.duffel_secret):
-            raise ValueError("-c fares=duffel and -c duffel_secret=NAME go together")
-        return self
 
     @classmethod
     def of(cls, scope: Construct) -> Self:

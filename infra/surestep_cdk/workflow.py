@@ -112,8 +112,14 @@ class VerifiedWorkflow(Construct):
         self._grant_execution_status(self.reconciler, self.recorder)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
 
+        # The description tells the command line whose workflow this is.
         title = self.name.title().replace("_", "")
-        CfnOutput(stack, f"{title}StateMachineArn", value=self.state_machine.state_machine_arn)
+        CfnOutput(
+            stack,
+            f"{title}StateMachineArn",
+            value=self.state_machine.state_machine_arn,
+            description=workflow,
+        )
         CfnOutput(stack, f"{title}ReceiptBucket", value=storage.bucket.bucket_name)
         CfnOutput(stack, f"{title}Model", value=model)
 

@@ -11,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from surestep.core.receipt import Receipt
 from surestep_cli import terminal
 from surestep_cli.deployment import Deployment
+from surestep_cli.extras import Files
 from surestep_cli.problem import BadInput
 from surestep_reference.incident.request import MAX_SOURCES
 from surestep_reference.incident.sources import MAX_SOURCE_BYTES, UPLOADS
@@ -19,15 +20,15 @@ WORKFLOW = "incident"
 
 
 @dataclass
-class Uploads:
+class IncidentFiles(Files):
     """Keyed by content, so the same files make the same request and changed ones do not."""
 
     files: dict[str, tuple[Path, bytes]] = field(default_factory=dict)
 
-    def take_from(self, workflow: str, request: Any, folder: Path) -> None:
+    def take_from(self, request: Any, folder: Path) -> None:
         """Give each source that is a local file, here or in `folder`, its key in the bucket."""
         sources = request.get("sources") if isinstance(request, dict) else None
-        if workflow != WORKFLOW or not isinstance(sources, list) or len(sources) > MAX_SOURCES:
+        if not isinstance(sources, list) or len(sources) > MAX_SOURCES:
             return  # What is wrong with a request is the state machine's to say.
         for source in sources:
             uri = source.get("uri") if isinstance(source, dict) else None
@@ -39,6 +40,9 @@ class Uploads:
             bucket = deployment.bucket(WORKFLOW)
             deployment.client("s3").put_object(Bucket=bucket, Key=key, Body=content)
             terminal.say(f"Uploaded {path} ({len(content):,} bytes)")
+
+    def keep(self, receipt: Receipt, path: Path, deployment: Deployment | None) -> None:
+        keep_report(receipt, path.with_suffix(".md"), deployment)
 
     def _key(self, uri: str, folder: Path) -> str:
         name = os.path.expanduser(uri.strip())

@@ -1,7 +1,6 @@
-"""Requests for the built-in workflows that need no checkout."""
+"""Requests for the reference workflows that need no checkout."""
 
 import datetime as dt
-from collections.abc import Callable
 from typing import Any
 
 # Every chaos stack, and so every offline one, has it.
@@ -21,12 +20,3 @@ def trip() -> dict[str, Any]:
 def incident(sources: int = 2) -> dict[str, Any]:
     listed = [{"name": f"copy-{n}", "uri": SAMPLE_LOG} for n in range(1, sources + 1)]
     return {"question": "What failed during the outage?", "sources": listed}
-
-
-BUILT_IN: dict[str, Callable[[], dict[str, Any]]] = {"trip": trip, "incident": incident}
-
-
-def waits_for(workflow: str, model: str | None = None) -> dict[str, int]:
-    """The built-in backends are consistent at once, and the scripted model has no quota."""
-    settle = {"settle_seconds": 0} if workflow in BUILT_IN else {}
-    return settle if model else settle | {"throttle_seconds": 0}

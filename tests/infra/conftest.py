@@ -4,7 +4,10 @@ from unittest.mock import patch
 
 import pytest
 
+from support import ROOT
 from surestep_cdk.bundle import HOST_PYTHON, Bundle
+
+REFERENCE = ROOT / "reference/surestep_reference"
 
 
 @pytest.fixture(scope="session")
@@ -14,5 +17,12 @@ def host_bundle(tmp_path_factory):
         pytest.skip("a bundle holds Linux wheels")
     target = tmp_path_factory.mktemp("host-bundle")
     with patch("compileall.compile_dir"):  # It takes longer than the imports that it speeds up.
-        Bundle(python=HOST_PYTHON, machine=platform.machine()).build(target)
+        Bundle(
+            REFERENCE,
+            REFERENCE / "requirements.txt",
+            python=HOST_PYTHON,
+            machine=platform.machine(),
+            source_is_package=True,
+            chaos=True,
+        ).build(target)
     return target

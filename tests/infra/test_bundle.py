@@ -1,12 +1,15 @@
 """Building a bundle downloads wheels: these are the only tests that need a package index."""
 
+import email.mime
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, closing
 from importlib.metadata import distributions
+from unittest.mock import patch
 
 import pytest
 from aws_cdk import App, Stack
@@ -18,6 +21,7 @@ from infra.lambda_runtime import SECONDS, Runtime
 from support import ROOT, attempts, ended, fault, trip
 from surestep_cdk import SettingsError, VerifiedWorkflow
 from surestep_cdk.bundle import HOST_PYTHON, PINS, Bundle
+from surestep_cdk.functions import Functions
 from surestep_lab.grader import is_booked, live_bookings
 
 TRIP = "surestep_reference.trip.workflow:workflow"
@@ -28,6 +32,7 @@ LAMBDA = default_environment() | {
     "platform_system": "Linux",
     "platform_machine": "aarch64",
 }
+REFERENCE = ROOT / "reference/surestep_reference"
 RUNTIME_CLIENT = "awslambdaric==4.2.3"
 ARM64, X86_64 = 183, 62
 
@@ -46,7 +51,12 @@ def arm64_bundle(tmp_path_factory):
     """As synth builds it, for a user who keeps others out of new files."""
     out, umask = tmp_path_factory.mktemp("cdk.out"), os.umask(0o027)
     try:
-        VerifiedWorkflow(Stack(App(outdir=str(out)), "Real"), "Trip", workflow=TRIP)
+        VerifiedWorkflow(
+            Stack(App(outdir=str(out)), "Real"),
+            "Refund",
+            workflow="refund:workflow",
+            source=ROOT / "cli/surestep_cli/scaffold/src",
+        )
     finally:
         os.umask(umask)
     (asset,) = out.glob("asset.*")
@@ -55,7 +65,7 @@ def arm64_bundle(tmp_path_factory):
 
 def test_every_pin_of_the_bundle_is_a_pin_of_requirements_txt():
     assert pins(PINS)
-    assert pins(PINS) <= pins(ROOT / "requirements.txt")
+    assert pins(PINS) | pins(REFERENCE / "requirements.txt") <= pins(ROOT / "requirements.txt")
 
 
 def test_lambdas_own_user_can_read_all_of_the_bundle(arm64_bundle):
@@ -82,7 +92,7 @@ def test_every_binary_in_the_bundle_is_for_python_313_on_arm64_linux(arm64_bundl
 
 
 def test_the_bundle_holds_all_that_its_packages_need_on_lambda_and_nothing_else(arm64_bundle):
-    """It is installed without a resolver, so nothing else would notice a missing package."""
+    """It may be installed without a resolver, so nothing else would notice a missing package."""
     held = {canonicalize_name(d.name): d for d in distributions(path=[str(arm64_bundle)])}
     (project,) = {d.name: d for d in distributions(name="surestep")}.values()
     reached, waiting = set(), [(project, "")]
@@ -105,7 +115,11 @@ def lambda_python(request, tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "-q", f"--target={tmp_path}", RUNTIME_CLIENT]
     if python := shlex.split(os.environ.get("ARM64_PYTHON", "")):
         pip += ["--only-binary=:all:", "--python-version=3.13", "--platform=manylinux2014_aarch64"]
-    bundle = request.getfixturevalue("arm64_bundle" if python else "host_bundle")
+        bundle = tmp_path / "bundle"
+        requirements = REFERENCE / "requirements.txt"
+        Bundle(REFERENCE, requirements, source_is_package=True, chaos=True).build(bundle)
+    else:
+        bundle = request.getfixturevalue("host_bundle")
     subprocess.run(pip, check=True)
     return python or [sys.executable], f"{bundle}:{tmp_path}"
 
@@ -137,6 +151,54 @@ def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     assert all(
         f"{bundle}/{name}/" in of_strands[0]["exception"] for name in ("surestep", "strands")
     )
+
+
+def test_the_reference_loads_and_has_no_faults_in_a_bundle_without_chaos(host_bundle, tmp_path):
+    calm = tmp_path / "calm"
+    with patch.object(Bundle, "_install"), patch.object(Bundle, "check"):
+        Bundle(REFERENCE, source_is_package=True).build(calm)
+    script = """
+import pkgutil, importlib, surestep.handlers, surestep_reference as reference
+for package in (surestep.handlers, reference):
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+from surestep_reference.trip import bookings, faults
+assert not importlib.util.find_spec("surestep.faults")
+assert faults.faulty_search(None, ["offer"]) == ["offer"]
+print(type(bookings.bookings(None)).__name__, surestep.__file__)
+"""
+    # The other bundle lends only its wheels, and -S keeps the virtual environment out.
+    variables = {"PYTHONPATH": f"{calm}:{host_bundle}", "BOOKINGS_TABLE": "bookings"}
+    variables |= {"SURESTEP_LEDGER": "ledger", "SURESTEP_BUCKET": "bucket"}
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", script],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == f"FencedTable {calm}/surestep/__init__.py\n", done.stderr
+
+
+def test_a_projects_bundle_holds_nothing_of_the_reference_and_no_faults(arm64_bundle):
+    names = {path.name for path in arm64_bundle.iterdir()}
+    assert "refund.py" in names
+    assert not names & {"airportsdata", "tzdata", "surestep_reference", "surestep_lab"}
+    assert not (arm64_bundle / "surestep/faults").exists()
+    code = "".join(path.read_text() for path in (arm64_bundle / "surestep").rglob("*.py"))
+    assert not re.findall(r"(?i)airport|duffel|incident|\btrip", code)
+
+
+@pytest.mark.parametrize("chaos", [True, False])
+def test_only_a_stack_with_chaos_bundles_the_faults(chaos, tmp_path, monkeypatch):
+    monkeypatch.setattr(Bundle, "_install", lambda *_: None)
+    stack = Stack(App(outdir=str(tmp_path), context={"chaos": chaos}), "Own")
+    Functions(stack, None, None, {})
+    assert bool(list(tmp_path.glob("asset.*/surestep/faults/chaos.py"))) == chaos
+
+
+def test_a_source_that_is_part_of_a_package_is_refused():
+    with pytest.raises(SettingsError, match="top-level package, not email.mime"):
+        Functions(Stack(App(), "Own"), email.mime, None, {})
 
 
 @pytest.mark.parametrize(

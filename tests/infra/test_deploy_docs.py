@@ -2,7 +2,7 @@ import re
 
 from support import ROOT
 from surestep.models import DEFAULT_MODEL, DEFAULT_PROFILES
-from surestep_cdk import Settings
+from surestep_lab.cdk.settings import ReferenceSettings
 
 PAGE = (ROOT / "docs/deploy.md").read_text()
 
@@ -13,7 +13,7 @@ def test_the_walk_through_has_every_example_and_no_other():
 
 
 def test_every_setting_is_in_the_table_with_its_default():
-    for name, default in Settings().model_dump().items():
+    for name, default in ReferenceSettings().model_dump().items():
         shown = f"{default:,} |" if type(default) is int else ""
         assert f"| `{name}` | {shown}" in PAGE
 

@@ -152,7 +152,7 @@ def test_terminal_and_page_show_what_was_not_measured_as_that(tmp_path, capsys):
     section = report.Section(trips.GROUP, rows, scripted=False)
     report.show(section)
     file = tmp_path / "compare.html"
-    pages.write(file, "compare.html", about=[], sections=[section], parts=report.PARTS)
+    pages.write(file, report.PAGE, about=[], sections=[section], parts=report.PARTS)
     page = Page(file.read_text())
     assert page.is_inert
     for text in (capsys.readouterr().out, page.text):

@@ -46,7 +46,7 @@ def test_an_unknown_price_is_shown_as_unknown(tmp_path):
     section = report.Section(trips.GROUP, [Row(trips.GROUP.cases[0], [trial]).json()], False)
     about = [report.pricing("openai:granite")]
 
-    pages.write(tmp_path / "p", "compare.html", about=about, sections=[section], parts=report.PARTS)
+    pages.write(tmp_path / "p", report.PAGE, about=about, sections=[section], parts=report.PARTS)
 
     assert section.cells(section.rows[0])[-1] == "unknown"
     assert "the price of openai:granite is unknown" in (tmp_path / "p").read_text()

@@ -10,6 +10,7 @@ from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from surestep_cli.local import scripted
+from surestep_lab.scripts import trip
 
 
 @dataclass
@@ -51,12 +52,12 @@ def refusing(code, message, status=400):
 
 
 def bedrock(request):
-    return Response(json.dumps(scripted.respond(request.get_json(force=True))))
+    return Response(json.dumps(scripted.respond(request.get_json(force=True), [trip.script])))
 
 
 def openai(request):
     """The scripted model again, behind streamed chat completions."""
-    reply = scripted.respond(_as_converse(request.get_json()))
+    reply = scripted.respond(_as_converse(request.get_json()), [trip.script])
     blocks, usage = reply["output"]["message"]["content"], reply["usage"]
     calls = [
         {

@@ -41,8 +41,9 @@ def test_a_match_needs_evidence_and_the_evidence_is_bounded():
 
 
 def test_the_verifier_and_the_built_in_workflows_load_no_strands():
-    modules = ["handlers.verifier", "workflows.trip.workflow", "workflows.incident.workflow"]
-    script = f"import sys, {', '.join(f'surestep.{name}' for name in modules)}; print(*sys.modules)"
+    modules = ["surestep.handlers.verifier"]
+    modules += [f"surestep_reference.{name}.workflow" for name in ("trip", "incident")]
+    script = f"import sys, {', '.join(modules)}; print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 

@@ -5,7 +5,8 @@ import airportsdata
 import pytest
 
 from surestep import Refused
-from surestep_reference.trip.fares import Offer, fare_source
+from surestep_reference.trip.fare_source import fare_source
+from surestep_reference.trip.fares import Offer
 from surestep_reference.trip.request import airports
 from surestep_reference.trip.timetable import Timetable
 

@@ -6,9 +6,8 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from surestep_cli import options, terminal
-from surestep_cli.offline import describe_model, offline_stack
+from surestep_cli.offline import describe_model, offline_stack, waits_for
 from surestep_cli.problem import BadInput
-from surestep_lab.samples import waits_for
 
 COUNTS = (
     *("runs", "verified", "failed", "needs_attention"),

@@ -3,8 +3,7 @@ from dataclasses import asdict
 import typer
 
 from surestep_cli import options, terminal
-from surestep_cli.offline import offline_stack
-from surestep_lab.samples import waits_for
+from surestep_cli.offline import offline_stack, waits_for
 
 
 def probe(

@@ -1,4 +1,5 @@
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
@@ -6,12 +7,12 @@ import typer
 from surestep.core.receipt import Receipt
 from surestep_cli import options, terminal
 from surestep_cli.deployment import Deployment, check_run_id, check_same_run, new_run_id
-from surestep_cli.offline import describe_model, offline_stack
+from surestep_cli.extras import Extras, Files, extras_of
+from surestep_cli.offline import describe_model, extras_here, offline_stack
 from surestep_cli.problem import EXIT, BadInput, Interrupted
 from surestep_cli.progress import show_outcome, show_task
 from surestep_cli.receipt_file import RUNS, kept_path, read_receipt
 from surestep_cli.request_file import read_request
-from surestep_lab.incident_files import Uploads, keep_report
 
 
 def run(
@@ -34,12 +35,10 @@ def run(
             )
         check_run_id(run_id)
         request = read_request(file)
-        uploads = Uploads()
-        uploads.take_from(workflow, request, file.parent)
         if stack:
-            receipt = _on_stack(stack, workflow, request, run_id, uploads)
+            receipt = _on_stack(stack, workflow, request, run_id, file.parent)
         else:
-            receipt = _offline(model, workflow, request, run_id, uploads)
+            receipt = _offline(model, workflow, request, run_id, file.parent)
     except BadInput as problem:
         receipt = Receipt(run_id=run_id, workflow=workflow, status="rejected", reason=str(problem))
 
@@ -54,13 +53,14 @@ def run(
     raise typer.Exit(EXIT[receipt.status])
 
 
-def _on_stack(name: str, workflow: str, request: Any, run_id: str, uploads: Uploads) -> Receipt:
+def _on_stack(name: str, workflow: str, request: Any, run_id: str, folder: Path) -> Receipt:
     deployment = Deployment.of_stack(name)
-    report = kept_path(run_id, name).with_suffix(".md")
+    files = _files(extras_of(deployment.defined_at(workflow)), request, folder)
+    kept = kept_path(run_id, name)
     if first := deployment.receipt(run_id):
-        keep_report(_repeated(first, workflow, request), report, deployment)
+        files.keep(_repeated(first, workflow, request), kept, deployment)
         return first
-    uploads.send(deployment)
+    files.send(deployment)
     try:
         deployment.start(workflow, request, run_id)
         terminal.say(f"Run {run_id}, on the stack {name}")
@@ -69,34 +69,38 @@ def _on_stack(name: str, workflow: str, request: Any, run_id: str, uploads: Uplo
         raise Interrupted(
             f"The run continues. Follow it with: surestep show {run_id} --stack {name}"
         ) from None
-    keep_report(receipt, report, deployment)
+    files.keep(receipt, kept, deployment)
     return receipt
 
 
-def _offline(
-    model: str | None, workflow: str, request: Any, run_id: str, uploads: Uploads
-) -> Receipt:
-    report = kept_path(run_id).with_suffix(".md")
+def _offline(model: str | None, workflow: str, request: Any, run_id: str, folder: Path) -> Receipt:
+    files, kept = _files(extras_here(workflow), request, folder), kept_path(run_id)
     # The stack and its ledger are thrown away, so the kept receipt is what holds the id.
-    if kept_path(run_id).exists():
-        first = _repeated(read_receipt(kept_path(run_id)), workflow, request)
-        keep_report(first, report, None)
+    if kept.exists():
+        first = _repeated(read_receipt(kept), workflow, request)
+        files.keep(first, kept, None)
         return first
     with offline_stack(model) as stack:
         stack.warm(workflow)
-        uploads.send(stack)
+        files.send(stack)
         stack.start(workflow, request, run_id)
         terminal.say(f"Run {run_id}, offline, with {describe_model(model)}")
         try:
             receipt = stack.follow(workflow, run_id, show_task).receipt
         finally:
             RUNS.mkdir(exist_ok=True)
-            log = kept_path(run_id).with_suffix(".log")
+            log = kept.with_suffix(".log")
             log.write_text(stack.logs(), encoding="utf-8")
         if receipt.status in ("failed", "needs_attention") or "raised" in receipt.reason:
             terminal.say(f"The functions' logs, with any traceback: {log}")
-        keep_report(receipt, report, stack)
+        files.keep(receipt, kept, stack)
         return receipt
+
+
+def _files(extras: Extras | None, request: Any, folder: Path) -> Files:
+    files: Files = resolve_name(extras.files)() if extras else Files()
+    files.take_from(request, folder)
+    return files
 
 
 def _repeated(first: Receipt, workflow: str, request: Any) -> Receipt:

@@ -16,11 +16,11 @@ from surestep.engine.contract import AnyWorkflow
 from surestep.engine.run import Run
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
+from surestep_cli.extras import extras_of
 from surestep_cli.local.functions import FunctionError
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.problem import BadInput
 from surestep_cli.request_file import read_request
-from surestep_lab.samples import BUILT_IN
 
 Request = dict[str, Any]
 
@@ -43,10 +43,10 @@ class Subject:
         self._inspector = stack.function("verifier", name).variant(
             _HANDLER="surestep_cli.lab.inspector.handler", AWS_ACCESS_KEY_ID="offline"
         )
-        self.built_in = self.env.workflow.startswith("surestep_reference.")
+        self.extras = extras_of(self.env.workflow)
 
-        if self.built_in and not request_file:
-            request = BUILT_IN[name]()
+        if self.extras and not request_file:
+            request = self.extras.request()
         else:
             request_file = (
                 request_file or (stack.project.root or Path()) / "examples" / f"{name}.json"
@@ -71,7 +71,7 @@ class Subject:
     @property
     def at_once(self) -> int:
         """Runs of one request would collide in a backend that is keyed by, say, an order id."""
-        keyed_by_run = self.built_in or all(step.fenced for step in self.steps(self.request))
+        keyed_by_run = self.extras or all(step.fenced for step in self.steps(self.request))
         return 3 if keyed_by_run else 1
 
     def read_now(self, receipt: Receipt) -> dict[int, Found]:
@@ -80,7 +80,7 @@ class Subject:
 
     def clear(self, receipt: Receipt) -> None:
         """Undo a graded run, so that the next finds the backend as this one did."""
-        if not self.built_in:
+        if not self.extras:
             with suppress(FunctionError):  # A broken undo shows in the runs themselves.
                 self._inspect("undo", receipt)
 

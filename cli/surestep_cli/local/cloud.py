@@ -9,21 +9,31 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from moto.moto_server import werkzeug_app
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from surestep_cli.local import seams
-from surestep_cli.local.converse import BedrockError
+from surestep_cli.local.converse import BedrockError, Json
 from surestep_cli.local.functions import Function, FunctionError, Throttled
 from surestep_cli.local.iam import Access
 from surestep_cli.local.isolation import ACCOUNT, REGION, isolate
+from surestep_cli.local.real_models import RealModel
 from surestep_cli.problem import Problem
 
-if TYPE_CHECKING:
-    from surestep_cli.local.stack import LocalStack
+
+class Stack(Protocol):
+    """What the server asks of the `LocalStack` that a request is for."""
+
+    real_model: RealModel | None
+
+    def invoke(self, function: Function, event: Any) -> Any: ...
+
+    def authorize(self, function: Function, access: Access) -> bool: ...
+
+    def converse(self, request: Json, caller: str) -> Json: ...
 
 
 class Cloud:
@@ -37,8 +47,8 @@ class Cloud:
         return cls._running
 
     def __init__(self, port: int) -> None:
-        self.functions: dict[str, tuple[LocalStack, Function]] = {}
-        self.stacks: dict[str, LocalStack] = {}
+        self.functions: dict[str, tuple[Stack, Function]] = {}
+        self.stacks: dict[str, Stack] = {}
         self._moto = werkzeug_app.DomainDispatcherApplication(werkzeug_app.create_backend_app)
         try:
             server = make_server(
@@ -135,7 +145,7 @@ class Cloud:
                 raise BedrockError("AccessDeniedException", f"This role may not invoke {model}.")
             if operation != "converse":
                 raise BedrockError("ValidationException", "Offline, set streaming=False.")
-            reply = stack.converse(request.get_json(force=True) | {"modelId": model})
+            reply = stack.converse(request.get_json(force=True) | {"modelId": model}, key)
         except BedrockError as error:
             body = json.dumps({"message": error.message})
             return Response(body, error.status, {"x-amzn-ErrorType": error.code})

@@ -8,19 +8,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 import boto3
 
-from surestep.settings import PREFIX, SCRIPTED_MODEL
+from surestep.settings import PREFIX
 from surestep_cli.deployment import Deployment
+from surestep_cli.extras import offered
 from surestep_cli.local import bucket_files, iam, scripted, seams
 from surestep_cli.local.cloud import Cloud
 from surestep_cli.local.converse import Json
 from surestep_cli.local.functions import Function
 from surestep_cli.local.isolation import NOWHERE, REGION, isolated
 from surestep_cli.local.real_models import RealModel
-from surestep_cli.local.synth import Project, Template
+from surestep_cli.local.synth import OFFLINE, Project, Template
 from surestep_cli.problem import Problem
 
 # moto lacks these, and no run depends on them. Any other type that it lacks is an error.
@@ -70,9 +72,8 @@ class LocalStack(Deployment):
         model: RealModel | None = None,
         port: int = 0,
     ) -> None:
-        offline = {"chaos": True, "model": SCRIPTED_MODEL, "keep_data": True}
         self.project = project
-        self.templates = project.templates(offline | dict(context or {}))
+        self.templates = project.templates(OFFLINE | dict(context or {}))
         self.cloud = Cloud.shared(port)
         self.endpoint = self.cloud.endpoint
         self.id = secrets.token_hex(4)
@@ -84,6 +85,7 @@ class LocalStack(Deployment):
         self._environment |= {"SURESTEP_MODEL": model.id} if model else {}
         self.real_model = model
         self._scripts: list[scripted.Script] = []
+        self._offered = {extras.workflow: extras.script for extras in offered().values()}
         self._interceptors: list[Interceptor] = []
         self._denials: list[Denial] = []
         self._log = tempfile.NamedTemporaryFile("a+b", prefix="surestep-", suffix=".log")  # noqa: SIM115
@@ -152,10 +154,14 @@ class LocalStack(Deployment):
             return False
         return iam.allows(seams.role_statements(function.role), access)
 
-    def converse(self, request: Json) -> Json:
+    def converse(self, request: Json, caller: str) -> Json:
+        """A function gets only its own workflow's script. The account's owner gets them all."""
         if self.real_model:
             return self.real_model.respond(request)
-        return scripted.respond(request, list(self._scripts))
+        asking = [f for f in self.functions if f.name == caller] or self.functions
+        workflows = {function.environment.get("SURESTEP_WORKFLOW") for function in asking}
+        own = [resolve_name(s) for workflow, s in self._offered.items() if workflow in workflows]
+        return scripted.respond(request, [*self._scripts, *own])
 
     def _deploy(self, name: str, template: Template) -> None:
         cloudformation, lambda_ = self.client("cloudformation"), self.client("lambda")

@@ -11,11 +11,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
-from importlib.metadata import version
+from importlib.metadata import entry_points, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+from surestep.settings import SCRIPTED_MODEL
+from surestep_cli import extras
+from surestep_cli.deployment import MACHINE, output_key
 from surestep_cli.local.isolation import ACCOUNT, NOWHERE, REGION, isolated
 from surestep_cli.problem import Problem
 
@@ -27,14 +30,14 @@ UNBUNDLED = {
     "aws:cdk:disable-asset-staging": True,
     "aws:cdk:enable-asset-metadata": True,
 }
-PACKAGES = ("surestep", "surestep_cdk", "surestep_reference", "surestep_lab")
+OFFLINE = {"chaos": True, "model": SCRIPTED_MODEL, "keep_data": True}
 SOURCE = (".py", ".toml", ".txt", ".yaml", ".yml")
 NOT_SOURCE = {"__pycache__", "cdk.out", "node_modules", "runs", "tests"}
 
 
 @dataclass(frozen=True)
 class Project:
-    """A folder with a cdk.json or, with none, Surestep's own app."""
+    """A folder with a cdk.json or, with none, the app that an installed package offers."""
 
     root: Path | None = None
 
@@ -58,9 +61,21 @@ class Project:
         templates: dict[str, Template] = json.loads(cached.read_bytes())
         return templates
 
+    def defined_at(self, workflow: str) -> str:
+        """As `Deployment.defined_at`, with no stack running."""
+        outputs: dict[str, Any] = {}
+        for template in self.templates(OFFLINE).values():
+            outputs |= template.get("Outputs", {})
+        return str(outputs.get(output_key(workflow, MACHINE), {}).get("Description", ""))
+
     def _configuration(self) -> tuple[str, dict[str, Any]]:
         if not self.root:
-            return f"{shlex.quote(sys.executable)} -m surestep_lab.cdk.app", {}
+            for app in entry_points(group=extras.APPS, name="default"):
+                return f"{shlex.quote(sys.executable)} -m {app.module}", {}
+            raise Problem(
+                "There is no cdk.json here or above, and no default app is installed. Go to your "
+                "project, or install Surestep again: in a checkout, pip install -e . --no-deps."
+            )
         try:
             config = json.loads((self.root / "cdk.json").read_bytes())
             looked_up = self.root / "cdk.context.json"
@@ -95,7 +110,9 @@ class Project:
             raise Problem(f"The CDK app ({command}) did not synthesize:\n{app.stderr.rstrip()}")
 
     def _digest(self, command: str, context: Mapping[str, Any]) -> str:
-        specs = [find_spec(package) for package in PACKAGES]
+        modules = ["surestep", "surestep_cdk", *(e.module for e in entry_points(group=extras.APPS))]
+        modules += [offer.workflow.partition(":")[0] for offer in extras.offered().values()]
+        specs = map(find_spec, sorted({module.partition(".")[0] for module in modules}))
         roots = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
         inputs = [command, context, version("aws-cdk-lib"), sys.executable]
         digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode())

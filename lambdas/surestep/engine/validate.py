@@ -60,7 +60,7 @@ def validate(world: World, start: Start) -> Cursor:
     )
     try:
         planned = run.model_copy(update=_plan(world, workflow, start))
-        world.wrapper.check(planned)
+        world.wrapper.check(planned, workflow)
     except ImportError:
         raise
     except Exception as error:

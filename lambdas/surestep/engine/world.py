@@ -59,7 +59,7 @@ class Wrapper:
         """Remove from a request what is not the workflow's, to be kept as the run's extras."""
         return {}
 
-    def check(self, run: RunRecord) -> None:
+    def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:
         """Raise `Rejected` if the extras do not suit the planned run."""
 
     def context(self, run: RunRecord, ctx: Context) -> Context:

@@ -12,7 +12,7 @@ from surestep.core.receipt import FaultCount, Receipt
 from surestep.core.records import RunRecord
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
-from surestep.engine.contract import CodeStep, Step
+from surestep.engine.contract import AnyWorkflow, CodeStep, Step
 from surestep.engine.requests import parse
 from surestep.engine.world import Rejected, Wrapper
 from surestep.faults import plan
@@ -41,8 +41,8 @@ class Chaos(Wrapper):
             raise Rejected(f"faults: the limit is {plan.MAX_FAULTS}")
         return {KEY: FAULT_LIST.dump_json(named).decode()}
 
-    def check(self, run: RunRecord) -> None:
-        known = (*plan.GENERIC, *plan.OWN_KINDS.get(run.workflow, ()), *plan.MODEL)
+    def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:
+        known = (*plan.GENERIC, *plan.OWN_KINDS.get(workflow.request, ()), *plan.MODEL)
         for index, fault in enumerate(_named(run)):
             if fault.kind not in known:
                 kinds = ", ".join(known)

@@ -18,8 +18,9 @@ MODEL = ("model_false_claim", "model_wrong_args", "model_loop", "model_throttle"
 # The scripted model reads this key of a Converse request's requestMetadata.
 MISBEHAVE = "surestep-misbehave"
 
-# By a workflow's name: kinds of its own, which its backend fires through `faults_of`.
-OWN_KINDS: dict[str, Sequence[str]] = {}
+# A workflow's own kinds, which its backend fires through `faults_of`. By its request model,
+# because another workflow in the process may have the same name.
+OWN_KINDS: dict[type[BaseModel], Sequence[str]] = {}
 
 MAX_FAULTS = 200
 

@@ -5,7 +5,8 @@ import sys
 
 from aws_cdk import App, Environment
 
-from surestep_cdk.settings import Settings, SettingsError
+from surestep_cdk import SettingsError
+from surestep_lab.cdk.settings import ReferenceSettings
 from surestep_lab.cdk.stacks import DataStack, WorkflowStack
 
 FEATURE_FLAGS = {
@@ -18,7 +19,7 @@ FEATURE_FLAGS = {
 
 
 def add_stacks(app: App, region: str | None) -> tuple[DataStack, WorkflowStack]:
-    stage = Settings.of(app).stage
+    stage = ReferenceSettings.of(app).stage
     suffix, env = f"-{stage}" if stage else "", Environment(region=region)
     data = DataStack(app, f"SurestepData{suffix}", env=env)
     return data, WorkflowStack(app, f"Surestep{suffix}", env=env, data=data)

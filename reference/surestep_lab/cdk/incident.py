@@ -12,10 +12,11 @@ from constructs import Construct
 
 import surestep_reference
 from surestep.payloads import PAYLOADS
-from surestep_cdk import Settings, Storage, VerifiedWorkflow
+from surestep_cdk import Storage, VerifiedWorkflow
 from surestep_cdk.findings import accept
 from surestep_cdk.functions import expiring_logs
 from surestep_cdk.storage import PAYLOAD_DAYS, grant_objects, table
+from surestep_lab.cdk.settings import ReferenceSettings
 from surestep_reference.incident.sample import sample_log
 from surestep_reference.incident.sources import PREFIX, UPLOADS
 from surestep_reference.incident.workflow import REPORTS
@@ -24,7 +25,7 @@ SAMPLE = "payments.log"
 
 
 def add_incident(stack: Stack, storage: Storage) -> None:
-    settings, bucket = Settings.of(stack), storage.bucket
+    settings, bucket = ReferenceSettings.of(stack), storage.bucket
     drafts = table(stack, "Drafts", "run_id", "step", expires=True)
     incident = VerifiedWorkflow(
         stack,

@@ -7,9 +7,10 @@ from constructs import Construct
 
 import surestep_reference
 from surestep.payloads import PAYLOADS
-from surestep_cdk import Jobs, Settings, Storage, VerifiedWorkflow, fenced_table
+from surestep_cdk import Jobs, Storage, VerifiedWorkflow, fenced_table
 from surestep_cdk.storage import grant_objects
 from surestep_lab.cdk.incident import add_incident
+from surestep_lab.cdk.settings import ReferenceSettings
 
 
 class DataStack(Stack):
@@ -30,7 +31,7 @@ class WorkflowStack(Stack):
         CfnOutput(self, "PayloadBucketName", value=data.storage.bucket.bucket_name)
 
     def _trip(self, data: DataStack) -> None:
-        settings = Settings.of(self)
+        settings = ReferenceSettings.of(self)
         jobs = Jobs(
             self,
             "Jobs",

@@ -23,7 +23,7 @@ def compare(
     terminal.reserve_stdout(as_json)
     if html and html.is_dir():
         raise BadInput(f"{html} is a folder: give --html the name of a file.")
-    with offline_stack(model, built_in=True, waits=WAITS) as stack:
+    with offline_stack(model, default_app=True, waits=WAITS) as stack:
         stack.warm("trip")
         from surestep_lab.compare import GROUPS, measure, report, warm_up
 
@@ -47,7 +47,7 @@ def compare(
     if as_json:
         terminal.document({"model": model or SCRIPTED_MODEL, "trials": trials, "rows": rows})
     if html:
-        pages.write(html, "compare.html", about=about, sections=sections, parts=report.PARTS)
+        pages.write(html, report.PAGE, about=about, sections=sections, parts=report.PARTS)
     raise typer.Exit(exit_code(rows))
 
 

@@ -11,7 +11,7 @@ from surestep_cli.progress import show_outcome, show_task
 def demo(model: options.Model = None, as_json: options.Json = False) -> None:
     """Show a tool that lies, an agent that believes it, and the verified run. All offline."""
     terminal.reserve_stdout(as_json)
-    with offline_stack(model, built_in=True) as stack:
+    with offline_stack(model, default_app=True) as stack:
         stack.warm("trip")
         from surestep_lab.baselines import TrustedTrip, three_legs
         from surestep_lab.grader import is_booked, live_bookings

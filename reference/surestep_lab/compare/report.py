@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from surestep.settings import SCRIPTED_MODEL
@@ -21,6 +22,7 @@ HEADINGS = {
     "agent_seconds": "held s",
     "usd": "$/1000",
 }
+PAGE = Path(__file__).with_name("compare.html")
 PARTS = {"model_usd": "model", "transitions_usd": "transitions", "lambda_usd": "Lambda"}
 SCRIPTED = (
     "The model is scripted and its tokens are estimates from request size: these figures measure "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from surestep import Context, Refused
-from surestep.faults.plan import faults_of
+from surestep_reference.faults import faults_of
 from surestep_reference.incident.findings import Draft
 
 KINDS = ("lost_source", "invented_number", "invented_quote")

@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError, ConnectTimeoutError, EndpointConnec
 from pydantic import ValidationError
 
 from surestep import CodeStep, Context, Gather, Refused, Step, Verdict, Workflow, aws
-from surestep.faults.plan import OWN_KINDS
 from surestep.payloads import PayloadStore, UnknownPointer
+from surestep_reference.faults import OWN_KINDS
 from surestep_reference.incident import findings, report, sources
 from surestep_reference.incident.drafts import Drafts
 from surestep_reference.incident.faults import KINDS
@@ -199,4 +199,4 @@ workflow = Workflow(
     steps=_steps,
     min_gathered=lambda request: request.min_sources or len(request.sources),
 )
-OWN_KINDS[workflow.name] = KINDS
+OWN_KINDS[workflow.request] = KINDS

@@ -3,7 +3,7 @@
 import os
 
 from surestep import Context, FencedTable
-from surestep.faults.plan import faults_of
+from surestep_reference.faults import faults_of
 from surestep_reference.trip.faults import FaultyBookings
 
 

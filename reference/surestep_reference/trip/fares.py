@@ -1,7 +1,6 @@
-"""What a fare is, and which source this deployment takes fares from."""
+"""What a fare is, and what a source of them does."""
 
 import datetime as dt
-import os
 from decimal import Decimal
 from typing import Literal, Protocol
 
@@ -36,18 +35,3 @@ class FareSource(Protocol):
     def search(self, origin: str, destination: str, date: dt.date) -> list[Offer]:
         """The offers for exactly this leg. Empty means no flights; a failure raises `Refused`."""
         ...
-
-
-def fare_source() -> FareSource:
-    """The source that SURESTEP_FARES names. Each is imported only if it is chosen."""
-    match os.environ.get("SURESTEP_FARES", "synthetic"):
-        case "synthetic":
-            from surestep_reference.trip.timetable import Timetable
-
-            return Timetable()
-        case "duffel":
-            from surestep_reference.trip.duffel import Duffel
-
-            return Duffel.from_environment()
-        case other:
-            raise ValueError(f"SURESTEP_FARES is {other!r}; set it to synthetic or duffel")

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from surestep import Context, FencedTable, Verdict
-from surestep.faults.plan import faults_of
 from surestep.fenced_rows import TOMBSTONE, Record
+from surestep_reference.faults import faults_of
 from surestep_reference.trip.fares import Offer
 
 WRITE_KINDS = ("wrong_record", "partial_write", "duplicate_write", "zombie_write", "reverted")

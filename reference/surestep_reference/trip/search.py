@@ -1,10 +1,10 @@
 """The fare search, which runs as a job because a real one can be slow."""
 
 from surestep import Context, Reply
-from surestep.faults.plan import faults_of
 from surestep.jobs import job
+from surestep_reference.faults import faults_of
 from surestep_reference.trip import offers
-from surestep_reference.trip.fares import fare_source
+from surestep_reference.trip.fare_source import fare_source
 from surestep_reference.trip.faults import AMBIGUOUS_HINT, faulty_search
 from surestep_reference.trip.request import Airport, TravelDate
 

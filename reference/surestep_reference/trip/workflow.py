@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from surestep import Context, Step, Verdict, Workflow
-from surestep.faults.plan import OWN_KINDS
 from surestep.fenced_rows import Record
+from surestep_reference.faults import OWN_KINDS
 from surestep_reference.trip import offers
 from surestep_reference.trip.bookings import bookings
 from surestep_reference.trip.faults import KINDS
@@ -95,4 +95,4 @@ workflow = Workflow(
     request=TripRequest,
     steps=lambda trip: [BookLeg(trip.passenger, leg) for leg in trip.legs],
 )
-OWN_KINDS[workflow.name] = KINDS
+OWN_KINDS[workflow.request] = KINDS

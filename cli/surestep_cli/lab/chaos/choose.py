@@ -1,13 +1,14 @@
 """Which campaign suits a workflow."""
 
+from pkgutil import resolve_name
+
 from surestep_cli.lab.chaos.any_workflow import AnyCampaign
 from surestep_cli.lab.chaos.campaign import Campaign
 from surestep_cli.lab.subject import Subject
-from surestep_lab.campaigns.incident import IncidentCampaign
-from surestep_lab.campaigns.trip import TripCampaign
 
 
 def campaign_for(subject: Subject, *, own_request: bool = False) -> Campaign:
-    if own_request or not subject.built_in:
+    if own_request or not subject.extras:
         return AnyCampaign(subject)
-    return TripCampaign(subject) if subject.name == "trip" else IncidentCampaign(subject)
+    campaign: Campaign = resolve_name(subject.extras.campaign)(subject)
+    return campaign

@@ -6,18 +6,15 @@ from surestep_cli.local import converse
 from surestep_cli.local.converse import BedrockError, Json, Turn, say
 from surestep_cli.local.scripted import any_tools
 from surestep_cli.local.scripted.conversation import Conversation
-from surestep_lab.scripts import incident, trip
 
 Script = Callable[[Conversation], Turn | None]
 """Returns the model's next turn, or None if the conversation is not its own."""
-
-SCRIPTS: list[Script] = [trip.script, incident.script, any_tools.script]
 
 
 def respond(request: Json, scripts: list[Script] | None = None) -> Json:
     converse.check(request)
     talk = Conversation(request)
-    turns = (script(talk) for script in (misbehave, *(scripts or []), *SCRIPTS))
+    turns = (script(talk) for script in (misbehave, *(scripts or []), any_tools.script))
     return converse.reply(request, next(turn for turn in turns if turn))
 
 

@@ -1,0 +1,25 @@
+"""The settings that only the trip and the incident have."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from surestep_cdk import Settings
+
+
+class ReferenceSettings(Settings):
+    fares: Literal["synthetic", "duffel"] = Field("synthetic", description="the trip's fare source")
+    duffel_secret: str = Field(
+        "", pattern=r"^[\w/+=.@-]*$", description="a Secrets Manager secret's name"
+    )
+    source_buckets: str = Field(
+        "",
+        pattern=r"^([a-z0-9.-]{3,63}(,[a-z0-9.-]{3,63})*)?$",
+        description="bucket names, with commas between",
+    )
+
+    @model_validator(mode="after")
+    def _duffel_has_its_token(self) -> Self:
+        if (self.fares == "duffel") != bool(self.duffel_secret):
+            raise ValueError("-c fares=duffel and -c duffel_secret=NAME go together")
+        return self
