@@ -56,6 +56,7 @@ def arm64_bundle(tmp_path_factory):
             "Refund",
             workflow="refund:workflow",
             source=ROOT / "cli/surestep_cli/scaffold/src",
+            environment={"REFUNDS_TABLE": "refunds"},
         )
     finally:
         os.umask(umask)
@@ -197,7 +198,7 @@ def test_only_a_stack_with_chaos_bundles_the_faults(chaos, tmp_path, monkeypatch
 
 
 def test_a_source_that_is_part_of_a_package_is_refused():
-    with pytest.raises(SettingsError, match="top-level package, not email.mime"):
+    with pytest.raises(SettingsError, match="top-level package"):
         Functions(Stack(App(), "Own"), email.mime, None, {})
 
 

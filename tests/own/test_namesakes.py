@@ -24,12 +24,12 @@ def table():
     return FencedTable(os.environ["TABLE"])
 
 class Book(Step):
-    fenced = True
+    writes, fenced = ("book_flight",), True
 
     def __init__(self, uri):
         self.uri = uri
 
-    def agent(self, ctx, model):
+    def agent(self, model, ctx):
         @tool
         def book_flight(uri: str) -> Reply:
             "Book it."
@@ -39,7 +39,7 @@ class Book(Step):
         return Agent(model, tools=[book_flight], system_prompt="Write an incident report.")
 
     def read_back(self, ctx):
-        return table().read_back(ctx, {"uri": self.uri})
+        return table().verdict(ctx, lambda row: [] if row["uri"] == self.uri else ["wrong"])
 
     def undo(self, ctx):
         table().undo(ctx)
