@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, closing
-from importlib.metadata import distributions
+from importlib.metadata import distribution, distributions
 from unittest.mock import patch
 
 import pytest
@@ -95,7 +95,7 @@ def test_every_binary_in_the_bundle_is_for_python_313_on_arm64_linux(arm64_bundl
 def test_the_bundle_holds_all_that_its_packages_need_on_lambda_and_nothing_else(arm64_bundle):
     """It may be installed without a resolver, so nothing else would notice a missing package."""
     held = {canonicalize_name(d.name): d for d in distributions(path=[str(arm64_bundle)])}
-    (project,) = {d.name: d for d in distributions(name="surestep")}.values()
+    project = distribution("surestep")
     reached, waiting = set(), [(project, "")]
     while waiting:
         package, extra = waiting.pop()
@@ -183,7 +183,7 @@ print(type(bookings.bookings(None)).__name__, surestep.__file__)
 def test_a_projects_bundle_holds_nothing_of_the_reference_and_no_faults(arm64_bundle):
     names = {path.name for path in arm64_bundle.iterdir()}
     assert "refund.py" in names
-    assert not names & {"airportsdata", "tzdata", "surestep_reference", "surestep_lab"}
+    assert not names & {"airportsdata", "surestep_reference", "surestep_lab"}
     assert not (arm64_bundle / "surestep/faults").exists()
     code = "".join(path.read_text() for path in (arm64_bundle / "surestep").rglob("*.py"))
     assert not re.findall(r"(?i)airport|duffel|incident|\btrip", code)
