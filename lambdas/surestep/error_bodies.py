@@ -28,6 +28,9 @@ _ERROR_KEYS = {
 # How AWS says that a part of a batch was not written, under HTTP 200.
 _PARTIAL_COUNTS = {"failedentrycount", "failedrecordcount", "failedputcount"}
 _PARTIAL_LISTS = {"failed", "failures", "unprocesseditems", "batchitemfailures"}
+_EXIT_CODES = {"exitcode", "exitstatus", "returncode"}
+# Not "created" or "updated", which are false when there was nothing to do.
+_DONE_FLAGS = {"result", "sent", "saved", "written", "booked", "acknowledged"}
 # Where one service passes on the answer of another.
 _WRAPPER_KEYS = {"body", "payload", "response", "result", "responsemetadata"}
 # What else an error body holds. Any other key is data.
@@ -54,6 +57,8 @@ def shows_error(value: Any, depth: int = _DEPTH) -> bool:
     if isinstance(value, str):
         return error_texts.shows_error(value)
     if isinstance(value, list):
+        if len(value) == 2 and value[0] is False and isinstance(value[1], str):
+            return True  # Python's `return False, "why"`.
         return bool(value) and all(isinstance(v, dict) and is_only_error(v) for v in value)
     if not isinstance(value, dict):
         return value is False
@@ -64,6 +69,8 @@ def shows_error(value: Any, depth: int = _DEPTH) -> bool:
         _names_error(fields)
         or any(_word(fields.get(key)) in _FAILED_STATES for key in _STATE_KEYS)
         or any(fields.get(key) for key in _PARTIAL_COUNTS)
+        or any(type(fields.get(key)) is int and fields[key] for key in _EXIT_CODES)
+        or any(fields.get(key) is False for key in _DONE_FLAGS)
         or any(isinstance(fields.get(key), list | dict) and fields[key] for key in _PARTIAL_LISTS)
         or any(_refused_mutation(answer) for answer in _fields(fields.get("data")).values())
         or (depth > 0 and any(shows_error(inner, depth - 1) for inner in _wrapped(fields)))
@@ -82,14 +89,22 @@ def is_only_error(value: Any, depth: int = _DEPTH) -> bool:
     data = fields.pop("data", None)
     # GraphQL gives null for each field that failed.
     has_data = any(v is not None for v in data.values()) if isinstance(data, dict) else bool(data)
-    if has_data or not fields.keys() <= _ERROR_BODY_KEYS:
+    if has_data or not all(_is_no_data(key, fields[key]) for key in fields):
         return False
+    if fields.keys() == {"state"}:
+        return False  # That of a machine or a task.
     if any(_word(fields.get(key)) == "failed" for key in _STATE_KEYS):
         return False  # The state of a payment or a job, perhaps with its reason.
     if isinstance(errors := fields.get("errors"), list) and errors and not _are_messages(errors):
         return False
     inner = _wrapped(fields) if depth else []
     return _names_error(fields) or any(is_only_error(body, depth - 1) for body in inner)
+
+
+def _is_no_data(key: str, value: Any) -> bool:
+    """A search that failed often keeps its shape, with an empty list and a count of 0."""
+    nothing = value in (None, [], {}) or (key in ("count", "total") and value == 0)
+    return nothing or key in _ERROR_BODY_KEYS
 
 
 def _names_error(fields: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ _REASON = re.compile(
 _ERROR = re.compile(
     rf"""
       [Ee]rror\ ?(?:[:!]|-\ |\(?[45]\d\d\b)                   # Error: timed out
+    | Error\ \d+(?:\ \(\w+\))?:                               # Error 1045 (28000): denied
     | Error\ (?:while|when|during|from|code:|calling|executing|fetching|getting|reading)
     | An?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?occurred  # as botocore words it
     | (?:HTTP(?:/[\d.]+)?\ (?:[Ee]rror:?\ )?|<Response\ \[)[45]\d\d(?:$|[:\]\r\n]|\ [A-Z(-])
@@ -35,6 +36,8 @@ _COMPLAINT = re.compile(
     | (?i: (?:failed|unable)\ to\b | could\ ?n[o']t\b | cannot\b | failure(?:[:.!]|$)
          | (?!\d|no\b|none\b|nothing\b) (?:\w+\ ){{0,3}}
            (?:failed(?:[:.!]|$|\ (?:with|because|due|after)\b) | timed\ out\b)
+         | (?:(?:sorry|oops)\W+)?something\ went\ wrong
+         | (?:[\w\#'-]+\ ){{1,3}}(?:not\ found|does\ not\ exist)\.?$
          | (?:access|permission)\ denied | connection\ (?:refused|reset)
          | (?:error|timeout|false)\.?$
          | (?!locked|gone)(?:{_REASONS})\.?$ )

@@ -110,3 +110,18 @@ def test_a_write_that_was_only_started_in_the_background_has_not_succeeded():
     ending = guarded(agent, stop_after=["book"])
     assert terminal_state(results(agent.messages)[0]) == "PENDING"
     assert ending.stop != "stopped_after_write"
+
+
+@pytest.mark.parametrize("outcome", [ConnectionError("hunter2"), {"error": "sold out"}])
+def test_a_background_write_that_fails_later_reaches_the_model_as_a_failure(outcome):
+    @tool
+    def book():
+        """Book."""
+        return outcome
+
+    agent = agent_of([call("book")], [book], background_tasks={"always": ["book"]})
+    guarded(agent, writes=["book"])
+    delivered = results(agent.messages)[-1]
+    assert terminal_state(delivered) == "FAILED"
+    assert "FAILED" in str(delivered)
+    assert "hunter2" not in str(agent.messages)

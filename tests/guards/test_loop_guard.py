@@ -88,16 +88,16 @@ def test_only_a_declared_write_that_succeeded_is_progress(backend, between):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    ("answer", "recipients", "times"),
     [
-        lambda n: {"message_id": n},
-        lambda n: Reply.pending(f"Queued as {n}."),
-        lambda n: f"Error: request {n} timed out",
+        (lambda n: {"message_id": n}, ["ada"], 1),
+        (lambda n: Reply.pending(f"Queued as {n}."), ["ada"], 1),
+        (lambda n: f"Error: request {n} timed out", ["ada"], 2),
+        (lambda n: {"message_id": n}, ["ada", "bob"], 2),
     ],
-    ids=["success", "pending", "error"],
+    ids=["success", "pending", "error", "cycle"],
 )
-@pytest.mark.parametrize("recipients", [["ada"], ["ada", "bob"]])
-def test_a_declared_write_is_a_repeat_whatever_ids_its_answers_carry(answer, recipients):
+def test_a_declared_write_is_a_repeat_whatever_ids_its_answers_carry(answer, recipients, times):
     sent = []
 
     @tool
@@ -109,7 +109,18 @@ def test_a_declared_write_is_a_repeat_whatever_ids_its_answers_carry(answer, rec
     turns = itertools.cycle([call("send", to=to) for to in recipients])
     with pytest.raises(LoopDetected):
         agent_of(turns, [send], [LoopGuard(writes=["send"])])("go")
-    assert sent == recipients * 2
+    assert sent == recipients * times
+
+
+def test_a_declared_write_is_sent_once_from_one_turn_and_a_read_does_not_free_it(backend):
+    write = ("write", {"value": "a"})
+    backend.agent([batch(write, write), call("read"), batch(write)], writes=["write"])("go")
+    assert backend.ran == ["write", "read"]
+
+
+def test_a_write_that_is_meant_to_be_repeated_gets_its_calls_from_polling(backend):
+    backend.agent([call("write", value="a")] * 4, writes=["write"], polling={"write": 3})("go")
+    assert backend.ran == ["write"] * 3
 
 
 def test_a_declared_write_may_be_repeated_after_another_has_changed_something(backend):

@@ -28,7 +28,7 @@ def test_the_plugin_judges_results_and_blocks_a_repeated_write():
         agent("go")
     found, *booked = replies(agent.messages)
     assert found == []
-    assert [reply["status"] for reply in booked[:4]] == ["FAILED", "SUCCESS", "SUCCESS", "FAILED"]
+    assert [reply["status"] for reply in booked[:4]] == ["FAILED", "SUCCESS", "FAILED", "FAILED"]
 
 
 def test_a_guard_that_is_given_takes_the_place_of_the_default():

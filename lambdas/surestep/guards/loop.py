@@ -37,6 +37,9 @@ class _History:
     news: list[str] = field(default_factory=list)
     """The tool of each call that may have changed something in a new way."""
 
+    last_write: _Call | None = None
+    """The latest call of a declared write that did not fail."""
+
     blocked: str = ""
     warnings: int = 0
 
@@ -50,7 +53,7 @@ class LoopGuard(Guard[_History]):
         total: Calls of all tools, or None to leave that to a Budget.
         polling: Tools that are meant to be repeated, each with its own number of calls.
         writes: Tools that change things. After one does something new, a call may be repeated.
-            Equal calls of one are repeats whatever they answer.
+            One that did not fail is not sent again before another write, whatever it answered.
             If not given, any other tool counts until it is seen to leave that call's result alone.
         warnings: Turns with a blocked call that are forgiven. The next raises LoopDetected.
     """
@@ -109,7 +112,8 @@ class LoopGuard(Guard[_History]):
             # A new id in the answer does not make it another write, and PENDING was sent too.
             result, counts = 0, True
             new = state != "FAILED" and (not call.worked or name in self.polling)
-            call.worked |= new
+            if state != "FAILED":
+                call.worked, history.last_write = True, call
         else:
             result = hash((state, *texts_of(event.result), repr(media_of(event.result))))
             # PENDING asks to be called again, so only the caps bound it.
@@ -139,6 +143,8 @@ class LoopGuard(Guard[_History]):
         made = sum(n for tool, n in history.by_tool.items() if tool not in self.polling)
         if self.total is not None and made >= self.total:
             return f"all {self.total} tool calls have been used"
+        if name in (history.writes or ()) and (call.running or call is history.last_write):
+            return f"{name} was already sent with these arguments, and would be done twice"
         since = set(history.news[call.news_seen :])
         changes = since - call.unmoved_by - {name} if history.writes is None else since
         # Calls still running count, or one turn could make any number of them at once.

@@ -20,6 +20,7 @@ READ_ONLY = "readOnly"
 _NOTHING = {"", "null", "None", "[]", "{}", '""'}
 # Strands answers so for a tool that it has only started, and calls that a success.
 _DISPATCHED = "Background task dispatched.\n"
+_TASK_STATES: dict[str, State] = {"completed": "SUCCESS", "failed": "FAILED", "cancelled": "FAILED"}
 # Several guards ask for a result's state, and each parse of a longer text would take a while.
 _LONG = 100_000
 
@@ -38,6 +39,8 @@ def terminal_state(result: ToolResult) -> State:
     first = next(iter(texts_of(result)), "")
     if first.startswith(_DISPATCHED):
         return "PENDING"
+    if task := _background_task(result):
+        return _TASK_STATES.get(task["status"], "PENDING")
     if len(first) > _LONG and first.startswith(("[", '{"status":"SUCCESS","message":')):
         return "SUCCESS"
     value = value_of(result)
@@ -47,6 +50,13 @@ def terminal_state(result: ToolResult) -> State:
         return "FAILED"
     pending = isinstance(value, dict) and value.get("status") in ("pending", "Pending", "PENDING")
     return "PENDING" if pending else "SUCCESS"
+
+
+def _background_task(result: ToolResult) -> dict[str, Any] | None:
+    """Strands delivers a task's result after a block about it, as a success even if it failed."""
+    about = result["content"][0].get("json")
+    is_task = isinstance(about, dict) and {"task_id", "tool_use_id", "status"} <= about.keys()
+    return about if is_task else None
 
 
 def is_empty(result: ToolResult) -> bool:
