@@ -123,6 +123,52 @@ def test_a_subtotal_is_no_record_but_a_firm_called_total_is():
     assert [row["firm"] for row in records(text)] == ["Total", "Bolt", "Echo"]
 
 
+@pytest.mark.parametrize(("last", "count"), [(",,18", 3), ("Summe,,18", 3), (",,17", 4)])
+def test_a_last_row_that_adds_up_the_others_is_no_record_whatever_its_label(last, count):
+    assert len(records(f"firm,land,due\nAce,Peru,5\nBolt,Peru,6\nEcho,Fiji,7\n{last}\n")) == count
+
+
+def test_a_single_column_of_figures_is_a_table():
+    assert records("due\n5\n6\n") == [{"due": "5"}, {"due": "6"}]
+    assert len(records("ann\nbob\n")) == 2
+
+
+def test_a_table_from_psql_gives_its_rows():
+    text = " id | name\n----+-----\n  1 | a\n  2 | b\n(2 rows)\n"
+    assert records(text) == [{"id": "1", "name": "a"}, {"id": "2", "name": "b"}]
+
+
+def test_a_first_row_is_kept_if_it_is_plainly_data_and_pointed_out_if_it_may_be():
+    assert len(records("ann,ann@a.test\nbob,bob@b.test\n")) == 2
+    assert len(records("ann,n/a\nbob,3\n")) == 2
+    assert "taken as the header" in layout_of("ann,Rome\nbob,Oslo\n").note
+    assert not layout_of(CSV).note
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {
+            "ResultSet": {
+                "Rows": [
+                    {"Data": [{"VarCharValue": "id"}, {"VarCharValue": "due"}]},
+                    *[{"Data": [{"VarCharValue": "a"}, {"VarCharValue": "5"}]}] * 20,
+                ],
+                "ResultSetMetadata": {"ColumnInfo": [{"Name": "id"}, {"Name": "due"}]},
+            }
+        },
+        {
+            "records": [[{"stringValue": "a"}, {"stringValue": "5"}]] * 20,
+            "columnMetadata": [{"label": "id"}, {"label": "due"}],
+        },
+        {"results": [[{"field": "id", "value": "a"}, {"field": "due", "value": "5"}]] * 20},
+    ],
+    ids=["Athena", "RDS Data API", "Logs Insights"],
+)
+def test_the_rows_of_an_aws_query_are_its_records_and_not_their_cells(answer):
+    assert records(answer) == [{"id": "a", "due": "5"}] * 20
+
+
 def test_a_markdown_table_gives_its_rows():
     assert records("| a | b |\n|---|--:|\n| x | 1 |\n") == [{"a": "x", "b": "1"}]
 

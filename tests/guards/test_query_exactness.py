@@ -115,7 +115,9 @@ def test_the_remedies_that_a_refusal_names_work():
         (["$5"], "gt", "€1", "like '$5'"),
         (["INFO", "ERROR"], "eq", "error", "one is 'ERROR'"),
         (["INFO", "ERROR"], "ne", "error", "one is 'ERROR'"),
-        (["5.00", "99.00"], "eq", "99", "one is '99.00'"),
+        (["5.00", "99.50"], "eq", "99.5", "ask again with the value '99.50'"),
+        (["2030-03-01T14:31:00"], "contains", "2030-03-01 14", "as '2030-03-01T14'"),
+        (["3.8", "3.11"], "gte", "3.10", "may be versions"),
         (["$99.00"], "eq", 99, "one is '$99.00'"),
         ([True], "eq", 1, "one is 'true'"),
         ([None], "eq", "null", "one is ''"),
@@ -144,7 +146,29 @@ def test_identifiers_stay_text():
     assert ask(["1.1", "1.10"], group_by="x").groups == 2
     with refusal("a version"):
         ask(["1.9", "1.10"], "version", sort_by="version")
-    assert kept(["1.9", "1.10"], "gt", "1.5", "conversion") == ["1.9"]
+    assert kept(["1.9", "1.11"], "gt", "1.5", "conversion") == ["1.9"]
+
+
+@pytest.mark.parametrize("query", [{"sort_by": "x"}, {"max": "x"}])
+def test_versions_are_not_ordered_as_numbers_whatever_the_field_is_called(query):
+    with refusal("may be versions"):
+        ask(["3.8", "3.9", "3.10"], **query)
+    assert ask(["3.9", "3.10"], decimal_mark=".", **query).matched == 2
+    assert ask(["3.90", "3.10", "4.5"], **query).matched == 3
+    assert ask(["3.9", "3.10"], sum="x").rows[0]["sum"] == "7.00"
+
+
+def test_a_whole_amount_is_found_with_or_without_its_cents():
+    assert kept(["99.00", "99", "9.00", "099"], "eq", "99") == ["99.00", "99"]
+    assert kept(["99.00", "99", "9.00"], "ne", "99.00") == ["9.00"]
+
+
+def test_names_are_sorted_though_some_start_with_a_digit_or_an_accent():
+    names = ["1984", "3M", "7-Eleven", "Apple", "bolt", "Émile", "Zoe"]
+    assert [row["x"] for row in ask(names[::-1], sort_by="x").rows] == names
+    assert [row["key"] for row in ask(names[::-1], group_by="x", sort_by="key").rows] == names
+    with refusal("both 'ask us' and '99'"):
+        ask(["ask us"] * 9 + ["99", "100"], sort_by="x")
 
 
 def test_an_answer_says_what_it_left_out_or_took_for_granted():

@@ -317,3 +317,9 @@ def test_entries_are_parted_where_only_some_lines_end_with_cr():
 
     for log in (f"{info}\r{error}\n{info}\r", f"{info}\n{info}\r{error}\n"):
         assert counts(log) == (3, {"INFO": 2, "ERROR": 1})
+
+
+def test_a_zone_named_after_its_offset_is_not_a_service():
+    (record,) = read_log(b"2030-03-01 10:00:00.1 +0200 CEST ERROR no disk\n")
+    assert (record["time"], record["level"]) == ("2030-03-01T08:00:00", "ERROR")
+    assert "service" not in record

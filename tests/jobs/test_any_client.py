@@ -168,7 +168,7 @@ def test_a_large_result_is_read_whole_in_pages_that_cut_no_character(env):
 def test_a_page_past_the_end_or_of_another_runs_job_is_refused(env):
     handle, _ = finish(env, "fetch", what="rows")
     other = {SCOPE_KEY: {"run_id": "another"}}
-    assert "smaller offset" in ask(env, "read_job_result", handle=handle, offset=10**9)["message"]
+    assert "must be below" in ask(env, "read_job_result", handle=handle, offset=10**9)["message"]
     assert "no job" in ask(env, "read_job_result", other, handle=handle)["message"]
 
 

@@ -1,6 +1,5 @@
 """The tools that let a model work through a payload. No answer grows with the payload."""
 
-import codecs
 import json
 from collections.abc import Callable
 from typing import Any
@@ -69,29 +68,18 @@ def pointer_tools(store: PayloadStore) -> list[AgentTool]:
         rows = _fitting(answer.rows)
         data = answer.model_dump(include={"matched", "groups"})
         data |= {"rows": rows, "more": answer.more or len(rows) < len(answer.rows)}
-        message = "There are no more rows." if query.limit else "Counted."
+        message = "There are no more rows." if query.limit else "Counted. For rows, set limit."
         if data["more"] and rows:
-            message, data = "There are more rows.", data | _next(query.offset + len(rows))
+            message, data = "There are more rows.", data | {"next_offset": query.offset + len(rows)}
         return Reply.success(" ".join([message, *answer.notes]), data)
 
     def read_payload(pointer: str, arguments: dict[str, Any]) -> Reply:
         """Read a page of a stored result's raw text."""
         offset = _Read.model_validate({k: v for k, v in arguments.items() if v}).offset
-        size = store.describe(pointer).bytes
-        if offset >= size:
-            raise BadQuery(f"The offset must be below {size}.")
-        # Half, to leave room for JSON's escapes. A character cut in two goes on the next page.
-        page = store.read(pointer, offset, ANSWER_BYTES // 2)
-        text, used = codecs.utf_8_decode(page, "replace", offset + len(page) == size)
-        if offset + used < size:
-            return Reply.success("There is more text.", {"text": text} | _next(offset + used))
-        return Reply.success("This is the end.", {"text": text, "more": False})
+        page = store.page(pointer, offset, ANSWER_BYTES // 2)  # Room for JSON's escapes.
+        return Reply.success("There is more text." if page["more"] else "This is the end.", page)
 
     return [_tool(describe_payload, {}), _tool(query_payload, _QUERY), _tool(read_payload, _OFFSET)]
-
-
-def _next(offset: int) -> dict[str, Any]:
-    return {"more": True, "next_offset": offset}
 
 
 def _fitting(rows: list[Any]) -> list[Any]:

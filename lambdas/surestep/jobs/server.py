@@ -1,6 +1,5 @@
 """The MCP server: a tool that starts each registered job, and two that check and read any job."""
 
-import codecs
 import inspect
 import secrets
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from surestep.jobs import registry
 from surestep.jobs.store import JobStore, Scope
-from surestep.payloads import PayloadError, PayloadStore, StorageFailed
+from surestep.payloads import BadQuery, PayloadError, PayloadStore, StorageFailed
 from surestep.replies import Reply
 from surestep.settings import Environment
 
@@ -87,18 +86,11 @@ def _pointer_in(reply: Reply) -> str | None:
 
 def _page(payloads: PayloadStore, pointer: str, offset: int, size: int) -> Reply:
     try:
-        total = payloads.describe(pointer).bytes
-        if offset > total:
-            return Reply.failed(f"The result has {total} bytes: give a smaller offset.", retry=True)
-        # Room for one character at least. One that is cut in two goes on the next page.
-        page = payloads.read(pointer, offset, max(size, 4))
+        page = payloads.page(pointer, offset, size)
     except PayloadError as error:
-        return Reply.failed(str(error), retry=isinstance(error, StorageFailed))
-    text, used = codecs.utf_8_decode(page, "replace", offset + len(page) == total)
-    if offset + used == total:
-        return Reply.success("This is the end.", {"text": text, "more": False})
-    data = {"text": text, "more": True, "next_offset": offset + used}
-    return Reply.success("This is only a part. Read on from next_offset.", data)
+        return Reply.failed(str(error), retry=isinstance(error, StorageFailed | BadQuery))
+    more = "This is only a part. Read on from next_offset."
+    return Reply.success(more if page["more"] else "This is the end.", page)
 
 
 def _starter(store: JobStore, function: Callable[..., Any]) -> Callable[..., CallToolResult]:

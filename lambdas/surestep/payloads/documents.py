@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from surestep.payloads.cells import named
 from surestep.payloads.fields import VALUE
 
 # Fields added to a record, for what its place in the document said of it.
@@ -41,7 +42,7 @@ def collections_in(document: Any, path: tuple[str, ...] = ()) -> Iterator[Found]
     elif isinstance(document, dict) and len(path) < _DEPTH:
         for key, value in document.items():
             for found in collections_in(value, (*path, key)):
-                yield found._replace(records=_named(found.records, document))
+                yield found._replace(records=named(found.records, document))
 
 
 def belongs(found: Found, largest: Found) -> bool:
@@ -125,16 +126,6 @@ def _column(value: Any) -> list[Any]:
         value = list(value.values())
     flat = isinstance(value, list) and not any(isinstance(cell, dict | list) for cell in value)
     return value if flat else []
-
-
-def _named(rows: list[Any], parent: dict[str, Any]) -> list[Any]:
-    """Rows of cells become objects if the names of their columns stand beside them."""
-    names = parent.get("columns") or parent.get("headers")
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        return rows
-    if not all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):
-        return rows
-    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _alike(one: list[Any], other: list[Any]) -> bool:

@@ -102,8 +102,11 @@ class Equality:
         """Two texts are equal only letter for letter: 1.10 is not 1.1, nor 007 the code 7."""
         if not isinstance(value, str):
             return self.wanted.kind is Kind.NUMBER
-        if isinstance(self.given, str) or is_version(self.field, value):
+        if is_version(self.field, value):
             return False
+        if isinstance(self.given, str):
+            # A model can only send text, and asks for a price of 99.00 as "99".
+            return value == f"{self.text}.00" or self.text == f"{value}.00"
         padded = value.startswith("0") and value[1:2].isdigit()
         return bool(PLAIN_NUMBER(value)) and not padded
 
@@ -125,7 +128,7 @@ class Equality:
         elif self.matched and self.wanted.kind is Kind.NUMBER:
             remedy = "To compare them as numbers, use gte and lte."
         else:
-            remedy = "If you mean that, write it so."
+            remedy = f"If you mean that, ask again with the value {shown(self.near)}."
         if self.matched:
             return [f"{field} also holds {shown(self.near)}, which is not {value}. {remedy}"]
         raise BadQuery(f"No {field} is exactly {value}, but one is {shown(self.near)}. {remedy}")

@@ -1,16 +1,18 @@
 """A query's filters, and the records that pass them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from surestep.payloads.equality import Equality
+from surestep.payloads.errors import BadQuery
 from surestep.payloads.fields import getter
 from surestep.payloads.ranges import RANGES, in_range
-from surestep.payloads.values import (
-    text_of,
-)
+from surestep.payloads.values import shown, text_of
+
+_DAY_AND_HOUR = re.compile(r"(\d{4}-\d\d-\d\d)([t ])(\d[\d:]*)").fullmatch
 
 
 class Filter(BaseModel):
@@ -34,9 +36,24 @@ class Filter(BaseModel):
         if self.op in RANGES:
             return in_range(self.field, self.op, self.value, decimal_mark)
         if self.op == "contains":
-            get, part = getter(self.field), text_of(self.value).casefold()
-            return lambda r: (found := get(r)) is not None and part in text_of(found).casefold()
+            return _containing(self.field, text_of(self.value).casefold())
         return Equality(self.field, self.op, self.value, decimal_mark).passes
+
+
+def _containing(field: str, part: str) -> Callable[[Any], bool]:
+    get, time = getter(field), _DAY_AND_HOUR(part)
+    respelled = time and time[1] + (" " if time[2] == "t" else "t") + time[3]
+
+    def contains(record: Any) -> bool:
+        if (found := get(record)) is None:
+            return False
+        text = text_of(found).casefold()
+        if respelled and respelled in text and part not in text:
+            written = shown(respelled.upper())
+            raise BadQuery(f"{shown(field)} has that time as {written}. Use that, or gte and lt.")
+        return part in text
+
+    return contains
 
 
 def passing(

@@ -71,6 +71,7 @@ class Total:
 
     def __init__(self, name: str, field: str, decimal_mark: str | None) -> None:
         self.name, self.get, self.scale = name, getter(field), Scale(field, decimal_mark)
+        self.scale.may_be_versions &= name in ("min", "max")
         # For sum and mean, the sum and how many. For min and max, the key and the value.
         self._held: dict[str | None, tuple[Any, Any]] = {}
 

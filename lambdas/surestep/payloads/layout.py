@@ -45,7 +45,9 @@ def layout_of(text: str) -> Layout:
         try:
             if table := table_in(text):
                 note = "Titles, totals and footnotes are not records." if table.aside else ""
-                return Layout(table.records(), around=table.aside or None, note=note)
+                if not table.has_figures:
+                    note += " The first row was taken as the header."
+                return Layout(table.records(), around=table.aside or None, note=note.strip())
         except BrokenTable as error:
             return Layout(_lines(text), note=f"Each line is a record, because {error}.")
     elif parse(text[: text.find("\n", _start(text))]) is None:

@@ -3,7 +3,7 @@
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 from operator import itemgetter
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +16,7 @@ from surestep.payloads.scale import Scale
 from surestep.payloads.values import Kind, shown
 
 MAX_SORTED = 10_000
+_PREVIEW = 200
 TOTALS = ("sum", "min", "max", "mean")
 
 _Name = Annotated[str, Field(max_length=1000)]
@@ -119,7 +120,10 @@ class Query(BaseModel):
         records = map(itemgetter(0), zip(matching, counter, strict=False))
         if self.sort_by:
             get, scale = getter(self.sort_by), Scale(self.sort_by, self.decimal_mark)
-            rows = _first(end, records, get, scale.key, self.descending)[self.offset :]
+            start = list(islice(records, _PREVIEW))
+            scale.preview(map(get, start))
+            rows = _first(end, chain(start, records), get, scale.key, self.descending)
+            rows = rows[self.offset :]
             notes += _alphabetical(scale)
         else:
             rows = list(islice(records, self.offset, end))
@@ -147,6 +151,7 @@ class Query(BaseModel):
         if by in totals:
             order = totals[by].key
         elif by == "key":
+            scale.preview(islice(counts, _PREVIEW))
             # The start of an ISO time is no time, but on one clock it sorts as one.
             order = _itself if keys.zone else scale.key
         page = _first(end, counts, _itself, order, self.descending or not self.sort_by)

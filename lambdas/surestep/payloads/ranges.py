@@ -24,14 +24,16 @@ def in_range(field: str, op: str, given: Any, decimal_mark: str | None) -> Calla
     """A test of one record. It raises BadQuery for a value that it cannot compare."""
     get, compare, bound = getter(field), RANGES[op], read(given)
     scale = Scale(field, decimal_mark)
+    scale.check_minor(given)
     fits = False
-    # Against a whole day, these two must look at each time to see whether it falls inside.
+    # Against a whole day, these two must look closely at a time that falls inside it.
     wary = bound.end is not None and op in ("gt", "lte")
 
     def within(record: Any) -> bool:
         nonlocal fits
         value = get(record)
-        if not wary and (key := scale.familiar_key(value)) is not None:
+        key = scale.familiar_key(value)
+        if key is not None and not (wary and bound.key <= key < bound.end):
             return bool(compare(key, bound.key))
         found = scale.read(value)
         if found.kind is Kind.BLANK:

@@ -1,7 +1,7 @@
 """Puts the values of one field in order, and refuses those that have no order in common."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -13,18 +13,22 @@ from surestep.payloads.values import (
     POINT,
     Kind,
     Reading,
+    as_words,
     offset_of,
     read,
     shown,
     times_like,
 )
 
-_VERSION = re.compile(r"(?:(?<!con)version|release|(?<![a-z])ver)s?\W*$", re.IGNORECASE).search
+_VERSION = re.compile(
+    r"(?:(?<!con)version|release|firmware|(?<![a-z])(?:ver|python|kernel|sdk))s?\W*$", re.IGNORECASE
+).search
+_EARLY_OR_TENTH = re.compile(r"(\d\d?)\.(?:[1-9]|(10))").fullmatch
 _NARROW = "Leave such records out with a ne or contains filter, or use another field."
 
 
 def is_version(field: str, value: Any) -> bool:
-    """1.10 comes after 1.9 as a version and before it as a number. Only the name tells which."""
+    """1.10 comes after 1.9 as a version and before it as a number. The name may tell which."""
     dotted = isinstance(value, str) and "." in value and PLAIN_NUMBER(value)
     return bool(dotted and _VERSION(field))
 
@@ -42,6 +46,25 @@ class Scale:
         self._bare = False
         self._like_a_time: Callable[[str], re.Match[str] | None] | None = None
         self._zone = ""
+        self._names = False
+        self.may_be_versions = not decimal_mark
+        self._minors: dict[tuple[str, bool], str] = {}
+
+    def preview(self, values: Iterable[Any]) -> None:
+        """Among values that are mostly words, 3M and 1984 are names too."""
+        texts = {value for value in values if isinstance(value, str)}
+        kinds = [kind for text in texts if (kind := read(text).kind) is not Kind.BLANK]
+        self._names = kinds.count(Kind.TEXT) > len(kinds) / 2
+
+    def check_minor(self, value: Any) -> None:
+        """Raises BadQuery for 3.9 beside 3.10. Numbers would be 3.90 and 3.10, or 3.9 and 3.1."""
+        if self.may_be_versions and type(value) is str and (match := _EARLY_OR_TENTH(value)):
+            self._minors[match[1], bool(match[2])] = value
+            if other := self._minors.get((match[1], not match[2])):
+                raise BadQuery(
+                    f"{shown(self.field)} compares {shown(other)} with {shown(value)}, which may be"
+                    ' versions. If so, use eq or group_by. If not, set decimal_mark to ".".'
+                )
 
     def key(self, value: Any) -> Any:
         """What to order the value by; None for a blank. Raises BadQuery."""
@@ -53,6 +76,8 @@ class Scale:
         if self._bare:
             if type(value) is str:
                 if (match := PLAIN_NUMBER(value)) and (self.style is POINT or not match.lastindex):
+                    if len(value) <= 5:
+                        self.check_minor(value)
                     return Decimal(value)
             elif type(value) is int:
                 return value
@@ -69,6 +94,10 @@ class Scale:
         if reading.kind is Kind.BLANK:
             self.blanks += 1
             return reading
+        if self._names and isinstance(value, str) and reading.kind is not Kind.TEXT:
+            reading = as_words(value.strip())
+        elif reading.kind is Kind.NUMBER:
+            self.check_minor(value)
         if self._versions and is_version(self.field, value):
             raise self.refusal(value, "a version and not a number", "Use eq, contains or group_by.")
         if reading.key is None:

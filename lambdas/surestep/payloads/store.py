@@ -1,5 +1,6 @@
 """One run's payloads. A pointer is the checksum of a manifest, which has those of the data."""
 
+import codecs
 import hashlib
 import json
 import re
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from surestep.payloads.blobs import CHUNK, Blobs
-from surestep.payloads.errors import ForeignPointer, UnknownPointer
+from surestep.payloads.errors import BadQuery, ForeignPointer, UnknownPointer
 from surestep.payloads.fields import VALUE
 from surestep.payloads.layout import Layout, layout_of
 
@@ -106,6 +107,18 @@ class PayloadStore:
         with self._data.open(self.describe(pointer).original_object) as file:
             file.seek(offset)
             return file.read(size)
+
+    def page(self, pointer: str, offset: int, size: int) -> dict[str, Any]:
+        """About `size` bytes of the original as `text`, with `more` and any `next_offset`."""
+        total = self.describe(pointer).bytes
+        if offset >= total:
+            raise BadQuery(f"The offset must be below {total}.")
+        # Room for one character at least. One that is cut in two goes on the next page.
+        part = self.read(pointer, offset, max(size, 4))
+        text, used = codecs.utf_8_decode(part, "replace", offset + len(part) == total)
+        if offset + used == total:
+            return {"text": text, "more": False}
+        return {"text": text, "more": True, "next_offset": offset + used}
 
     def mentioned_in(self, text: str) -> bool:
         """Whether the text holds a pointer of this run."""

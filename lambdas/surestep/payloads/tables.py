@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from surestep.payloads.values import Kind, read
+from surestep.payloads.values import Kind, Reading, read
 
 _SAMPLE = 60
 _TITLE_ROWS = 10
@@ -20,7 +20,7 @@ _UNIT = re.compile(r"\(\D+\)|\[\D+\]|-").fullmatch
 _TOTAL = re.compile(r"(grand |sub-? ?)?totals?:?|sum:?", re.IGNORECASE).fullmatch
 _FIGURE = re.compile(r"\W*\d").match
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}").fullmatch
-_NOT_A_NAME = re.compile(r'=|: |^[{]|"').search
+_NOT_A_NAME = re.compile(r'=|: |^[{/]|"|\w@\w|://|^(?i:n/a|null)$').search
 
 
 class BrokenTable(Exception):
@@ -38,24 +38,52 @@ class Table:
     aside: list[str] = field(default_factory=list)
     """The titles, units, totals and footnotes, which are not records."""
 
+    has_figures: bool = True
+    """Without figures below it, nothing proves that the first row is a header."""
+
+    _total_line: int = 0
+
     def records(self) -> Iterator[dict[str, str]]:
         """An object for each row. Cells stay text, so a code keeps its zeros."""
         names, width = self._names(), len(self.header)
-        for _, cells, is_record in self._rows():
-            if is_record:
+        for line, cells, is_record in self._rows():
+            if is_record and line != self._total_line:
                 pairs = zip(names, cells + [""] * (width - len(cells)), strict=False)
                 yield {n: cell for (n, named), cell in pairs if named or cell}
 
     def check(self) -> None:
         """Fills `aside`. Raises BrokenTable, since a cell under the wrong name would mislead."""
-        width = 0
+        width = last_line = 0
+        last: list[str] = []
         for line, cells, is_record in self._rows():
             # Every row may end in a delimiter. One row that does has had its cells pushed along.
             width = width or max(len(cells), len(self.header)) * is_record
             if is_record and (len(cells) > width or any(cells[len(self.header) :])):
                 raise BrokenTable(f"line {line} has more cells than the header")
-            if not is_record and len(self.aside) < 100:
+            if is_record:
+                last_line, last = line, cells
+            elif len(self.aside) < 100:
                 self.aside.append(self.delimiter.join(cells))
+        if self._is_the_total(last_line, last):
+            self._total_line = last_line
+            self.aside.append(self.delimiter.join(last))
+
+    def _is_the_total(self, line: int, row: list[str]) -> bool:
+        """Whatever its label: a row with a gap where all others have none, and with their sums."""
+        gaps = [n for n, cell in enumerate(row[: len(self.header)]) if not cell]
+        left = {n: found.key for n, cell in enumerate(row) if (found := _amount(cell))}
+        if not gaps or not any(left.values()):
+            return False
+        count = 0
+        for at, cells, is_record in self._rows():
+            if is_record and at != line:
+                count += 1
+                if not (gaps := [n for n in gaps if n < len(cells) and cells[n]]):
+                    return False
+                for n in left:
+                    if n < len(cells) and (found := _amount(cells[n])):
+                        left[n] -= found.key
+        return count > 2 and not any(left.values())
 
     def _rows(self) -> Iterator[tuple[int, list[str], bool]]:
         reader, width = _reader(self.text, self.delimiter), len(self.header)
@@ -70,7 +98,7 @@ class Table:
                     gap = gap or not filled
                     continue
                 total = _TOTAL(filled[0])
-                lone = len(filled) == 1 and cells[0] and (len(cells) == 1 or gap)
+                lone = width > 1 and len(filled) == 1 and cells[0] and (len(cells) == 1 or gap)
                 comment = lone and cells[0].startswith("# ")
                 units = number == self.header_row + 1 and all(map(_UNIT, filled))
                 subtotal = total and len(filled) < width and all(map(_FIGURE, filled[1:]))
@@ -102,11 +130,27 @@ class Table:
 def table_in(text: str) -> Table | None:
     """The table that the text is, if a header names its columns. Raises BrokenTable."""
     tables = [table for delimiter in "\t;,|" if (table := _table(text, delimiter))]
-    if not tables:
-        return None
-    table = max(tables, key=lambda table: len(table.header))
-    table.check()
+    table = max(tables, key=lambda table: len(table.header), default=None) or _column(text)
+    if table:
+        table.check()
     return table
+
+
+def _column(text: str) -> Table | None:
+    """A table of one column, which only a name above figures shows to be one."""
+    lines = (match[0].strip() for match in islice(_LINE.finditer(text), _SAMPLE))
+    name, *cells = list(lines) or [""]
+    figures = any(cells) and all(_is_figure(cell) for cell in cells if cell)
+    is_name = name and read(name).kind is Kind.TEXT and _is_header([name], [[c] for c in cells])
+    return Table(text, "\t", 0, [name]) if figures and is_name else None
+
+
+def _amount(cell: str) -> Reading | None:
+    return found if (found := read(cell, ".")).kind is Kind.NUMBER else None
+
+
+def _is_figure(cell: str) -> bool:
+    return read(cell).kind in (Kind.NUMBER, Kind.TIME)
 
 
 def _reader(text: str, delimiter: str) -> Any:
@@ -127,10 +171,11 @@ def _table(text: str, delimiter: str) -> Table | None:
     for number, row in enumerate(rows[: _TITLE_ROWS + 1]):
         # A title has few cells, or few that are filled.
         if len(row) >= usual - 1 and sum(map(bool, row)) > max(1, _filled(rows) // 2):
-            body = [r for r in rows[number + 1 :] if any(r) and r != row]
+            body = [r for r in rows[number + 1 :] if r != row and any(r) and not _RULE(r[0])]
             regular = sum(len(r) > 1 for r in body) >= 0.6 * len(body)
             if body and regular and _is_header(row, body):
-                return Table(text, delimiter, number, row)
+                figures = any(_is_figure(cell) for cells in body for cell in cells)
+                return Table(text, delimiter, number, row, has_figures=figures)
             if len(row) >= usual:
                 return None
     return None
@@ -153,7 +198,7 @@ def _is_header(row: list[str], body: list[list[str]]) -> bool:
         cells = [below[column] for below in body if column < len(below) and below[column]]
         if name and not periods and _shape(name) in map(_shape, cells):
             return False
-        typed = typed or any(read(cell).kind in (Kind.NUMBER, Kind.TIME) for cell in cells)
+        typed = typed or any(map(_is_figure, cells))
     # With no figures below to set it apart, it must not read as the first line of some prose.
     return typed or all(len(cell.split()) <= 3 and not cell.endswith(".") for cell in row)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -83,6 +84,7 @@ _FIGURES = re.compile(
     rf"|(?:{_MONTH}|{_WEEKDAY}\W+[a-z]*)\W*\d",
     re.IGNORECASE,
 ).match
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2212\u2019", "  -'")
 
@@ -105,6 +107,14 @@ def read(value: Any, decimal_mark: str | None = None) -> Reading:
     if value is None:
         return Reading(Kind.BLANK)
     return Reading(Kind.NESTED) if isinstance(value, dict | list | tuple) else read(str(value))
+
+
+def as_words(text: str) -> Reading:
+    """Text in alphabetical order, in which letter case and accents only break ties."""
+    folded = text.casefold()
+    if not folded.isascii():
+        folded = _ACCENTS.sub("", unicodedata.normalize("NFKD", folded))
+    return Reading(Kind.TEXT, (folded, text))
 
 
 def text_of(value: Any) -> str:
@@ -197,7 +207,6 @@ def _clock(text: str) -> Reading | None:
 
 
 def _words(text: str) -> Reading:
-    folded = text.casefold()
-    if folded in _PLACEHOLDERS:
+    if text.casefold() in _PLACEHOLDERS:
         return Reading(Kind.BLANK)
-    return Reading(Kind.UNREADABLE) if _FIGURES(text[:60]) else Reading(Kind.TEXT, (folded, text))
+    return Reading(Kind.UNREADABLE) if _FIGURES(text[:60]) else as_words(text)

@@ -44,8 +44,9 @@ def matcher(test: Filter) -> Callable[[Any], bool]:
             return alike and RANGES[test.op](found, wanted)
         # Two texts that only look like one number, such as 1.10 and 1.1, are different.
         both_text = isinstance(value, str) and isinstance(test.value, str)
-        by_value = alike and not (both_text and isinstance(found, Decimal))
-        return (found == wanted if by_value else _text(value) == text) == (test.op == "eq")
+        if alike and not (both_text and isinstance(found, Decimal)):
+            return (found == wanted) == (test.op == "eq")
+        return (_text(value).removesuffix(".00") == text.removesuffix(".00")) == (test.op == "eq")
 
     return passes
 

@@ -15,6 +15,7 @@ _OFFSET = (
     r" ?(?:UTC|GMT)?(?P<sign>[+-])(?P<hours>0\d|1[0-4]|(?<=[CT].)\d)"
     # After a space, hours alone could be a negative number in the message.
     r"(?::?(?P<minutes>00|30|45)|(?<! ...)|(?= \[|:|$))(?!\d)"
+    rf"(?: (?:{'|'.join(_ZONES)}|CST|IST|BST)\b)?"  # Go names the zone as well.
 )
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,:]\d+)?(?: (?P<half>[AP])M\b)?"
