@@ -1,7 +1,8 @@
 import itertools
 
 import pytest
-from strands import tool
+from strands import ToolContext, tool
+from strands.hooks import AfterInvocationEvent
 
 from guards.scripted_agents import Turn, agent_of, batch, call, replies, results
 from surestep.guards import LoopDetected, LoopGuard, Reply
@@ -116,6 +117,25 @@ def test_a_declared_write_is_sent_once_from_one_turn_and_a_read_does_not_free_it
     write = ("write", {"value": "a"})
     backend.agent([batch(write, write), call("read"), batch(write)], writes=["write"])("go")
     assert backend.ran == ["write", "read"]
+
+
+def test_a_write_that_is_resumed_after_approval_is_not_its_own_repeat():
+    paid = []
+
+    @tool(context=True)
+    def pay(tool_context: ToolContext) -> str:
+        """Pay."""
+        paid.append(tool_context.interrupt("approval"))
+        return "Paid."
+
+    def approve(event):
+        if asked := event.result.interrupts:
+            event.resume = [{"interruptResponse": {"interruptId": asked[0].id, "response": "yes"}}]
+
+    agent = agent_of([call("pay")], [pay], [LoopGuard(writes=["pay"])])
+    agent.hooks.add_callback(AfterInvocationEvent, approve)
+    agent("go")
+    assert paid == ["yes"]
 
 
 def test_a_write_that_is_meant_to_be_repeated_gets_its_calls_from_polling(backend):

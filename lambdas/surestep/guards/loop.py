@@ -85,6 +85,9 @@ class LoopGuard(Guard[_History]):
         return _History(declared_writes(event.agent))
 
     def before_tool(self, event: BeforeToolCallEvent, history: _History) -> None:
+        # A call that was interrupted comes again under the same id, and is no repeat.
+        if interrupted := history.running.pop(event.tool_use["toolUseId"], None):
+            interrupted.running -= 1
         if event.cancel_tool:
             return
         name = event.tool_use["name"]
