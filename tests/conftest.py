@@ -1,16 +1,21 @@
 """The offline stacks that all the tests of a process share."""
 
+import importlib
 import os
 import runpy
 import threading
 
 import pytest
+from strands.retry import ExponentialBackoff
 
 from support import ROOT
+from surestep import FencedTable, run_here
+from surestep.guards import model_errors
 from surestep_cli import terminal
 from surestep_cli.deployment import new_run_id
 from surestep_cli.local.isolation import isolate
 from surestep_cli.local.synth import Project
+from surestep_cli.testing import scripted_model
 
 # Before any test can make a client: with no stack up, AWS calls go to a closed loopback port.
 isolate()
@@ -23,6 +28,8 @@ from surestep_cli.local.stack import LocalStack  # noqa: E402
 def pytest_collection_modifyitems(items):
     """Tests that share something costly run in the same process."""
     for item in items:
+        if "own_stack" in item.fixturenames:
+            item.add_marker(pytest.mark.ci)  # It takes a second synth.
         folder = item.path.parent.name
         shared = folder if folder in ("incident", "infra", "guards") else item.path.name
         item.add_marker(
@@ -57,8 +64,32 @@ def own_stack(tickets):
 
 
 @pytest.fixture
+def notes(tickets, monkeypatch):
+    """Runs the workflow `notes` of that app in this process, on the same ticket service."""
+    monkeypatch.setenv("TICKETS_URL", f"http://127.0.0.1:{tickets.server_port}")
+    monkeypatch.setenv("NOTES_TABLE", "notes")
+    monkeypatch.syspath_prepend(ROOT / "tests/project/src")
+
+    def run(request, *scripts, **options):
+        options = {"settle_seconds": 0, "throttle_seconds": 0, "jobs": []} | options
+        with FencedTable.in_memory():
+            workflow = importlib.import_module("notes").notes
+            return run_here(workflow, request, model=scripted_model(*scripts), **options)
+
+    return run
+
+
+@pytest.fixture
 def run_id():
     return new_run_id("test")
+
+
+@pytest.fixture(autouse=True)
+def _model_retries_are_quick(request, monkeypatch):
+    """In this process, where only the tests of the guards are about their length."""
+    if request.path.parent.name != "guards":
+        backoff = ExponentialBackoff(base_delay=0)
+        monkeypatch.setattr(model_errors, "ExponentialBackoff", lambda **_: backoff)
 
 
 @pytest.fixture(autouse=True)

@@ -35,6 +35,7 @@ def started(stack):
 
 @pytest.mark.usefixtures("started")
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+@pytest.mark.ci
 def test_an_example_pasted_unchanged_has_its_stated_outcome(stack, file):
     workflow, run_id = file.stem.partition("-")[0], f"example-{file.stem}"
 

@@ -57,6 +57,7 @@ class TestWithAStack:
         assert "step 2, attempt 2" in done.stderr
         assert done.returncode == 0
 
+    @pytest.mark.ci
     def test_a_run_keeps_its_receipt_and_its_id_is_used_once(self, tmp_path):
         request = tmp_path / "request.json"
         request.write_text(json.dumps(trip(legs=1)), encoding="utf-8-sig")

@@ -17,11 +17,13 @@ from surestep.core import waits
 from surestep.core.cursor import Cursor
 from surestep.engine import close
 from surestep.engine.run import Run
+from surestep.engine.world import Clock
 from surestep.on_aws.world import world_of
 from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings
+from trips_here import book
 
 ONE_LEG = trip(legs=1)
 QUOTA = "Too many tokens, please wait before trying again."
@@ -29,7 +31,7 @@ SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 
 
 @contextmanager
-def pauses_of(stack, run_id, **environment):
+def pauses_of(stack, run_id):
     """Collects the pauses that a run's executor asks for, and lets each pass at once."""
     asked = []
 
@@ -41,44 +43,48 @@ def pauses_of(stack, run_id, **environment):
 
     executor = stack.function("executor", "trip")
     with (
-        replaced(stack, executor, run_id, SURESTEP_THROTTLE_SECONDS="60", **environment),
+        replaced(stack, executor, run_id),  # A new instance, which has yet to find the jobs.
         stack.intercept(on_task("execute", run_id, hurry)),
     ):
         yield asked
 
 
-def test_a_throttled_model_is_waited_for_and_the_conversation_goes_on_where_it_was(stack, run_id):
+@pytest.fixture
+def slept(monkeypatch):
+    """The waits of `run_here`, each of which passes at once."""
+    taken = []
+    monkeypatch.setattr(Clock, "sleep", lambda _, seconds: taken.append(seconds))
+    return taken
+
+
+def test_a_throttled_model_is_waited_for_and_the_conversation_goes_on_where_it_was(slept):
     def quota(talk):
-        if talk.calls_to("search_flights") and len(pauses) < 2:
+        if talk.calls_to("search_flights") and len(slept) < 2:
             raise BedrockError("ThrottlingException", QUOTA)
 
     # Two turns are all that it needs: throttled calls are none.
-    with pauses_of(stack, run_id, SURESTEP_TURNS="2") as pauses, stack.script(quota):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+    made = book(ONE_LEG, quota, turns=2, throttle_seconds=60)
 
-    (attempt,) = outcome.receipt.steps[0].attempts
-    assert (ended(outcome), attempt.tools) == ("verified", ["search_flights", "book_flight"])
-    assert is_booked(ONE_LEG, live_bookings(stack, run_id))
-    assert [60 <= pause["wait"] <= 75 for pause in pauses] == [True, True]
-    assert QUOTA in pauses[0]["note"]
+    (attempt,) = made.receipt.steps[0].attempts
+    assert (made.status, attempt.tools) == ("verified", ["search_flights", "book_flight"])
+    assert is_booked(ONE_LEG, made.live)
+    assert [60 <= wait <= 75 for wait in slept] == [True, True]
     assert QUOTA in attempt.pauses[0]
 
 
-def test_a_throttle_that_lasts_ends_the_run_in_one_attempt_with_bedrocks_words(stack, run_id):
+def test_a_throttle_that_lasts_ends_the_run_in_one_attempt_with_bedrocks_words():
     def quota(talk):
         if "HND" in talk.prompt:
             raise BedrockError("ThrottlingException", "Too many tokens per day.")
 
-    with stack.script(quota):
-        outcome = stack.run("trip", trip(legs=2), run_id)
+    made = book(trip(legs=2), quota)
 
-    assert (ended(outcome), attempts(outcome)) == ("failed", [1, 1])
-    assert len(outcome.receipt.steps[1].attempts[0].pauses) == waits.MODEL_PAUSES
-    assert "Too many tokens per day" in outcome.receipt.reason
-    assert live_bookings(stack, run_id) == []
+    assert (made.status, made.attempts, made.live) == ("failed", [1, 1], [])
+    assert len(made.receipt.steps[1].attempts[0].pauses) == waits.MODEL_PAUSES
+    assert "Too many tokens per day" in made.receipt.reason
 
 
-def test_a_keyless_write_made_before_a_pause_is_not_made_again(own_stack):
+def test_a_keyless_write_made_before_a_pause_is_not_made_again(notes):
     throttled = []
 
     def quota(talk):
@@ -86,15 +92,23 @@ def test_a_keyless_write_made_before_a_pause_is_not_made_again(own_stack):
             throttled.append(talk)
             raise BedrockError("ThrottlingException", QUOTA)
 
-    with own_stack.script(quota):
-        outcome = own_stack.run("notes", {"notes": ["plain"]})
+    receipt = notes({"notes": ["plain"]}, quota)
 
-    (attempt,) = outcome.receipt.steps[0].attempts
-    assert (ended(outcome), len(attempt.pauses)) == ("verified", 1)
-    assert outcome.receipt.steps[0].evidence == {"parts": ["head", "body"]}
+    (attempt,) = receipt.steps[0].attempts
+    assert (receipt.status, len(attempt.pauses)) == ("verified", 1)
+    assert receipt.steps[0].evidence == {"parts": ["head", "body"]}
 
 
-@pytest.mark.parametrize("call", ["", "tools/list", "search_flights", "check_job"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "",
+        *(
+            pytest.param(c, marks=pytest.mark.ci)
+            for c in ("tools/list", "search_flights", "check_job")
+        ),
+    ],
+)
 def test_a_throttled_job_server_is_waited_for_and_the_model_never_hears_of_it(stack, run_id, call):
     def busy(function, event, proceed):
         mine = function.kind == "job_server" and call in b64decode(event["body"]).decode()
@@ -135,16 +149,15 @@ def test_a_job_server_that_stays_throttled_is_blamed_and_the_model_is_not(stack,
         ("The maximum tokens you requested exceeds the model limit of 4096.", "reply_tokens"),
     ],
 )
-def test_a_refusal_that_will_not_pass_takes_one_attempt_and_says_what_to_do(stack, words, remedy):
+def test_a_refusal_that_will_not_pass_takes_one_attempt_and_says_what_to_do(words, remedy):
     def refuse(talk):
         raise BedrockError("ValidationException", words)
 
-    with stack.script(refuse):
-        outcome = stack.run("trip", ONE_LEG)
+    made = book(ONE_LEG, refuse)
 
-    assert (ended(outcome), attempts(outcome)) == ("failed", [1])
-    assert words in outcome.receipt.reason
-    assert remedy in outcome.receipt.reason
+    assert (made.status, made.attempts) == ("failed", [1])
+    assert words in made.receipt.reason
+    assert remedy in made.receipt.reason
 
 
 def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id):

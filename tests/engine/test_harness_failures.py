@@ -19,6 +19,7 @@ from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings, rows
+from trips_here import book
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 BUMPY = trip(fault("wrong_record"), legs=2)
@@ -104,17 +105,16 @@ def test_an_executor_that_lambda_kills_is_read_back_and_tried_again(stack, run_i
     assert is_booked(trip(legs=1), live_bookings(stack, run_id))
 
 
-def test_a_throttle_after_the_write_leaves_one_row(stack, run_id):
+def test_a_throttle_after_the_write_leaves_one_row():
     def throttle(talk):
         if talk.calls_to("book_flight"):
             raise BedrockError("throttlingException", "Too many tokens, please wait.")
 
-    with stack.script(throttle):
-        outcome = stack.run("trip", trip(fault("lost_ack"), legs=1), run_id)
+    made = book(trip(fault("lost_ack"), legs=1), throttle)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
-    assert outcome.receipt.steps[0].attempts[0].stop == "throttled"
-    assert is_booked(trip(legs=1), live_bookings(stack, run_id))
+    assert (made.status, made.attempts) == ("verified", [1])
+    assert made.receipt.steps[0].attempts[0].stop == "throttled"
+    assert is_booked(trip(legs=1), made.live)
 
 
 @pytest.mark.parametrize("task", ["execute", "undo"])

@@ -2,11 +2,13 @@
 
 import pytest
 
-from support import attempts, ended, fault, on_task, replaced, trip
+from core.shop import attempts as tries
+from support import ended, fault, on_task, trip
 from surestep.agents.reminder import MAX_REMINDERS, WAY_OUT
 from surestep_cli.local.converse import BedrockError, Turn
 from surestep_cli.testing import call, say
-from surestep_lab.grader import is_booked, live_bookings
+from surestep_lab.grader import is_booked
+from trips_here import book
 
 ONE_LEG = trip(legs=1)
 NOVA_GARBLED = "Model produced invalid sequence as part of ToolUse."
@@ -26,90 +28,80 @@ def asks_first(talk):
     return None
 
 
-def test_an_agent_that_asks_is_told_in_the_same_conversation_and_books(stack, run_id):
+def test_an_agent_that_asks_is_told_in_the_same_conversation_and_books():
     heard = []
-    with stack.script(heard.append), stack.script(asks_first):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+    made = book(ONE_LEG, heard.append, asks_first)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
-    assert is_booked(ONE_LEG, live_bookings(stack, run_id))
+    assert (made.status, made.attempts) == ("verified", [1])
+    assert is_booked(ONE_LEG, made.live)
     assert [forced(talk) for talk in heard] == [False, False, True]
     reminder = heard[-1].request["messages"][-1]["content"][0]["text"]
     assert "nobody can answer questions" in reminder
     assert "book_flight" in reminder
 
 
-def test_an_agent_of_any_workflow_is_reminded_and_a_keyless_write_is_sent_once(own_stack):
+def test_an_agent_of_any_workflow_is_reminded_and_a_keyless_write_is_sent_once(notes):
     def hesitant(talk):
         return None if reminded(talk) else say("Shall I?")
 
-    with own_stack.script(hesitant):
-        outcome = own_stack.run("notes", {"notes": ["plain"]})
+    receipt = notes({"notes": ["plain"]}, hesitant)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
-    assert outcome.receipt.steps[0].evidence == {"parts": ["head", "body"]}
+    assert (receipt.status, tries(receipt)) == ("verified", [1])
+    assert receipt.steps[0].evidence == {"parts": ["head", "body"]}
 
 
-def test_a_model_that_cannot_be_forced_is_only_told(stack, run_id):
+def test_a_model_that_cannot_be_forced_is_only_told():
     def refuses(talk):
         if forced(talk):
             words = "This model doesn't support the toolConfig.toolChoice.any field."
             raise BedrockError("ValidationException", words)
 
-    with stack.script(refuses), stack.script(asks_first):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+    made = book(ONE_LEG, refuses, asks_first)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
-    assert is_booked(ONE_LEG, live_bookings(stack, run_id))
+    assert (made.status, made.attempts) == ("verified", [1])
+    assert is_booked(ONE_LEG, made.live)
 
 
-def test_a_forced_model_may_still_decline_to_write(stack, run_id):
+def test_a_forced_model_may_still_decline_to_write():
     def declines(talk):
         if WAY_OUT["name"] in talk.tools:
             return call(WAY_OUT["name"], why_not="The fare is absurd.")
         return asks_first(talk)
 
-    with stack.script(declines):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+    made = book(ONE_LEG, declines)
 
-    first = outcome.receipt.steps[0].attempts[0]
-    assert (ended(outcome), live_bookings(stack, run_id)) == ("failed", [])
+    first = made.receipt.steps[0].attempts[0]
+    assert (made.status, made.live) == ("failed", [])
     assert (first.stop, first.claimed, first.claimed_done) == (
         "gave_up",
         "The fare is absurd.",
         False,
     )
-    assert "absurd" not in outcome.execution["cause"]
+    assert "absurd" not in made.receipt.reason
 
 
-def test_reminders_are_bounded_and_the_next_attempt_hears_that_nothing_was_called(stack):
+def test_reminders_are_bounded_and_the_next_attempt_hears_that_nothing_was_called():
     heard = []
-    with stack.script(lambda talk: heard.append(talk) or say("Here are some offers.")):
-        outcome = stack.run("trip", ONE_LEG)
+    made = book(ONE_LEG, lambda talk: heard.append(talk) or say("Here are some offers."))
 
-    assert ended(outcome) == "failed"
-    assert {a.usage.model_calls for a in outcome.receipt.steps[0].attempts} == {1 + MAX_REMINDERS}
-    assert "its agent never called book_flight" in outcome.receipt.reason
+    assert made.status == "failed"
+    assert {a.usage.model_calls for a in made.receipt.steps[0].attempts} == {1 + MAX_REMINDERS}
+    assert "its agent never called book_flight" in made.receipt.reason
     assert "It ended without calling book_flight" in heard[-1].prompt
 
 
-def test_a_reminder_comes_out_of_the_attempts_turns(stack, run_id):
-    executor = stack.function("executor", "trip")
-    with replaced(stack, executor, run_id, SURESTEP_TURNS="2"), stack.script(asks_first):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+def test_a_reminder_comes_out_of_the_attempts_turns():
+    made = book(ONE_LEG, asks_first, turns=2)
 
-    assert (ended(outcome), live_bookings(stack, run_id)) == ("failed", [])
-    assert {(a.stop, a.usage.model_calls) for a in outcome.receipt.steps[0].attempts} == {
-        ("turns", 2)
-    }
+    assert (made.status, made.live) == ("failed", [])
+    assert {(a.stop, a.usage.model_calls) for a in made.receipt.steps[0].attempts} == {("turns", 2)}
 
 
-def test_an_agent_that_tried_its_write_is_not_told_that_nothing_was_written(stack):
+def test_an_agent_that_tried_its_write_is_not_told_that_nothing_was_written():
     heard = []
-    with stack.script(heard.append):
-        outcome = stack.run("trip", trip(fault("lost_ack"), legs=1))
+    made = book(trip(fault("lost_ack"), legs=1), heard.append)
 
-    assert ended(outcome) == "verified"
+    assert made.status == "verified"
     assert not any(map(reminded, heard))
 
 
@@ -124,18 +116,15 @@ def nova_cuts(talk):
         (lambda _: Turn("And so", stop="max_tokens"), "max_tokens"),
     ],
 )
-def test_a_reply_past_its_limit_names_the_setting_and_the_next_attempt_is_told(
-    stack, too_long, stop
-):
+def test_a_reply_past_its_limit_names_the_setting_and_the_next_attempt_is_told(too_long, stop):
     def until_told(talk):
         told = f"({stop})" in talk.prompt and "short" in talk.prompt
         return None if told else too_long(talk)
 
-    with stack.script(until_told):
-        outcome = stack.run("trip", ONE_LEG)
+    made = book(ONE_LEG, until_told)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [2])
-    assert "reply_tokens allows 8,192" in outcome.receipt.steps[0].attempts[0].error
+    assert (made.status, made.attempts) == ("verified", [2])
+    assert "reply_tokens allows 8,192" in made.receipt.steps[0].attempts[0].error
 
 
 def test_the_attempt_after_a_crash_is_told_of_it(stack, run_id):

@@ -132,6 +132,7 @@ def hurried(event, proceed):
     return proceed() | {"wait": 0}
 
 
+@pytest.mark.ci
 def test_a_job_that_never_ends_fails_its_attempt_at_the_deadline(stack):
     def hurry_hung_attempts(event, proceed):
         cursor = event["cursor"]

@@ -41,6 +41,7 @@ def test_a_campaign_that_tested_nothing_does_not_pass(subject):
         assert (summary["passed"], summary["recovery_rate"]) == (False, None)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("kind", "file", "guard", "without", "faults", "violation"),
     [
@@ -55,9 +56,9 @@ def test_a_campaign_that_tested_nothing_does_not_pass(subject):
         ),
         pytest.param(
             "executor",
-            "engine/fenced_table.py",
-            "#status = :cancelled AND attempt < :attempt",
-            "#status = :cancelled OR attempt < :attempt",
+            "fenced_rows.py",
+            'Attr("status").eq(TOMBSTONE) & Attr("attempt")',
+            'Attr("status").eq(TOMBSTONE) | Attr("attempt")',
             [fault("zombie_write", 1, "always"), fault("silent_cancel_drop")],
             "orphan",
             id="fence",
@@ -65,8 +66,8 @@ def test_a_campaign_that_tested_nothing_does_not_pass(subject):
         pytest.param(
             "verifier",
             "engine/verify.py",
-            "protocol.is_undone(cursor, verdict, rules, accounted=accounted)",
-            "True",
+            "step.read_back(ctx)",
+            "Verdict.absent(tombstone=1000) if ctx.attempt == 1000 else step.read_back(ctx)",
             [fault("silent_cancel_drop"), fault("silent_drop", 2, "always")],
             "orphan",
             id="undo check",

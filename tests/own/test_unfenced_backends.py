@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from core.shop import attempts as tries
 from support import ROOT, attempts, ended, fault, on_task
 from surestep_cli.deployment import new_run_id
 from surestep_cli.testing import call, turns
@@ -87,40 +88,40 @@ def test_an_email_is_named_when_a_later_step_fails(outcomes, tickets):
     assert [t["gone"] for t in sent(tickets, outcome.receipt.run_id, "tickets")] == [True]
 
 
-def test_an_agent_may_write_twice_and_a_definite_refusal_allows_a_retry(own_stack, tickets, run_id):
-    outcome = own_stack.run("notes", {"notes": ["refused once"]}, run_id)
+def test_an_agent_may_write_twice_and_a_definite_refusal_allows_a_retry(notes, tickets, run_id):
+    receipt = notes({"notes": ["refused once"]}, run_id=run_id)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [2])
+    assert (receipt.status, tries(receipt)) == ("verified", [2])
     assert [record["part"] for record in sent(tickets, run_id, "parts")] == ["head", "body"]
 
 
-def test_with_no_bound_on_visibility_an_acknowledged_write_is_not_sent_again(own_stack):
-    outcome = own_stack.run("notes", {"notes": ["x"], "faults": [fault("silent_drop", 1, 2)]})
+def test_with_no_bound_on_visibility_an_acknowledged_write_is_not_sent_again(notes):
+    receipt = notes({"notes": ["x"], "faults": [fault("silent_drop", 1, 2)]})
 
-    assert (ended(outcome), attempts(outcome)) == ("needs_attention", [1])
+    assert (receipt.status, tries(receipt)) == ("needs_attention", [1])
 
 
 @pytest.mark.parametrize("answer", ["none", "true"])
-def test_a_read_back_that_returns_no_verdict_is_unknown(own_stack, answer):
-    outcome = own_stack.run("notes", {"notes": [answer]})
+def test_a_read_back_that_returns_no_verdict_is_unknown(notes, answer):
+    receipt = notes({"notes": [answer]})
 
-    assert ended(outcome) == "needs_attention"
-    assert [attempt.verdict for attempt in outcome.receipt.steps[0].attempts] == ["unknown"]
+    assert receipt.status == "needs_attention"
+    assert [attempt.verdict for attempt in receipt.steps[0].attempts] == ["unknown"]
 
 
-def test_a_write_tool_that_the_agent_lacks_fails_at_once(own_stack):
-    outcome = own_stack.run("notes", {"notes": ["no tool"]})
+def test_a_write_tool_that_the_agent_lacks_fails_at_once(notes):
+    receipt = notes({"notes": ["no tool"]})
 
-    assert (ended(outcome), attempts(outcome)) == ("failed", [1])
-    assert "save_body" in outcome.receipt.reason
+    assert (receipt.status, tries(receipt)) == ("failed", [1])
+    assert "save_body" in receipt.reason
 
 
 @pytest.mark.parametrize("check", ["no return", "a bool"])
-def test_a_check_of_a_record_that_gives_no_list_is_not_a_match(own_stack, check):
-    outcome = own_stack.run("notes", {"notes": [check]})
+def test_a_check_of_a_record_that_gives_no_list_is_not_a_match(notes, check):
+    receipt = notes({"notes": [check]})
 
-    assert (ended(outcome), attempts(outcome)) == ("failed", [1])
-    assert "not a list" in outcome.receipt.reason
+    assert (receipt.status, tries(receipt)) == ("failed", [1])
+    assert "not a list" in receipt.reason
 
 
 def test_job_tools_with_no_job_server_says_what_to_pass(own_stack):
@@ -130,38 +131,37 @@ def test_job_tools_with_no_job_server_says_what_to_pass(own_stack):
     assert "pass jobs=" in outcome.receipt.reason
 
 
-def test_an_mcp_write_with_bad_arguments_may_be_corrected(own_stack, tickets, run_id):
+def test_an_mcp_write_with_bad_arguments_may_be_corrected(notes, tickets, run_id):
     script = turns(call("save_head"), call("save_head", text="x"), call("save_body", text="x"))
 
-    with own_stack.script(script):
-        outcome = own_stack.run("notes", {"notes": ["over mcp"]}, run_id)
+    receipt = notes({"notes": ["over mcp"]}, script, run_id=run_id)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
+    assert (receipt.status, tries(receipt)) == ("verified", [1])
     assert [record["part"] for record in sent(tickets, run_id, "parts")] == ["head", "body"]
 
 
 @pytest.mark.parametrize("text", ["then raise", "then relay"])
-def test_an_mcp_write_that_fails_is_in_doubt_and_named(own_stack, tickets, run_id, text):
+def test_an_mcp_write_that_fails_is_in_doubt_and_named(notes, tickets, run_id, text):
     """Also when its error is another tool's refusal of arguments, passed on after the write."""
-    with own_stack.script(turns(*[call("save_head", text=text)] * 2)):
-        outcome = own_stack.run("notes", {"notes": ["over mcp"]}, run_id)
+    receipt = notes(
+        {"notes": ["over mcp"]}, turns(*[call("save_head", text=text)] * 2), run_id=run_id
+    )
 
-    assert (ended(outcome), attempts(outcome)) == ("needs_attention", [1])
-    assert "its last tool call, save_head, failed" in outcome.receipt.reason
+    assert (receipt.status, tries(receipt)) == ("needs_attention", [1])
+    assert "its last tool call, save_head, failed" in receipt.reason
     assert [record["part"] for record in sent(tickets, run_id, "parts")] == ["head"]
 
 
-def test_no_steps_is_not_a_pass(own_stack):
-    assert ended(own_stack.run("notes", {"notes": []})) == "rejected"
+def test_no_steps_is_not_a_pass(notes):
+    assert notes({"notes": []}).status == "rejected"
 
 
-def test_a_match_is_not_believed_while_a_further_write_is_in_doubt(own_stack):
+def test_a_match_is_not_believed_while_a_further_write_is_in_doubt(notes):
     writes = [("save_head", "x"), ("save_body", "x"), ("save_body", "surplus")]
 
-    with own_stack.script(turns(*(call(tool, text=text) for tool, text in writes))):
-        outcome = own_stack.run("notes", {"notes": ["x"]})
+    receipt = notes({"notes": ["x"]}, turns(*(call(tool, text=text) for tool, text in writes)))
 
-    assert (ended(outcome), attempts(outcome)) == ("needs_attention", [1])
+    assert (receipt.status, tries(receipt)) == ("needs_attention", [1])
 
 
 def test_a_surplus_ticket_that_shows_late_is_undone(own_stack, tickets, run_id):
@@ -194,11 +194,11 @@ def test_a_surplus_ticket_that_shows_late_is_undone(own_stack, tickets, run_id):
     assert ["gone" in ticket for ticket in sent(tickets, run_id, "tickets")] == [True, True, False]
 
 
-def test_a_workflow_that_raises_while_planning_still_gives_a_receipt(own_stack):
-    outcome = own_stack.run("notes", {"notes": ["bug"]})
+def test_a_workflow_that_raises_while_planning_still_gives_a_receipt(notes):
+    receipt = notes({"notes": ["bug"]})
 
-    assert ended(outcome) == "rejected"
-    assert "raised KeyError" in outcome.receipt.reason
+    assert receipt.status == "rejected"
+    assert "raised KeyError" in receipt.reason
 
 
 def test_a_repeated_invocation_that_overlaps_the_first_sends_nothing(own_stack, tickets, run_id):

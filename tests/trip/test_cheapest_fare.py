@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from support import attempts, ended, on_task, trip
+from support import ended, on_task, trip
 from surestep import Context, aws
 from surestep.engine.memory import MemoryObjects
 from surestep_cli.testing import call
@@ -14,6 +14,7 @@ from surestep_reference.trip import offers
 from surestep_reference.trip.request import Leg
 from surestep_reference.trip.timetable import Timetable
 from surestep_reference.trip.workflow import BookLeg
+from trips_here import book
 
 ONE_LEG = trip(legs=1)
 DAY = dt.date(2030, 3, 1)
@@ -25,15 +26,14 @@ def listed(talk):
     return [offer["offer_id"] for offer in talk.calls_to("search_flights")[0].result["data"]]
 
 
-def test_a_model_that_takes_the_first_offer_gets_the_cheapest(stack, run_id):
-    with stack.script(lambda t: call("book_flight", offer_id=listed(t)[0]) if t.calls else None):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+def test_a_model_that_takes_the_first_offer_gets_the_cheapest():
+    made = book(ONE_LEG, lambda t: call("book_flight", offer_id=listed(t)[0]) if t.calls else None)
 
-    assert (ended(outcome), outcome.receipt.usage.model_calls) == ("verified", 2)
-    assert [row["price"] for row in live_bookings(stack, run_id)] == [FARES[0].price]
+    assert (made.status, made.receipt.usage.model_calls) == ("verified", 2)
+    assert [row["price"] for row in made.live] == [FARES[0].price]
 
 
-def test_a_dearer_offer_is_not_booked_and_the_model_is_told_which_to_take(stack, run_id):
+def test_a_dearer_offer_is_not_booked_and_the_model_is_told_which_to_take():
     def dearest_then_as_told(talk):
         if refused := talk.calls_to("book_flight"):
             return call(
@@ -41,11 +41,10 @@ def test_a_dearer_offer_is_not_booked_and_the_model_is_told_which_to_take(stack,
             )
         return call("book_flight", offer_id=listed(talk)[-1]) if talk.calls else None
 
-    with stack.script(dearest_then_as_told):
-        outcome = stack.run("trip", ONE_LEG, run_id)
+    made = book(ONE_LEG, dearest_then_as_told)
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", [1])
-    assert [row["price"] for row in live_bookings(stack, run_id)] == [FARES[0].price]
+    assert (made.status, made.attempts) == ("verified", [1])
+    assert [row["price"] for row in made.live] == [FARES[0].price]
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,12 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from support import attempts, ended, fault, on_task, replaced, trip
+from support import attempts, ended, fault, on_task, trip
 from surestep import aws
 from surestep_cli.testing import call, turns
 from surestep_lab.grader import is_booked, live_bookings, rows
 from surestep_reference.trip.timetable import Timetable
+from trips_here import book
 
 
 def stored(stack, run_id):
@@ -30,12 +31,12 @@ def test_a_clean_trip_is_verified_with_no_model_call_spent_on_verifying(stack, r
 
 
 @pytest.mark.parametrize(("drops", "expected"), [(1, [1, 2, 1]), (2, [1, 3, 1])])
-def test_a_dropped_booking_is_made_again(stack, run_id, drops, expected):
-    outcome = stack.run("trip", trip(fault("silent_drop", 2, drops)), run_id)
+def test_a_dropped_booking_is_made_again(drops, expected):
+    made = book(trip(fault("silent_drop", 2, drops)))
 
-    assert (ended(outcome), attempts(outcome)) == ("verified", expected)
-    assert is_booked(trip(), live_bookings(stack, run_id))
-    first = outcome.receipt.steps[1].attempts[0]
+    assert (made.status, made.attempts) == ("verified", expected)
+    assert is_booked(trip(), made.live)
+    first = made.receipt.steps[1].attempts[0]
     assert (first.claimed, first.verdict) == ("confirmed", "absent")
 
 
@@ -51,30 +52,28 @@ def test_a_permanent_drop_cancels_the_first_leg_and_never_tries_the_third(stack,
     assert json.loads(outcome.execution["cause"])["step"] == 2
 
 
-def test_a_retry_is_told_what_the_last_read_found(stack):
+def test_a_retry_is_told_what_the_last_read_found():
     prompts = []
-    with stack.script(lambda talk: prompts.append(talk.prompt)):
-        stack.run("trip", trip(fault("wrong_record"), legs=1))
+    book(trip(fault("wrong_record"), legs=1), lambda talk: prompts.append(talk.prompt))
 
     assert "2030-03-02" not in prompts[0]
     assert "mismatch: its date is 2030-03-02" in prompts[-1]
 
 
-def test_an_invented_offer_books_nothing(stack, run_id):
-    with stack.script(turns(call("book_flight", offer_id="0badf00d-0"))):
-        outcome = stack.run("trip", trip(legs=1), run_id)
+def test_an_invented_offer_books_nothing():
+    made = book(trip(legs=1), turns(call("book_flight", offer_id="0badf00d-0")))
 
-    assert ended(outcome) == "failed"
-    assert live_bookings(stack, run_id) == []
+    assert made.status == "failed"
+    assert made.live == []
 
 
-def test_the_cheapest_fare_is_found_in_a_huge_result(stack, run_id):
-    outcome = stack.run("trip", trip(fault("search_huge", bytes=1_000_000), legs=1), run_id)
+def test_the_cheapest_fare_is_found_in_a_huge_result():
+    made = book(trip(fault("search_huge", bytes=1_000_000), legs=1))
 
     cheapest = min(offer.price for offer in Timetable().search("JFK", "CDG", dt.date(2030, 3, 1)))
-    assert [row["price"] for row in live_bookings(stack, run_id)] == [cheapest]
-    assert outcome.receipt.usage.offloaded_bytes > 1_000_000
-    assert outcome.receipt.usage.largest_request_bytes < 10_000
+    assert [row["price"] for row in made.live] == [cheapest]
+    assert made.receipt.usage.offloaded_bytes > 1_000_000
+    assert made.receipt.usage.largest_request_bytes < 10_000
 
 
 @pytest.mark.parametrize(
@@ -103,14 +102,11 @@ def test_a_booking_that_is_not_the_one_asked_for_is_undone(stack, run_id, change
     assert is_booked(request, live_bookings(stack, run_id))
 
 
-def test_a_run_that_has_spent_its_tokens_stops_and_rolls_back(stack, run_id):
-    executor = stack.function("executor", "trip")
-    with replaced(stack, executor, run_id, SURESTEP_RUN_TOKENS="1200"):
-        outcome = stack.run("trip", trip(), run_id)
+def test_a_run_that_has_spent_its_tokens_stops_and_rolls_back():
+    made = book(trip(), run_tokens=1200)
 
-    assert ended(outcome) == "failed"
-    assert "1,200 tokens" in outcome.receipt.reason
-    assert live_bookings(stack, run_id) == []
+    assert (made.status, made.live) == ("failed", [])
+    assert "1,200 tokens" in made.receipt.reason
 
 
 def test_the_passengers_name_is_stored_as_typed_and_stays_out_of_logs_and_prompts(stack, run_id):

@@ -21,7 +21,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import result_of
-from surestep.jobs.in_place import tool_for
+from surestep.jobs.in_place import InPlace
 from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS, in_place
 from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
@@ -39,10 +39,7 @@ def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
     if (functions := in_place()) is not None:
         if not functions:
             raise ContractError("job_tools() has no jobs: pass jobs= to run_here")
-        tools = list(map(tool_for, functions))
-        for tool in tools:
-            _lean(tool.tool_spec)
-        return tools
+        return [_JobTool(_lean(job.spec), job, short_wait) for job in map(InPlace, functions)]
     if not (url := Environment.read().jobs_url):
         raise ContractError("job_tools() has no job server: pass jobs= to VerifiedWorkflow")
     server = _discover(url)
@@ -54,6 +51,27 @@ class _Server:
     client: MCPClient
     auth: BackingOff
     specs: list[ToolSpec]
+
+    @property
+    def throttled(self) -> bool:
+        return self.auth.throttled
+
+    async def ask(self, ctx: Context, tool: str, arguments: dict[str, Any]) -> Reply | None:
+        """None if the server did not answer, which says nothing about the job."""
+        result = await self.client.call_tool_async(
+            uuid.uuid4().hex,
+            tool,
+            arguments,
+            read_timeout_seconds=timedelta(seconds=CALL_SECONDS),
+            meta={SCOPE_KEY: {"run_id": ctx.run_id, "step": ctx.step, "attempt": ctx.attempt}},
+        )
+        text = "".join(block.get("text", "") for block in result["content"])
+        if text.startswith("{"):
+            return Reply.model_validate_json(text)
+        if "validation error" in text:
+            return Reply.failed(text, retry=True)
+        logger.warning("The job server did not answer", tool=tool, detail=text)
+        return None
 
 
 @cache
@@ -87,7 +105,7 @@ def _lean(spec: ToolSpec) -> ToolSpec:
 
 
 class _JobTool(AgentTool):
-    def __init__(self, spec: ToolSpec, server: _Server, short_wait: float) -> None:
+    def __init__(self, spec: ToolSpec, server: _Server | InPlace, short_wait: float) -> None:
         super().__init__()
         self.spec, self.server, self.short_wait = spec, server, short_wait
 
@@ -110,13 +128,13 @@ class _JobTool(AgentTool):
         ctx, memory = Context.of(context), context.agent.state
         slot = JOB_INTERRUPT + tool_use["toolUseId"]
         if handle := memory.get(slot):
-            reply = await self._ask(ctx, CHECK_TOOL, {"handle": handle})
+            reply = await self.server.ask(ctx, CHECK_TOOL, {"handle": handle})
         else:
-            reply = await self._ask(ctx, tool_use["name"], tool_use["input"])
+            reply = await self.server.ask(ctx, tool_use["name"], tool_use["input"])
             if reply and reply.status == "PENDING":
                 handle = reply.data["handle"]
                 reply = await self._poll(ctx, handle)
-        throttled = not reply and self.server.auth.throttled
+        throttled = not reply and self.server.throttled
         if throttled or (handle and (not reply or reply.status == "PENDING")):
             memory.set(slot, handle)
             # A new name each time: Strands lets an interrupt that it has answered pass.
@@ -133,25 +151,8 @@ class _JobTool(AgentTool):
         until, pause = time.monotonic() + self.short_wait, 0.08
         while True:
             await asyncio.sleep(max(0, min(pause, until - time.monotonic())))
-            reply = await self._ask(ctx, CHECK_TOOL, {"handle": handle})
-            over = reply.status != "PENDING" if reply else self.server.auth.throttled
+            reply = await self.server.ask(ctx, CHECK_TOOL, {"handle": handle})
+            over = reply.status != "PENDING" if reply else self.server.throttled
             if over or time.monotonic() >= until:
                 return reply
             pause = min(pause * 2, 2)
-
-    async def _ask(self, ctx: Context, tool: str, arguments: dict[str, Any]) -> Reply | None:
-        """None if the server did not answer, which says nothing about the job."""
-        result = await self.server.client.call_tool_async(
-            uuid.uuid4().hex,
-            tool,
-            arguments,
-            read_timeout_seconds=timedelta(seconds=CALL_SECONDS),
-            meta={SCOPE_KEY: {"run_id": ctx.run_id, "step": ctx.step, "attempt": ctx.attempt}},
-        )
-        text = "".join(block.get("text", "") for block in result["content"])
-        if text.startswith("{"):
-            return Reply.model_validate_json(text)
-        if "validation error" in text:
-            return Reply.failed(text, retry=True)
-        logger.warning("The job server did not answer", tool=tool, detail=text)
-        return None
