@@ -41,4 +41,5 @@ class InPlace:
             valid = self.arguments.model_validate(arguments).model_dump(mode="json")
         except ValidationError as error:
             return Reply.failed(str(error), retry=True)
-        return await asyncio.to_thread(call_job, self.function, valid, ctx)
+        reply = await asyncio.to_thread(call_job, self.function, valid, ctx)
+        return Reply.model_validate_json(reply.model_dump_json())
