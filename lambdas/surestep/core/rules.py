@@ -68,27 +68,32 @@ def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
     return ""
 
 
+def may_have_landed(step: PlannedStep, writes: Sequence[Send]) -> Sequence[Send]:
+    """A refusal may be false. With a bound a read can tell, and with none it has to be believed."""
+    return unrefused(writes) if step.visible_within is None else writes
+
+
 def belief_in_match(step: PlannedStep, writes: Sequence[Send]) -> Belief:
     """A match shows that a lone write has landed. Of several, a surplus one may be on its way."""
-    sent = unrefused(writes)
+    sent = may_have_landed(step, writes)
     if step.delivery is Delivery.FENCED or len(sent) <= 1:
         return Belief.NOW
     if len({write.tool for write in sent}) == len(sent):
         # One call of each tool: a match is taken to need them all.
-        answered = all(write.answer in SEEMS_DONE for write in sent)
+        answered = all(write.answer in SEEMS_DONE for write in unrefused(sent))
         return Belief.ONCE_SETTLED if answered else Belief.NEVER
     return Belief.ONCE_SETTLED if will_show(step, sent) else Belief.NEVER
 
 
 def will_show(step: PlannedStep, sent: Sequence[Send]) -> bool:
-    """Only an acknowledged write, on a backend with a bound, is sure to show within a wait."""
-    acknowledged = all(write.answer is Answer.SUCCESS for write in sent)
+    """Only a write that the backend has answered, and within its bound, shows soon or never."""
+    acknowledged = all(write.answer is Answer.SUCCESS for write in unrefused(sent))
     return acknowledged and step.visible_within is not None
 
 
 def is_accounted_for(step: PlannedStep, writes: Sequence[Send], seen: Collection[Found]) -> bool:
     """Whether nothing more can turn up after a settle period, given what reads have seen."""
-    sent = unrefused(writes)
+    sent = may_have_landed(step, writes)
     if step.delivery is Delivery.FENCED or not sent:
         return True
     if Found.MATCHES in seen:
@@ -119,6 +124,12 @@ def may_repeat_key(step: PlannedStep, writes: Sequence[Send]) -> bool:
 def may_undo(step: PlannedStep, writes: Sequence[Send]) -> bool:
     """If an unfenced step wrote nothing, whatever its undo finds is somebody else's."""
     return not step.irreversible and (step.delivery is Delivery.FENCED or bool(unrefused(writes)))
+
+
+def is_beyond_recall(step: PlannedStep, writes: Sequence[Send], seen: Collection[Found]) -> bool:
+    """An email that was seen stays sent, even if its record goes."""
+    was_seen = Found.MATCHES in seen or Found.MISMATCH in seen
+    return step.irreversible and bool(writes) and was_seen
 
 
 def refusal_counts(writes: Sequence[Send], verdict: Verdict) -> bool:

@@ -45,17 +45,12 @@ def after_undo(state: State, verdict: Verdict) -> Undone:
 def _in_rollback(state: State, verdict: Verdict) -> Undone:
     cursor, step, writes = state.cursor, state.step, _newest_writes(state)
     seen = _seen(state) | {verdict.found}
-    # What was sent stays sent, even if its record goes.
-    gone_for_good = not (step.irreversible and rules.unrefused(writes) and Found.MATCHES in seen)
-    accounted = rules.is_accounted_for(step, writes, seen) and gone_for_good
-    left = ""
-    if step.delivery is Delivery.FENCED:
-        undone = verdict.found is Found.ABSENT and rules.is_fenced_off(verdict, cursor)
-    elif not rules.unrefused(writes):
-        undone = not writes or (rules.refusal_counts(writes, verdict) and _has_settled(state))
-        left = MAY_BE_ANOTHERS if verdict.is_live and not undone else ""
+    accounted = rules.is_accounted_for(step, writes, seen)
+    if step.delivery is not Delivery.FENCED and not writes:
+        undone = True  # Nothing was sent, so whatever is there is not this step's.
     else:
-        undone = verdict.found is Found.ABSENT and accounted and _has_settled(state)
+        for_good = accounted and not rules.is_beyond_recall(step, writes, seen)
+        undone = for_good and _stays_absent(state, verdict)
 
     if not undone and (tries := cursor.tries + 1) < state.limits.undos:
         again = cursor.go(
@@ -64,6 +59,8 @@ def _in_rollback(state: State, verdict: Verdict) -> Undone:
         return Undone(again.noting(_note(verdict, undone)), None)
     # A step that would not come undone is named in the receipt; the others still get theirs.
     after = roll_back(state, cursor.step - 1).noting(_note(verdict, undone))
+    refused = step.delivery is not Delivery.FENCED and not rules.unrefused(writes)
+    left = MAY_BE_ANOTHERS if refused and verdict.is_live and not undone else ""
     return Undone(after, After.ROLLBACK, undone, left)
 
 
@@ -74,7 +71,7 @@ def _before_retry(state: State, verdict: Verdict) -> Undone:
         why = "had an undo that got no answer and may yet land, so no write may follow it"
         return Undone(cursor.give_up(why).noting("the undo is in doubt"), After.UNDO)
 
-    undone = absent and (rules.is_fenced_off(verdict, cursor) if fenced else _has_settled(state))
+    undone = _stays_absent(state, verdict)
     note = _note(verdict, undone)
     if undone:
         after = cursor.go(Next.EXECUTE, attempt=cursor.attempt + 1, key=cursor.key + 1, note=note)
@@ -89,7 +86,12 @@ def _before_retry(state: State, verdict: Verdict) -> Undone:
     return Undone(again, None)
 
 
-def _has_settled(state: State) -> bool:
+def _stays_absent(state: State, verdict: Verdict) -> bool:
+    """Nothing is there, and a fence or a wait shows that it is not just early."""
+    if verdict.found is not Found.ABSENT:
+        return False
+    if state.step.delivery is Delivery.FENCED:
+        return rules.is_fenced_off(verdict, state.cursor)
     return state.step.visible_within == 0 or rules.is_settled(state.cursor)
 
 

@@ -39,7 +39,8 @@ def read_undo_back(run: Run, cursor: Cursor) -> Cursor:
     if run.overrules(cursor):
         return cursor.go(Next.ROLL_BACK)
     for attempt in run.ledger.attempts(run.id, cursor.step):
-        if not attempt.sealed:
+        # Not the attempt after this undo, which a late copy of this task would cut short.
+        if not attempt.sealed and attempt.attempt <= cursor.fence:
             run.ledger.seal((run.id, cursor.step, attempt.attempt))
     undos = []
     if must_announce_undo(run.state(cursor)):
