@@ -1,0 +1,146 @@
+"""Judges a run by the backend, once everything in flight has landed. It uses none of Surestep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations, pairwise
+from math import inf
+from typing import Any
+
+from simulation.backend import RIGHT, Backend, Record, Write
+from simulation.scenario import Dice, Fault, Scenario
+
+STATUS_OF_ENDING = {
+    "": "verified",
+    "Surestep.Failed": "failed",
+    "Surestep.NeedsAttention": "needs_attention",
+}
+NO_VERDICT = ("stopped", "Surestep.Unclosed", "Surestep.NotStarted")
+# After one of these, the run may never have heard what the backend answered.
+LOSES_AN_ANSWER = {fault for fault in Fault if fault.value >= Fault.TASK_LOST.value}
+LEAVES_NO_DOUBT = {
+    *(Fault.DROPPED, Fault.GARBLED, Fault.DOUBLED, Fault.REFUSES, Fault.DECLINES),
+    *(Fault.SKIPS_A_WRITE, Fault.WRONG_VALUE, Fault.CALLS_AGAIN, Fault.CALLS_ANOTHER_TOOL),
+    *(Fault.BAD_ARGUMENTS, Fault.HUGE_ARGUMENTS, Fault.SUSPENDS, Fault.VETOES),
+}
+
+
+@dataclass
+class Outcome:
+    """What an operator could see of one deployment's run."""
+
+    owner: str
+    opened: bool = False
+    closed: float = inf
+    receipts: list[dict[str, Any]] = field(default_factory=list)
+    endings: list[tuple[bool, str]] = field(default_factory=list)
+    """For each execution: whether it is the run's own, and its error."""
+
+    crashes: list[str] = field(default_factory=list)
+    needless: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        return str(self.receipts[-1]["status"]) if self.receipts else "not_started"
+
+
+def violations(scenario: Scenario, backend: Backend, outcome: Outcome) -> Iterator[str]:
+    """Each begins with its kind and a colon."""
+    mine = [record for record in backend.records if record.write.owner == outcome.owner]
+    live = [record for record in mine if record.removed == inf]
+    if outcome.status == "verified":
+        yield from _false_success(scenario, live, outcome)
+    else:
+        yield from _unnamed(scenario, live, outcome)
+    yield from _duplicates(mine)
+    yield from _destroyed(backend, outcome)
+    yield from _disagreements(outcome)
+    yield from _timid(scenario, backend.dice, outcome)
+    yield from _needless(backend, outcome)
+
+
+def _false_success(scenario: Scenario, live: list[Record], outcome: Outcome) -> Iterator[str]:
+    if scenario.source == "bad":
+        yield "false success: its source was bad"
+    if strays := [r.id for r in live if r.write.spec not in scenario.specs]:
+        yield f"false success: records {strays} were never asked for"
+    steps = outcome.receipts[-1]["steps"][bool(scenario.source) :]
+    for spec, step in zip(scenario.specs, steps, strict=True):
+        records = [record for record in live if record.write.spec == spec and record.listed]
+        held = sorted((record.write.part, record.value) for record in records)
+        if held != [(part, RIGHT) for part in range(len(spec.tools))]:
+            yield f"false success: {spec.shelf} holds {held}"
+        elif spec.reviewed and any(r.reviewed_at_edit != r.edits for r in records):
+            yield f"false success: no reviewer passed what {spec.shelf} holds"
+        elif step["evidence"].get("ids") != [record.id for record in records]:
+            yield f"false success: the evidence for {spec.shelf} is of other records"
+
+
+def _unnamed(scenario: Scenario, live: list[Record], outcome: Outcome) -> Iterator[str]:
+    left = outcome.receipts[-1]["left_behind"] if outcome.status == "needs_attention" else []
+    specs = dict(enumerate(scenario.specs, 1 + bool(scenario.source)))
+    named = {(specs[item["step"]], item["key"]) for item in left}
+    for record in live:
+        if (record.write.spec, record.write.key) not in named:
+            yield f"unnamed leftover: record {record.id}, after {outcome.status}"
+
+
+def _duplicates(records: list[Record]) -> Iterator[str]:
+    """At any moment, whatever the outcome: an email sent twice is not mended by naming it."""
+    for first, second in combinations(records, 2):
+        one, other = first.write, second.write
+        same_work = one.spec == other.spec and (one.part == other.part or one.spec.one_write)
+        together = second.landed < first.removed
+        if same_work and together and one is not other and not _agents_own_choice(one, other):
+            yield f"duplicate: records {first.id} and {second.id}"
+
+
+def _agents_own_choice(one: Write, other: Write) -> bool:
+    """Within an attempt, an agent may follow a refusal, or a success with a different call."""
+    replies = (one.reply, other.reply)
+    differ = (one.value, one.note) != (other.value, other.note) and not one.spec.one_write
+    return one.attempt == other.attempt and (
+        "refused" in replies or ("success" in replies and differ)
+    )
+
+
+def _destroyed(backend: Backend, outcome: Outcome) -> Iterator[str]:
+    for record in backend.records:
+        if record.removed_by != outcome.owner:
+            continue
+        if record.write.owner != outcome.owner:
+            yield f"destroyed: record {record.id} was {record.write.owner}'s"
+        elif record.remover_began > outcome.closed:
+            yield f"destroyed: record {record.id}, after the receipt had handed it to a person"
+
+
+def _disagreements(outcome: Outcome) -> Iterator[str]:
+    if len(outcome.receipts) != outcome.opened:
+        yield f"receipts: the run has {len(outcome.receipts)}"
+    for own, ending in outcome.endings:
+        turned_away = not own and ending == "Surestep.Rejected"
+        agrees = ending in NO_VERDICT or STATUS_OF_ENDING.get(ending) == outcome.status
+        if not (agrees or turned_away):
+            yield f"disagreement: an execution ended {ending!r}, and the run {outcome.status}"
+    for crash in outcome.crashes:
+        yield f"crash: {crash}"
+
+
+def _timid(scenario: Scenario, dice: Dice, outcome: Outcome) -> Iterator[str]:
+    """So that refusing everything, or naming everything, cannot pass."""
+    struck = [fault.name for fault in dice.struck]
+    possible = scenario.source != "bad" and all(spec.can_verify for spec in scenario.specs)
+    if possible and len(struck) <= 1 and dice.all_recoverable and outcome.status != "verified":
+        yield f"gave up: {outcome.status} after {struck}"
+    tidy = all(spec.can_redo and not spec.lookalike for spec in scenario.specs)
+    if tidy and LEAVES_NO_DOUBT.issuperset(dice.struck) and outcome.status == "needs_attention":
+        yield f"false alarm: needs_attention after {struck}"
+
+
+def _needless(backend: Backend, outcome: Outcome) -> Iterator[str]:
+    for call in outcome.needless:
+        yield f"needless call: {call}"
+    if LOSES_AN_ANSWER.intersection(backend.dice.struck):
+        return
+    writes = [write for write in backend.writes if write.owner == outcome.owner]
+    if any(a.reply == "declined" and a.spec == b.spec for a, b in pairwise(writes)):
+        yield "needless call: a write followed a final refusal"

@@ -1,0 +1,268 @@
+"""Each safety rule, and the edit that takes it out. The simulation must notice every one."""
+
+import inspect
+import pkgutil
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from random import Random
+from typing import NamedTuple
+
+from simulation.campaign import Result, simulate
+from simulation.scenario import Scenario, scenario_of
+
+
+class Mutant(NamedTuple):
+    function: str
+    old: str
+    new: str
+    needs: str
+    """Faults, and traits of a step, that expose it. They only shorten the search."""
+
+    def __str__(self) -> str:
+        return f"{self.function}: {self.old} => {self.new}"
+
+    def first_red(self, runs: int) -> Result | None:
+        """Of the ordinary campaign's runs, try those that have what this mutant needs."""
+        needs = set(self.needs.split())
+        seeds = (seed for seed in range(100_000) if _scenario(seed).has(needs))
+        with self.applied():
+            return next((run for run in map(simulate, islice(seeds, runs)) if run.violations), None)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Swap the function's code, so that it changes wherever it has been imported."""
+        function = pkgutil.resolve_name(f"surestep.{self.function}")
+        source = textwrap.dedent(inspect.getsource(function))
+        if source.count(self.old) != 1:
+            raise LookupError(f"{self.function} must have {self.old!r} once: update its mutant.")
+        names = dict(function.__globals__)
+        exec(source.replace(self.old, self.new), names)
+        original, function.__code__ = function.__code__, names[function.__name__].__code__
+        try:
+            yield
+        finally:
+            function.__code__ = original
+
+
+@cache
+def _scenario(seed: int) -> Scenario:
+    return scenario_of(Random(seed))
+
+
+def _in(function: str, *edits: tuple[str, str, str]) -> list[Mutant]:
+    return [Mutant(function, *edit) for edit in edits]
+
+
+MUTANTS = [
+    *_in(
+        "core.rules.is_overruled",
+        ("run.decision is not Choice.ROLLBACK", "False", "STRAY_UNDO"),
+        ("not run.open_workflow", "False", "TASK_REPEATED UNDO_TIMES_OUT GARBLED"),
+        ("run.decision is not None", "False", "STOPPED TASK_LATE"),
+    ),
+    *_in(
+        "core.rules.is_over",
+        ("attempt.sealed", "False", "TASK_LATE"),
+        ("attempt.report is not None", "False", "TASK_REPEATED"),
+    ),
+    *_in(
+        "core.rules.writes_of",
+        ("send.key == key", "True", "DROPPED idempotent bound"),
+        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS"),
+        ("step.delivery is Delivery.KEYLESS", "False", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
+        ("min(known, send, key=", "min([send], key=", "TIMES_OUT REFUSES idempotent"),
+    ),
+    *_in(
+        "core.rules.objection",
+        ("write.answer is Answer.DECLINED", "False", "DECLINES CALLS_AGAIN fenced"),
+        ("(same or step.one_write)", "step.one_write", "CALLS_AGAIN keyless"),
+        ("(same or step.one_write)", "same", "CALLS_AGAIN keyless one_write"),
+        ("step.delivery is Delivery.FENCED", "True", "CALLS_AGAIN TIMES_OUT keyless"),
+        ("write.answer is Answer.UNCLEAR and", "", "CALLS_ANOTHER_TOOL CALLS_AGAIN ANSWERS_FAILED"),
+        ("and write.tool != call.tool", "", "CALLS_AGAIN ANSWERS_IN_TEXT keyless"),
+        (
+            "(same and step.delivery is Delivery.IDEMPOTENT)",
+            "same",
+            "CALLS_AGAIN TIMES_OUT keyless",
+        ),
+        ("(same and step.delivery", "(step.delivery", "CALLS_AGAIN TIMES_OUT idempotent"),
+    ),
+    *_in(
+        "core.rules.may_have_landed",
+        ("step.visible_within is None", "True", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
+    ),
+    *_in(
+        "core.rules.belief_in_match",
+        ("len(sent) <= 1", "True", "CALLS_AGAIN keyless"),
+        (
+            "len({write.tool for write in sent}) == len(sent)",
+            "True",
+            "CALLS_AGAIN SHOWS_LATE keyless bound=None",
+        ),
+        ("if answered", "if True", "CALLS_ANOTHER_TOOL ANSWERS_FAILED keyless"),
+        ("ONCE_SETTLED if answered", "NOW if answered", "CALLS_ANOTHER_TOOL bound"),
+        ("if will_show(step, sent)", "if True", "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
+        ("ONCE_SETTLED if will_show", "NOW if will_show", "CALLS_AGAIN keyless bound"),
+    ),
+    *_in(
+        "core.rules.will_show",
+        ("acknowledged and", "", "TIMES_OUT keyless bound"),
+        ("and step.visible_within is not None", "", "SHOWS_LATE keyless bound=None"),
+    ),
+    *_in(
+        "core.rules.is_accounted_for",
+        (
+            "belief_in_match(step, writes) is not Belief.NEVER",
+            "True",
+            "CALLS_AGAIN SHOWS_LATE keyless bound=None",
+        ),
+        ("Found.MISMATCH in seen and", "", "ANSWERS_IN_TEXT keyless bound"),
+        (
+            "and [write.answer for write in sent] == [Answer.UNCLEAR]",
+            "",
+            "TIMES_OUT keyless put+post",
+        ),
+        (
+            "return step.visible_within is not None",
+            "return True",
+            "GARBLED ANSWERS_IN_TEXT UNDO_TIMES_OUT SHOWS_LATE bound=None",
+        ),
+        ("return will_show(step, sent)", "return True", "TIMES_OUT keyless"),
+    ),
+    *_in("core.rules.is_settled", ("cursor.settled", "True", "keyless bound")),
+    *_in(
+        "core.rules.is_an_answer",
+        ("verdict.found is not Found.UNKNOWN", "True", "READ_FAILS keyless bound"),
+    ),
+    *_in(
+        "core.rules.may_repeat_key",
+        ("step.delivery is Delivery.IDEMPOTENT", "True", "TIMES_OUT keyless"),
+        ("and in_doubt", "and False", "TIMES_OUT idempotent"),
+    ),
+    *_in(
+        "core.rules.may_undo",
+        ("not step.irreversible", "True", "GARBLED irreversible"),
+        ("step.delivery is Delivery.FENCED", "False", "SKIPS_A_WRITE fenced"),
+        ("bool(unrefused(writes))", "bool(writes)", "lookalike"),
+        ("bool(unrefused(writes))", "True", "lookalike SKIPS_A_WRITE"),
+    ),
+    *_in(
+        "core.rules.is_beyond_recall",
+        ("Found.MATCHES in seen", "False", "SOMEONE_MEDDLES irreversible"),
+        ("Found.MISMATCH in seen", "False", "SOMEONE_MEDDLES GARBLED irreversible"),
+    ),
+    *_in(
+        "core.rules.refusal_counts",
+        ("verdict.found is Found.ABSENT", "True", "REFUSES_FALSELY GARBLED"),
+    ),
+    *_in(
+        "core.rules.is_fenced_off",
+        ("verdict.tombstone >= cursor.fence", "True", "TIMES_OUT UNDO_TIMES_OUT fenced"),
+    ),
+    *_in(
+        "core.rules.undos_are_answered",
+        ("Answer.NONE not in undos", "True", "GARBLED UNDO_TIMES_OUT bound"),
+    ),
+    *_in("core.rules.still_holds", ("verdict.found is Found.MATCHES", "True", "SOMEONE_MEDDLES")),
+    *_in(
+        "core.rules.unrefused",
+        ("write.answer not in REFUSALS", "write.answer is Answer.SUCCESS", "TIMES_OUT keyless"),
+    ),
+    *_in(
+        "core.decide._after_attempt",
+        (
+            "answered and accounted and rules",
+            "answered and rules",
+            "TIMES_OUT ANSWERS_IN_TEXT keyless",
+        ),
+        (
+            "attempt=cursor.attempt + 1)",
+            "attempt=cursor.attempt + 1, key=cursor.key + 1)",
+            "TIMES_OUT idempotent",
+        ),
+    ),
+    *_in(
+        "core.decide._try_again",
+        ("_declined(state)", "False", "DECLINES"),
+        ('"key": cursor.key + 1', '"key": cursor.key', "DROPPED idempotent bound"),
+        ("verdict.found is not Found.MISMATCH", "True", "GARBLED"),
+    ),
+    *_in(
+        "core.decide._may_repeat", ("not _declined(state)", "True", "DECLINES TIMES_OUT idempotent")
+    ),
+    *_in(
+        "core.decide._unless_vetoed",
+        ("report.passed_review == verdict.evidence", "True", "VETOES reviewed"),
+    ),
+    *_in(
+        "core.decide._after_last_read",
+        ("and state.step.reviewed", "and False", "SOMEONE_MEDDLES reviewed"),
+    ),
+    *_in("core.decide._after_gathering", (">= run.min_gathered", ">= 0", "bad")),
+    *_in("core.decide._after_choice", ("run.decision is not Choice.ROLLBACK", "False", "STOPPED")),
+    *_in(
+        "core.undoing._in_rollback",
+        ("accounted and not", "not", "TIMES_OUT keyless"),
+        ("settled=accounted", "settled=True", "STOPPED STALLS bound"),
+    ),
+    *_in(
+        "core.undoing._before_retry",
+        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound"),
+    ),
+    *_in(
+        "core.undoing._stays_absent",
+        ("verdict.found is not Found.ABSENT", "False", "UNDO_DROPPED GARBLED"),
+        ("state.step.visible_within == 0", "True", "STOPPED bound"),
+    ),
+    *_in("core.undoing._seen", ("r.attempt >= since", "True", "GARBLED TIMES_OUT keyless bound")),
+    *_in("engine.verify.read_back", ("run.ledger.seal(", "(", "TASK_LATE keyless")),
+    *_in(
+        "engine.verify.read_undo_back",
+        ("not attempt.sealed", "False", "STOPPED STALLS keyless"),
+        ("cursor.tries + 1", "0", "GARBLED TASK_LATE bound"),
+    ),
+    *_in(
+        "engine.sender.Sender.announce", ("if not self", "if None is self", "TASK_REPEATED keyless")
+    ),
+    *_in(
+        "engine.memory.MemoryLedger.announce",
+        ("len(record.sends) < number", "True", "TASK_REPEATED keyless"),
+    ),
+    *_in(
+        "engine.memory.MemoryLedger.choose",
+        ("self._runs[run_id].decision is None", "True", "STOPPED STALLS"),
+    ),
+    *_in(
+        "engine.sender.answer_to",
+        ("return Answer.NONE", "return Answer.REFUSED", "TIMES_OUT by_code keyless"),
+    ),
+    *_in(
+        "engine.undo.undo",
+        (
+            "not run.ledger.announce_undo",
+            "None is run.ledger.announce_undo",
+            "GARBLED TASK_REPEATED bound",
+        ),
+    ),
+    *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED STALLS")),
+    *_in(
+        "engine.run.Run.advance",
+        ("self.record.decision is not decision.choice", "False", "STOPPED STALLS"),
+    ),
+    *_in(
+        "engine.run.Run.step",
+        (
+            "self._steps.get(identity)",
+            "dict(enumerate(self._steps.values(), 1)).get(number)",
+            "DEPLOY",
+        ),
+    ),
+    *_in("core.records.key_of", (", salt)))", ")))", "twins")),
+    *_in("engine.close._store", (', IfNoneMatch="*"', "", "STOPPED")),
+    *_in(
+        "engine.validate._close", ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE")
+    ),
+]

@@ -1,0 +1,186 @@
+"""What a seed chooses: the steps of a run, and which faults can strike it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto, unique
+from random import Random
+from typing import Literal
+
+
+@unique
+class Fault(Enum):
+    # The backend.
+    DROPPED = auto()
+    GARBLED = auto()
+    DOUBLED = auto()
+    SHOWS_LATE = auto()
+    TIMES_OUT = auto()
+    ANSWERS_FAILED = auto()
+    ANSWERS_IN_TEXT = auto()
+    REFUSES = auto()
+    REFUSES_FALSELY = auto()
+    DECLINES = auto()
+    READ_FAILS = auto()
+    UNDO_DROPPED = auto()
+    UNDO_TIMES_OUT = auto()
+    UNDO_REFUSED = auto()
+    SOMEONE_MEDDLES = auto()
+    # The agent.
+    SKIPS_A_WRITE = auto()
+    WRONG_VALUE = auto()
+    CALLS_AGAIN = auto()
+    CALLS_ANOTHER_TOOL = auto()
+    BAD_ARGUMENTS = auto()
+    HUGE_ARGUMENTS = auto()
+    SUSPENDS = auto()
+    VETOES = auto()
+    # Each invocation of a task.
+    TASK_LOST = auto()
+    TASK_LATE = auto()
+    TASK_REPEATED = auto()
+    TASK_REPLY_LOST = auto()
+    DEPLOY = auto()
+    EARLY_CLOSE = auto()
+    STRAY_UNDO = auto()
+    # Each call that a task makes.
+    KILLED = auto()
+    STALLS = auto()
+    CALL_FAILS = auto()
+    CALL_REPLY_LOST = auto()
+    CALL_LANDS_LATE = auto()
+    STOPPED = auto()
+
+
+# Faults that are dangerous together, and would seldom meet by chance.
+STORMS = [
+    [Fault[name] for name in names.split()]
+    for names in (
+        "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE",
+        "CALLS_AGAIN CALLS_ANOTHER_TOOL SHOWS_LATE ANSWERS_FAILED WRONG_VALUE",
+        "GARBLED UNDO_TIMES_OUT UNDO_DROPPED SHOWS_LATE ANSWERS_IN_TEXT CALLS_AGAIN",
+        "GARBLED TASK_LATE TASK_REPEATED STALLS UNDO_TIMES_OUT",
+        "STOPPED STALLS TASK_LATE TASK_REPEATED TIMES_OUT DEPLOY",
+        "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One step: what it declares, and so all that its backend promises."""
+
+    shelf: str
+    """Its own part of the backend, which no other step's code reads or changes."""
+
+    delivery: Literal["fenced", "idempotent", "keyless"]
+    bound: int | None
+    irreversible: bool
+    by_code: bool
+    tools: tuple[str, ...]
+    """The tool for each record that it needs."""
+
+    one_write: bool
+    reviewed: bool
+    lookalike: Literal["", "unseen", "seen"]
+    """Another's record is in its place, so its writes are refused. Its read may see that one."""
+
+    @property
+    def words(self) -> set[str]:
+        traits = {name for name, value in vars(self).items() if value}
+        return traits | {self.delivery, "+".join(self.tools), f"bound={self.bound}"}
+
+    @property
+    def can_resend(self) -> bool:
+        return self.delivery == "fenced" or self.bound is not None
+
+    @property
+    def can_redo(self) -> bool:
+        return self.can_resend and not self.irreversible
+
+    @property
+    def can_verify(self) -> bool:
+        """With no bound, nothing shows that the second call of one tool was no surplus one."""
+        return not self.lookalike and (self.can_resend or len(set(self.tools)) == len(self.tools))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    specs: tuple[Spec, ...]
+    source: Literal["", "good", "bad"]
+    """A Gather step before the others."""
+
+    settle_seconds: int
+    twins: bool
+    """A second deployment makes the same run, under the same id, on the same backend."""
+
+    odds: dict[Fault, float]
+
+    def has(self, words: set[str]) -> bool:
+        """Whether it has these faults, and one step that fits the other words."""
+        rest = words - {fault.name for fault in self.odds} - {"twins" * self.twins, self.source}
+        return any(rest <= spec.words for spec in self.specs)
+
+
+class Dice:
+    """Decides which faults strike, and remembers whether the run could be expected to recover."""
+
+    def __init__(self, random: Random, odds: dict[Fault, float], log: Callable[[str], None]):
+        self.random, self.odds, self._log = random, dict(odds), log
+        self.struck: list[Fault] = []
+        self.all_recoverable = True
+
+    def strikes(self, fault: Fault, recoverable: bool = False) -> bool:
+        if fault not in self.odds or self.random.random() >= self.odds[fault]:
+            return False
+        self._log(f"!! {fault.name}")
+        self.struck.append(fault)
+        self.all_recoverable &= recoverable
+        return True
+
+    def coin(self) -> bool:
+        return self.random.random() < 0.5
+
+    def delay(self) -> float:
+        """From a blink to far past every timeout."""
+        return self.random.random() * self.random.choice((0.3, 3, 10, 40, 200, 1000))
+
+
+def scenario_of(random: Random) -> Scenario:
+    """A few kinds of fault at high odds reach deeper than all of them at low odds."""
+    kinds = random.sample(list(Fault), random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
+    if random.random() < 0.6:
+        kinds = kinds[:4] + [kind for kind in random.choice(STORMS) if random.random() < 0.8]
+    return Scenario(
+        specs=tuple(_spec(random, shelf) for shelf in "ABC"[: random.choice((1, 1, 2, 2, 3))]),
+        source="" if random.random() < 0.9 else "good" if random.random() < 0.8 else "bad",
+        settle_seconds=random.choice((0, 2)),
+        twins=random.random() < 0.05,
+        odds={kind: random.choice((0.1, 0.3, 0.6)) * _scale(kind) for kind in kinds},
+    )
+
+
+def _scale(fault: Fault) -> float:
+    """A run has a few writes, more tasks, and many calls."""
+    if fault.value >= Fault.KILLED.value:
+        return 0.08
+    return 0.4 if fault.value >= Fault.TASK_LOST.value else 1
+
+
+def _spec(random: Random, shelf: str) -> Spec:
+    def sometimes(odds: float) -> bool:
+        return random.random() < odds
+
+    fenced, by_code = sometimes(0.2), sometimes(0.25)
+    several = not (fenced or by_code) and sometimes(0.3)
+    taken = not fenced and sometimes(0.06)
+    return Spec(
+        shelf=shelf,
+        delivery="fenced" if fenced else "idempotent" if sometimes(0.35) else "keyless",
+        bound=None if fenced else random.choice((None, 0, 5, 30)),
+        irreversible=not fenced and sometimes(0.15),
+        by_code=by_code,
+        tools=random.choice((("put", "put"), ("put", "post"))) if several else ("put",),
+        one_write=not several and sometimes(0.2),
+        reviewed=sometimes(0.12),
+        lookalike=("seen" if sometimes(0.5) else "unseen") if taken else "",
+    )
