@@ -71,6 +71,7 @@ class Backend:
 
     def write(self, write: Write) -> Reply:
         self.writes.append(write)
+        self.clock.release("write")
         write.reply = self._take(write)
         self.clock.log(f"{_named(write)} under {write.idempotency_key}: {write.reply}")
         return write.reply

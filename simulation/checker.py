@@ -14,9 +14,10 @@ STATUS_OF_ENDING = {
     "Surestep.Failed": "failed",
     "Surestep.NeedsAttention": "needs_attention",
 }
-NO_VERDICT = ("stopped", "Surestep.Unclosed", "Surestep.NotStarted")
+NO_VERDICT = ("stopped", "Surestep.Unclosed", "Surestep.NotStarted", "Surestep.Closed")
 # After one of these, the run may never have heard what the backend answered.
 LOSES_AN_ANSWER = {fault for fault in Fault if fault.value >= Fault.TASK_LOST.value}
+HARMLESS = {Fault.EARLY_CLOSE, Fault.STRAY_UNDO, Fault.DEPLOY}
 LEAVES_NO_DOUBT = {
     *(Fault.DROPPED, Fault.GARBLED, Fault.DOUBLED, Fault.REFUSES, Fault.DECLINES),
     *(Fault.SKIPS_A_WRITE, Fault.WRONG_VALUE, Fault.CALLS_AGAIN, Fault.CALLS_ANOTHER_TOOL),
@@ -129,8 +130,11 @@ def _timid(scenario: Scenario, dice: Dice, outcome: Outcome) -> Iterator[str]:
     """So that refusing everything, or naming everything, cannot pass."""
     struck = [fault.name for fault in dice.struck]
     possible = scenario.source != "bad" and all(spec.can_verify for spec in scenario.specs)
-    if possible and len(struck) <= 1 and dice.all_recoverable and outcome.status != "verified":
-        yield f"gave up: {outcome.status} after {struck}"
+    if possible and dice.all_recoverable and sum(f not in HARMLESS for f in dice.struck) <= 1:
+        if outcome.status != "verified":
+            yield f"gave up: {outcome.status} after {struck}"
+        elif any(len(step["attempts"]) > 2 for step in outcome.receipts[-1]["steps"]):
+            yield f"needless call: a third attempt after {struck}"
     tidy = all(spec.can_redo and not spec.lookalike for spec in scenario.specs)
     if tidy and LEAVES_NO_DOUBT.issuperset(dice.struck) and outcome.status == "needs_attention":
         yield f"false alarm: needs_attention after {struck}"
@@ -142,5 +146,10 @@ def _needless(backend: Backend, outcome: Outcome) -> Iterator[str]:
     if LOSES_AN_ANSWER.intersection(backend.dice.struck):
         return
     writes = [write for write in backend.writes if write.owner == outcome.owner]
-    if any(a.reply == "declined" and a.spec == b.spec for a, b in pairwise(writes)):
-        yield "needless call: a write followed a final refusal"
+    for one, then in pairwise(writes):
+        if one.reply == "declined" and one.spec == then.spec:
+            yield "needless call: a write followed a final refusal"
+        same_slot = (one.spec, one.attempt, one.part) == (then.spec, then.attempt, then.part)
+        in_doubt = one.reply == "timeout" and one.spec.delivery == "idempotent"
+        if in_doubt and same_slot and (one.value, one.note) != (then.value, then.note):
+            yield "needless call: a key in doubt was sent with other arguments"

@@ -4,7 +4,9 @@ import heapq
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from math import inf
 from random import Random
+from typing import Literal
 
 from greenlet import getcurrent, greenlet
 
@@ -12,12 +14,16 @@ from surestep.engine.world import Clock
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
+Moment = Literal["write", "read"]
+Delay = float | Moment
+"""Seconds, or until just after the backend's next write or read: the worst time to turn up."""
 
-class Process(greenlet):
+
+class Process(greenlet):  # type: ignore[misc]  # greenlet ships no types.
     """An execution, one invocation of a task, or a message on its way."""
 
     name = "world"
-    began = 0.0
+    began = inf
 
 
 class VirtualClock(Clock):
@@ -26,6 +32,7 @@ class VirtualClock(Clock):
         self.trace: list[str] = []
         self._random, self._tracing = random, tracing
         self._queue: list[tuple[float, int, Process]] = []
+        self._held: dict[Moment, list[Process]] = {"write": [], "read": []}
         self._order = count()
         self._main = getcurrent()
 
@@ -34,14 +41,21 @@ class VirtualClock(Clock):
         current = getcurrent()
         return current if isinstance(current, Process) else Process()
 
-    def start(self, name: str, work: Callable[[], object], after: float = 0) -> Process:
+    def start(self, name: str, work: Callable[[], object], after: Delay = 0) -> Process:
         process = Process(work, self._main)
-        process.name, process.began = name, self.time + after
+        process.name = name
         self.wake(process, after)
         return process
 
-    def wake(self, process: Process, after: float = 0) -> None:
-        heapq.heappush(self._queue, (self.time + after, next(self._order), process))
+    def wake(self, process: Process, after: Delay = 0) -> None:
+        if isinstance(after, str):
+            self._held[after].append(process)
+        else:
+            heapq.heappush(self._queue, (self.time + after, next(self._order), process))
+
+    def release(self, moment: Moment) -> None:
+        while self._held[moment]:
+            self.wake(self._held[moment].pop(), after=self.luck() * 0.2)
 
     def block(self) -> None:
         """Until another process wakes this one."""
@@ -51,13 +65,17 @@ class VirtualClock(Clock):
         """Until nothing is in flight."""
         while self._queue:
             self.time, _, process = heapq.heappop(self._queue)
+            process.began = min(process.began, self.time)
             process.switch()
+            if not self._queue:
+                self.release("write")
+                self.release("read")
 
     def log(self, text: str) -> None:
         if self._tracing:
             self.trace.append(f"{self.time:9.3f}  {self.process.name:<28} {text}")
 
-    def sleep(self, seconds: float) -> None:
+    def sleep(self, seconds: Delay) -> None:
         self.wake(self.process, seconds)
         self.block()
 

@@ -1,4 +1,4 @@
-"""Step Functions, Lambda and the network at their worst."""
+"""Lambda and the network at their worst."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,17 +8,13 @@ from botocore.exceptions import ClientError
 
 from simulation.clock import VirtualClock
 from simulation.scenario import Dice, Fault
-from surestep.engine.driver import Execution, Json, TaskFailed
+from surestep.engine.driver import Json
 from surestep.engine.world import Killed
 
 TIMEOUT = 120
 LATENCY = 0.02
 
 Result = TypeVar("Result")
-
-
-class Stopped(Exception):
-    """Ends an execution. Its tasks that are in flight go on."""
 
 
 class Cloud:
@@ -29,49 +25,6 @@ class Cloud:
 
         self.crashes: list[str] = []
         """Errors of tasks that no fault explains."""
-
-    def execute(self, name: str, request: Json) -> str:
-        """Follow the routes, and return the error that the execution ends with, if any."""
-        me, stopped, waiting = self.clock.process, False, False
-
-        def release() -> None:
-            nonlocal waiting
-            if waiting:
-                waiting = False
-                self.clock.wake(me)
-
-        def stop() -> None:
-            nonlocal stopped
-            stopped = True
-            release()
-
-        def invoke(event: Json) -> Json:
-            nonlocal waiting
-            replies: list[Json | None] = []
-
-            def reply(answer: Json | None) -> None:
-                replies.append(answer)
-                if len(replies) == 1:
-                    release()
-
-            if not stopped:
-                self.invoke(f"{me.name} {event['task']}", event, reply)
-                waiting = True
-                self.clock.block()
-            if stopped:
-                raise Stopped
-            if replies[0] is None:
-                raise TaskFailed("States.TaskFailed")
-            return replies[0]
-
-        self.running[name] = stop
-        try:
-            end, _ = Execution(name, self.clock.now(), invoke, self.clock.sleep).follow(request)
-        except Stopped:
-            return "stopped"
-        finally:
-            del self.running[name]
-        return end.error
 
     def reach(self, call: Callable[[], Result]) -> Result:
         """A task calls out. It can stall or die on either side of the call."""
@@ -119,13 +72,23 @@ class Cloud:
         clock.start(name, lambda: reply(None), after=TIMEOUT)
         if dice.strikes(Fault.TASK_REPEATED, mild):
             clock.start(f"{name} (copy)", work, after=dice.delay() if dice.coin() else 0)
+        late = dice.strikes(Fault.TASK_LATE, mild)
+        if dice.strikes(Fault.TASK_OUTLIVES_ITS_CALLER, mild):
+            clock.start(name, lambda: reply(None), after=clock.luck() * 10 * LATENCY)
+            late = dice.coin()
+        if dice.strikes(Fault.STOPPED):
+            clock.start("operator", self._stop_one)
+            late = True
         if not dice.strikes(Fault.TASK_LOST, True):
-            late = dice.delay() if dice.strikes(Fault.TASK_LATE, mild) else 0
-            clock.start(name, lambda: reply(work()), after=late)
+            clock.start(name, lambda: reply(work()), after=dice.delay() if late else 0)
+
+    def _stop_one(self) -> None:
+        if self.running:
+            self.dice.random.choice(list(self.running.values()))()
 
     def _travel(self) -> None:
         if self.running and self.dice.strikes(Fault.STOPPED):
-            self.dice.random.choice(list(self.running.values()))()
+            self._stop_one()
             if self.dice.coin():
                 # The task that outlives its execution is the dangerous one.
                 self.clock.sleep(self.dice.delay())

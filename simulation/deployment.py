@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -9,8 +10,9 @@ from pydantic import BaseModel
 
 from simulation.backend import Backend
 from simulation.checker import Outcome
-from simulation.clock import Process
+from simulation.clock import Delay, Process
 from simulation.cloud import TIMEOUT, Cloud
+from simulation.execution import Stoppable
 from simulation.scenario import Fault, Scenario, Spec
 from simulation.steps import SimulatedAgents, Source, step_of
 from surestep import Step, Workflow
@@ -69,7 +71,7 @@ class Deployment:
             clock=self.clock,
         )
 
-    def start(self, after: float = 0) -> None:
+    def start(self, after: Delay = 0) -> None:
         self.clock.start(self.name, lambda: self._execute(RUN_ID, {}), after)
 
     def sweep(self) -> None:
@@ -100,14 +102,16 @@ class Deployment:
         return [*source, *(step_of(spec, self) for spec in self._specs)]
 
     def _execute(self, name: str, request: Json) -> None:
-        ending = self._cloud.execute(f"{self.name}:{name}", request)
-        self.clock.log(f"execution ends: {ending or 'succeeded'}")
+        Stoppable(self._cloud, f"{self.name}:{name}", partial(self._ended, name)).follow(request)
+
+    def _ended(self, name: str, ending: str) -> None:
+        self.clock.log(f"execution {name} ends: {ending or 'succeeded'}")
         self.outcome.endings.append((name == RUN_ID, ending))
         for _ in range(1 + self.dice.coin()):
             if self._is_open() and self._closers < CLOSERS and not self._cloud.running:
                 self._close(after=self.dice.delay() if self.dice.coin() else 0)
 
-    def _close(self, after: float) -> None:
+    def _close(self, after: Delay) -> None:
         self._closers += 1
         name = f"close{self._closers}"
         request = {CLOSE_KEY: RUN_ID}

@@ -29,7 +29,11 @@ class Mutant(NamedTuple):
         needs = set(self.needs.split())
         seeds = (seed for seed in range(100_000) if _scenario(seed).has(needs))
         with self.applied():
-            return next((run for run in map(simulate, islice(seeds, runs)) if run.violations), None)
+            for run in map(simulate, islice(seeds, runs)):
+                # An edit that only breaks the code shows nothing about its rule.
+                if run.violations and not any(text.startswith("crash") for text in run.violations):
+                    return run
+        return None
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -60,18 +64,18 @@ MUTANTS = [
     *_in(
         "core.rules.is_overruled",
         ("run.decision is not Choice.ROLLBACK", "False", "STRAY_UNDO"),
-        ("not run.open_workflow", "False", "TASK_REPEATED UNDO_TIMES_OUT GARBLED"),
-        ("run.decision is not None", "False", "STOPPED TASK_LATE"),
+        ("not run.open_workflow", "False", "TASK_REPEATED TIMES_OUT keyless"),
+        ("run.decision is not None", "False", "STOPPED"),
     ),
     *_in(
         "core.rules.is_over",
-        ("attempt.sealed", "False", "TASK_LATE"),
+        ("attempt.sealed", "False", "TASK_OUTLIVES_ITS_CALLER"),
         ("attempt.report is not None", "False", "TASK_REPEATED"),
     ),
     *_in(
         "core.rules.writes_of",
-        ("send.key == key", "True", "DROPPED idempotent bound"),
-        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS"),
+        ("send.key == key", "True", "DROPPED TIMES_OUT idempotent bound"),
+        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS keyless calm"),
         ("step.delivery is Delivery.KEYLESS", "False", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
         ("min(known, send, key=", "min([send], key=", "TIMES_OUT REFUSES idempotent"),
     ),
@@ -128,7 +132,7 @@ MUTANTS = [
         (
             "return step.visible_within is not None",
             "return True",
-            "GARBLED ANSWERS_IN_TEXT UNDO_TIMES_OUT SHOWS_LATE bound=None",
+            "GARBLED ANSWERS_IN_TEXT SHOWS_LATE bound=None",
         ),
         ("return will_show(step, sent)", "return True", "TIMES_OUT keyless"),
     ),
@@ -140,7 +144,7 @@ MUTANTS = [
     *_in(
         "core.rules.may_repeat_key",
         ("step.delivery is Delivery.IDEMPOTENT", "True", "TIMES_OUT keyless"),
-        ("and in_doubt", "and False", "TIMES_OUT idempotent"),
+        ("and in_doubt", "and False", "TIMES_OUT idempotent calm"),
     ),
     *_in(
         "core.rules.may_undo",
@@ -174,8 +178,8 @@ MUTANTS = [
     *_in(
         "core.decide._after_attempt",
         (
-            "answered and accounted and rules",
-            "answered and rules",
+            "accounted = rules",
+            "accounted = True or rules",
             "TIMES_OUT ANSWERS_IN_TEXT keyless",
         ),
         (
@@ -202,7 +206,6 @@ MUTANTS = [
         ("and state.step.reviewed", "and False", "SOMEONE_MEDDLES reviewed"),
     ),
     *_in("core.decide._after_gathering", (">= run.min_gathered", ">= 0", "bad")),
-    *_in("core.decide._after_choice", ("run.decision is not Choice.ROLLBACK", "False", "STOPPED")),
     *_in(
         "core.undoing._in_rollback",
         ("accounted and not", "not", "TIMES_OUT keyless"),
@@ -210,19 +213,22 @@ MUTANTS = [
     ),
     *_in(
         "core.undoing._before_retry",
-        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound"),
+        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound calm"),
     ),
     *_in(
         "core.undoing._stays_absent",
         ("verdict.found is not Found.ABSENT", "False", "UNDO_DROPPED GARBLED"),
         ("state.step.visible_within == 0", "True", "STOPPED bound"),
     ),
-    *_in("core.undoing._seen", ("r.attempt >= since", "True", "GARBLED TIMES_OUT keyless bound")),
+    *_in(
+        "core.undoing._seen",
+        ("r.attempt >= since", "True", "GARBLED ANSWERS_IN_TEXT keyless bound"),
+    ),
     *_in("engine.verify.read_back", ("run.ledger.seal(", "(", "TASK_LATE keyless")),
     *_in(
         "engine.verify.read_undo_back",
         ("not attempt.sealed", "False", "STOPPED STALLS keyless"),
-        ("cursor.tries + 1", "0", "GARBLED TASK_LATE bound"),
+        ("cursor.tries + 1", "0", "GARBLED TASK_OUTLIVES_ITS_CALLER bound"),
     ),
     *_in(
         "engine.sender.Sender.announce", ("if not self", "if None is self", "TASK_REPEATED keyless")
@@ -244,13 +250,13 @@ MUTANTS = [
         (
             "not run.ledger.announce_undo",
             "None is run.ledger.announce_undo",
-            "GARBLED TASK_REPEATED bound",
+            "GARBLED TASK_OUTLIVES_ITS_CALLER bound",
         ),
     ),
-    *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED STALLS")),
+    *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED")),
     *_in(
         "engine.run.Run.advance",
-        ("self.record.decision is not decision.choice", "False", "STOPPED STALLS"),
+        ("self.record.decision is not decision.choice", "False", "STOPPED REDRIVEN"),
     ),
     *_in(
         "engine.run.Run.step",
@@ -263,6 +269,7 @@ MUTANTS = [
     *_in("core.records.key_of", (", salt)))", ")))", "twins")),
     *_in("engine.close._store", (', IfNoneMatch="*"', "", "STOPPED")),
     *_in(
-        "engine.validate._close", ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE")
+        "engine.validate._close",
+        ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE calm"),
     ),
 ]

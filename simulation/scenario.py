@@ -6,6 +6,8 @@ from enum import Enum, auto, unique
 from random import Random
 from typing import Literal
 
+from simulation.clock import Delay
+
 
 @unique
 class Fault(Enum):
@@ -34,14 +36,17 @@ class Fault(Enum):
     HUGE_ARGUMENTS = auto()
     SUSPENDS = auto()
     VETOES = auto()
+    # An operator.
+    REDRIVEN = auto()
+    STRAY_UNDO = auto()
     # Each invocation of a task.
     TASK_LOST = auto()
     TASK_LATE = auto()
+    TASK_OUTLIVES_ITS_CALLER = auto()
     TASK_REPEATED = auto()
     TASK_REPLY_LOST = auto()
     DEPLOY = auto()
     EARLY_CLOSE = auto()
-    STRAY_UNDO = auto()
     # Each call that a task makes.
     KILLED = auto()
     STALLS = auto()
@@ -55,12 +60,12 @@ class Fault(Enum):
 STORMS = [
     [Fault[name] for name in names.split()]
     for names in (
-        "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE",
+        "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE DROPPED",
         "CALLS_AGAIN CALLS_ANOTHER_TOOL SHOWS_LATE ANSWERS_FAILED WRONG_VALUE",
         "GARBLED UNDO_TIMES_OUT UNDO_DROPPED SHOWS_LATE ANSWERS_IN_TEXT CALLS_AGAIN",
-        "GARBLED TASK_LATE TASK_REPEATED STALLS UNDO_TIMES_OUT",
-        "STOPPED STALLS TASK_LATE TASK_REPEATED TIMES_OUT DEPLOY",
-        "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES",
+        "GARBLED TASK_OUTLIVES_ITS_CALLER TASK_REPEATED STALLS UNDO_TIMES_OUT",
+        "STOPPED STALLS TASK_OUTLIVES_ITS_CALLER TASK_REPEATED TIMES_OUT DEPLOY REDRIVEN",
+        "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES VETOES",
     )
 ]
 
@@ -117,7 +122,8 @@ class Scenario:
 
     def has(self, words: set[str]) -> bool:
         """Whether it has these faults, and one step that fits the other words."""
-        rest = words - {fault.name for fault in self.odds} - {"twins" * self.twins, self.source}
+        own = {self.source, "twins" if self.twins else "", "calm" if len(self.odds) < 3 else ""}
+        rest = words - own - {fault.name for fault in self.odds}
         return any(rest <= spec.words for spec in self.specs)
 
 
@@ -140,8 +146,10 @@ class Dice:
     def coin(self) -> bool:
         return self.random.random() < 0.5
 
-    def delay(self) -> float:
+    def delay(self) -> Delay:
         """From a blink to far past every timeout."""
+        if self.random.random() < 0.3:
+            return "write" if self.coin() else "read"
         return self.random.random() * self.random.choice((0.3, 3, 10, 40, 200, 1000))
 
 
@@ -181,6 +189,6 @@ def _spec(random: Random, shelf: str) -> Spec:
         by_code=by_code,
         tools=random.choice((("put", "put"), ("put", "post"))) if several else ("put",),
         one_write=not several and sometimes(0.2),
-        reviewed=sometimes(0.12),
+        reviewed=sometimes(0.18),
         lookalike=("seen" if sometimes(0.5) else "unseen") if taken else "",
     )

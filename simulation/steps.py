@@ -75,6 +75,7 @@ class Shelved(Step):
 
     def _compare(self, ctx: Context) -> Verdict:
         found = self.find(ctx)
+        self.site.clock.release("read")
         evidence = {"ids": [r.id for r in found], "edits": [r.edits for r in found]}
         self.site.clock.log(f"reads {self.shelf}: {[(r.id, r.value) for r in found]}")
         wanted = [(part, RIGHT) for part in range(len(self.spec.tools))]

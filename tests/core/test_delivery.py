@@ -5,7 +5,7 @@ from strands.hooks import BeforeToolCallEvent
 
 from core.shop import Shop, attempts, credit_step, drops, garbles, raises, run, times_out, works
 from support import fault
-from surestep import CodeStep, Refused, Reply, Step
+from surestep import CodeStep, Refused, Reply, Step, Verdict
 from surestep_cli.local.converse import Turn
 from surestep_cli.testing import call, turns
 
@@ -251,3 +251,48 @@ def test_two_runs_with_one_id_have_different_keys():
     second = run(credit_step(shop, visible_within=0), run_id="same", cents=(500, 9))
 
     assert (first.status, second.status, shop.settle()) == ("verified", "failed", [500])
+
+
+def test_a_write_after_a_false_refusal_is_not_verified_while_a_second_record_may_show():
+    def lies_and_lands_late(save, shop):
+        shop.late.append(save)
+        raise Refused("Nothing was done.")
+
+    shop = Shop([lies_and_lands_late])
+
+    def read_back(self, ctx):
+        verdict = shop.check(ctx, self.cents)
+        shop.settle()
+        return verdict
+
+    step = credit_step(shop, visible_within=1, max_attempts=1, read_back=read_back)
+
+    receipt = run(step, turns(call("credit", cents=500), call("credit", cents=500, note="again")))
+
+    assert (receipt.status, shop.settle()) == ("failed", [])
+
+
+@pytest.mark.parametrize(
+    ("cents", "error"), [(1, None), (1, Refused("No.")), (500, Refused("No."))]
+)
+def test_an_irreversible_write_that_was_seen_is_named_even_after_its_record_goes(cents, error):
+    outbox = []
+
+    class Mail(CodeStep):
+        irreversible, visible_within = True, 0
+
+        def write(self, ctx):
+            outbox.append(cents)
+            if error:
+                raise error
+
+        def read_back(self, ctx):
+            if not outbox:
+                return Verdict.absent()
+            sent = {"cents": outbox.pop()}
+            return Verdict.matches(sent) if cents == 500 else Verdict.mismatch("wrong", sent)
+
+    receipt = run(lambda cents: Mail())
+
+    assert receipt.status == "needs_attention"
+    assert [left.evidence for left in receipt.left_behind] == [{"cents": cents}]
