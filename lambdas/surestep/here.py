@@ -10,14 +10,15 @@ from pydantic_core import to_jsonable_python
 
 from surestep.core.limits import Limits
 from surestep.core.receipt import Receipt
+from surestep.engine.attempt import Agents
 from surestep.engine.contract import AnyWorkflow, ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
 from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.tasks import run_task
 from surestep.engine.validate import CLOSE_KEY
-from surestep.engine.world import Agents, Killed, World
+from surestep.engine.world import Killed, World
 from surestep.jobs import registry
-from surestep.wrappers import wrapper_for
+from surestep.wrappers import FAULTS, wrapper_for
 
 if TYPE_CHECKING:
     from strands.models import Model
@@ -48,6 +49,7 @@ def run_here(
         chaos: Whether the request may name faults. Turn it off for requests from outside.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
     """
+    given = to_jsonable_python(request)
     outcomes: list[Receipt] = []
     objects = MemoryObjects()
     world = World(
@@ -61,14 +63,14 @@ def run_here(
         model=_name_of(model),
         is_running=lambda run, asker: False,
         on_outcome=outcomes.append,
-        wrapper=wrapper_for(chaos),
+        wrapper=wrapper_for(chaos and isinstance(given, dict) and FAULTS in given),
     )
     run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
     if ":" in run_id:
         raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
     with registry.calling_in_place(jobs):
         try:
-            failure = _follow(world, run_id, to_jsonable_python(request))
+            failure = _follow(world, run_id, given)
         except KeyboardInterrupt:
             _follow(world, "close", {CLOSE_KEY: run_id})
             for left in outcomes[0].left_behind:

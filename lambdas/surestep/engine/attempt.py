@@ -1,7 +1,7 @@
 """One invocation's share of an attempt, and what it keeps while the run waits."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
@@ -68,6 +68,11 @@ class Attempt:
         return self.deadline - self.run.world.clock.monotonic()
 
     @property
+    def agents(self) -> "Agents":
+        loaded: Agents = self.run.world.agents()
+        return loaded
+
+    @property
     def sender(self) -> Sender:
         which = (self.run.id, self.cursor.step, self.cursor.attempt)
         return Sender(self.run.ledger, which, self.planned, self.cursor.key, self.progress.sends)
@@ -83,3 +88,15 @@ class Attempt:
     def _place(self, poll: int) -> dict[str, str]:
         name = f"{self.cursor.step}-{self.cursor.attempt}-{poll}.json"
         return {"Bucket": self.ctx.bucket, "Key": f"{PAYLOADS}{self.run.id}/suspended/{name}"}
+
+
+class Agents(Protocol):
+    """Runs the agent of a step. Each may raise `Suspend`."""
+
+    def act(self, attempt: Attempt) -> Report: ...
+
+    def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
+        """Make these calls with the agent's tools, and no model."""
+
+    def review(self, attempt: Attempt, report: Report) -> Report:
+        """The report, with the reviewer's answer in it."""

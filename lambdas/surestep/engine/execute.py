@@ -77,7 +77,7 @@ def _act_and_review(attempt: Attempt) -> Report:
     hurried = just_acted and attempt.seconds_left < world.limits.attempt_seconds / 2
     if hurried and _pauses(attempt.run) < MAX_PAUSES:
         raise Suspend(WaitFor.REVIEW, "The reviewer gets its own time.")
-    return world.agents().review(attempt, report)
+    return attempt.agents.review(attempt, report)
 
 
 def _act(attempt: Attempt) -> Report:
@@ -89,8 +89,8 @@ def _act(attempt: Attempt) -> Report:
         attempt.progress.resends = True
         history = run.history(cursor.step)
         key = history.attempt(cursor.attempt - 1).key_or(cursor.key)
-        return run.world.agents().resend(attempt, calls_to_resend(run.state(cursor, history), key))
-    return run.world.agents().act(attempt)
+        return attempt.agents.resend(attempt, calls_to_resend(run.state(cursor, history), key))
+    return attempt.agents.act(attempt)
 
 
 def _write(attempt: Attempt, step: CodeStep) -> Report:

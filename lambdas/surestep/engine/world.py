@@ -5,17 +5,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from surestep.core.limits import Limits
 from surestep.core.receipt import Receipt
-from surestep.core.records import Report, RunRecord, Send
+from surestep.core.records import RunRecord
 from surestep.engine.context import Context
 from surestep.engine.contract import AnyWorkflow, Step
 from surestep.engine.ledger import Ledger
-
-if TYPE_CHECKING:
-    from surestep.engine.attempt import Attempt
 
 
 class Rejected(Exception):
@@ -24,18 +21,6 @@ class Rejected(Exception):
 
 class Killed(BaseException):
     """Ends a task in one process as the death of its function would, past every `except`."""
-
-
-class Agents(Protocol):
-    """Runs the agent of a step. Each may raise `Suspend`."""
-
-    def act(self, attempt: "Attempt") -> Report: ...
-
-    def resend(self, attempt: "Attempt", calls: list[Send]) -> Report:
-        """Make these calls with the agent's tools, and no model."""
-
-    def review(self, attempt: "Attempt", report: Report) -> Report:
-        """The report, with the reviewer's answer in it."""
 
 
 class Clock:
@@ -78,8 +63,8 @@ class World:
     """The workflow's. It is known even if its code cannot be loaded."""
 
     workflow: Callable[[], AnyWorkflow]
-    agents: Callable[[], Agents]
-    """Both are loaded on first use, so that a verifier never imports Strands."""
+    agents: Callable[[], Any]
+    """Gives `attempt.Agents`. Both are loaded on first use: a verifier never imports Strands."""
 
     limits: Limits
     ledger: Ledger

@@ -5,7 +5,8 @@ from functools import cache, partial
 from pkgutil import resolve_name
 
 from surestep import aws
-from surestep.engine.world import Agents, World
+from surestep.engine.attempt import Agents
+from surestep.engine.world import World
 from surestep.on_aws import executions
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.metrics import count
