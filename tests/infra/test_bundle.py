@@ -128,7 +128,8 @@ def lambda_python(request, tmp_path):
 def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     stack, lambda_python, tmp_path
 ):
-    request, log = trip(fault("wrong_record"), fault("write_error"), legs=1), tmp_path / "log"
+    # The second makes the tool itself raise, which Strands logs.
+    request, log = trip(fault("wrong_record"), fault("zombie_write"), legs=1), tmp_path / "log"
     with ExitStack() as started, log.open("ab") as file:
         runtimes = {
             function: started.enter_context(closing(Runtime(function, *lambda_python, file)))
