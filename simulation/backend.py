@@ -97,6 +97,8 @@ class Backend:
             return "timeout"
         if not strikes(Fault.UNDO_DROPPED):
             self._acknowledged(spec, land)
+        elif spec.bound is None:
+            self._at_any_time(land)
         if spec.delivery == "fenced" and strikes(Fault.DOUBLED):
             self._at_any_time(land)
         return "success"
@@ -158,7 +160,8 @@ class Backend:
 
     def _acknowledged(self, spec: Spec, land: Callable[[], None]) -> None:
         if spec.bound and self.dice.coin():
-            self.clock.start("backend", land, after=self.dice.random.random() * spec.bound)
+            share = 0.9999 if self.dice.coin() else self.dice.random.random()
+            self.clock.start("backend", land, after=share * spec.bound)
         elif spec.bound is None and self.dice.strikes(Fault.SHOWS_LATE):
             self.clock.start("backend", land, after=self.dice.delay())
         else:

@@ -13,7 +13,7 @@ from simulation.checker import Outcome
 from simulation.clock import Delay, Process
 from simulation.cloud import TIMEOUT, Cloud
 from simulation.execution import Stoppable
-from simulation.scenario import Fault, Scenario, Spec
+from simulation.scenario import Fault, Scenario
 from simulation.steps import SimulatedAgents, Source, step_of
 from surestep import Step, Workflow
 from surestep.core.limits import Limits
@@ -54,7 +54,7 @@ class Deployment:
         self._cloud = Cloud(self.clock, self.dice, self._task)
         self.outcome.crashes, self.reach = self._cloud.crashes, self._cloud.reach
         self._ledger, self._specs = MemoryLedger(), list(scenario.specs)
-        self._closers, self._may_meddle = 0, True
+        self._closers, self._last_read_began = 0, False
         self._sends_at_start: dict[Process, list[Send]] = {}
         self._over: dict[tuple[int, int], float] = {}
         bucket, agents = self._cloud.unreliable(Bucket(self.outcome)), SimulatedAgents(self)
@@ -78,13 +78,6 @@ class Deployment:
         """Close the run if it is open, as the reconciler does."""
         if self._is_open():
             self._close(after=0)
-
-    def before_read(self, spec: Spec) -> None:
-        """Others may meddle with an earlier step, but not once the last read can have begun."""
-        *earlier, last = self.scenario.specs
-        if spec is last and earlier and self._may_meddle:
-            self._may_meddle = False
-            self._meddle(step=1 + bool(self.scenario.source))
 
     def knew_of_no_write(self, step: int) -> bool:
         """Whether this undo task could tell that every send was refused. After doubt an undo has
@@ -128,8 +121,9 @@ class Deployment:
             self._interfere()
         if task == "undo":
             self._sends_at_start[self.clock.process] = self._sends(cursor["step"])
-            if cursor["phase"] == "rollback" and "stray" not in self.clock.process.name:
-                self._meddle(cursor["step"])
+        self._last_read_began |= task == "read_all"
+        if task in ("read_back", "undo"):
+            self._meddle(cursor["step"])
         if task == "read_all" and self.dice.strikes(Fault.STRAY_UNDO, True):
             stray = {"task": "undo", "cursor": cursor | {"phase": "rollback"}}
             self._cloud.invoke(f"{self.name} stray undo", stray, lambda answer: None)
@@ -156,10 +150,14 @@ class Deployment:
             del self._specs[0]
         self.clock.log(f"the code now has {[spec.shelf for spec in self._specs]}")
 
-    def _meddle(self, step: int) -> None:
-        """Only with what the run has seen: nothing could tell it of a record that came and went."""
-        if self.dice.strikes(Fault.SOMEONE_MEDDLES):
-            self.backend.meddle(self._ledger.step(RUN_ID, step).last_seen.get("ids", []))
+    def _meddle(self, newest: int) -> None:
+        """Only with records that the run has seen, and not between its last read and its commit:
+        nothing could tell it of that."""
+        run = self._ledger.find_run(RUN_ID)
+        in_time = not self._last_read_began or (run and run.decision == "rollback")
+        if in_time and self.dice.strikes(Fault.SOMEONE_MEDDLES):
+            step = self._ledger.step(RUN_ID, self.dice.random.randint(1, newest))
+            self.backend.meddle(step.last_seen.get("ids", []))
 
     def _sends(self, step: int) -> list[Send]:
         return [send for attempt in self._ledger.attempts(RUN_ID, step) for send in attempt.sends]

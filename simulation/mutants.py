@@ -132,7 +132,7 @@ MUTANTS = [
         (
             "return step.visible_within is not None",
             "return True",
-            "GARBLED ANSWERS_IN_TEXT SHOWS_LATE bound=None",
+            "GARBLED ANSWERS_IN_TEXT UNDO_DROPPED keyless bound=None put",
         ),
         ("return will_show(step, sent)", "return True", "TIMES_OUT keyless"),
     ),
@@ -191,6 +191,11 @@ MUTANTS = [
     *_in(
         "core.decide._try_again",
         ("_declined(state)", "False", "DECLINES"),
+        (
+            "if rules.is_beyond",
+            "if False and rules.is_beyond",
+            "SOMEONE_MEDDLES GARBLED irreversible",
+        ),
         ('"key": cursor.key + 1', '"key": cursor.key', "DROPPED idempotent bound"),
         ("verdict.found is not Found.MISMATCH", "True", "GARBLED"),
     ),
@@ -209,7 +214,7 @@ MUTANTS = [
     *_in(
         "core.undoing._in_rollback",
         ("accounted and not", "not", "TIMES_OUT keyless"),
-        ("settled=accounted", "settled=True", "STOPPED STALLS bound"),
+        ("settled=accounted", "settled=True", "STOPPED bound=30 keyless"),
     ),
     *_in(
         "core.undoing._before_retry",
@@ -221,7 +226,7 @@ MUTANTS = [
         ("state.step.visible_within == 0", "True", "STOPPED bound"),
     ),
     *_in(
-        "core.undoing._seen",
+        "core.undoing.seen_so_far",
         ("r.attempt >= since", "True", "GARBLED ANSWERS_IN_TEXT keyless bound"),
     ),
     *_in("engine.verify.read_back", ("run.ledger.seal(", "(", "TASK_LATE keyless")),

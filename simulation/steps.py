@@ -68,7 +68,6 @@ class Shelved(Step):
         return backend.find(self.spec, ctx.key) + (backend.find(self.spec, "") if seen else [])
 
     def read_back(self, ctx: Context) -> Verdict:
-        self.site.before_read(self.spec)
         if self.site.dice.strikes(Fault.READ_FAILS, not self.reviewed):
             raise ConnectionError
         return self.site.reach(lambda: self._compare(ctx))

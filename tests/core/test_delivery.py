@@ -275,24 +275,28 @@ def test_a_write_after_a_false_refusal_is_not_verified_while_a_second_record_may
 @pytest.mark.parametrize(
     ("cents", "error"), [(1, None), (1, Refused("No.")), (500, Refused("No."))]
 )
-def test_an_irreversible_write_that_was_seen_is_named_even_after_its_record_goes(cents, error):
-    outbox = []
+def test_an_irreversible_write_that_was_seen_is_named_and_not_repeated_if_its_record_goes(
+    cents, error
+):
+    outbox, sent = [], []
 
     class Mail(CodeStep):
         irreversible, visible_within = True, 0
 
         def write(self, ctx):
             outbox.append(cents)
+            sent.append(cents)
             if error:
                 raise error
 
         def read_back(self, ctx):
             if not outbox:
                 return Verdict.absent()
-            sent = {"cents": outbox.pop()}
-            return Verdict.matches(sent) if cents == 500 else Verdict.mismatch("wrong", sent)
+            seen = {"cents": outbox.pop()}
+            return Verdict.matches(seen) if cents == 500 else Verdict.mismatch("wrong", seen)
 
     receipt = run(lambda cents: Mail())
 
-    assert receipt.status == "needs_attention"
+    assert (receipt.status, sent) == ("needs_attention", [cents])
+    assert "agent" not in receipt.reason
     assert [left.evidence for left in receipt.left_behind] == [{"cents": cents}]

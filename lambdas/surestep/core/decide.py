@@ -19,7 +19,7 @@ from surestep.core.events import (
 )
 from surestep.core.records import Reading, Report, Send
 from surestep.core.rules import Belief
-from surestep.core.undoing import after_undo, roll_back
+from surestep.core.undoing import after_undo, roll_back, seen_so_far
 from surestep.core.verdicts import Found, Verdict, shorten
 from surestep.core.words import FATAL, After, Answer, Choice, Delivery, Next, Phase, Stop
 
@@ -109,6 +109,8 @@ def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:
         return _give_up(state, f"was not done in {cursor.attempt} attempts ({verdict})")
     fresh = {"attempt": cursor.attempt + 1, "key": cursor.key + 1}
     if verdict.found is not Found.MISMATCH:
+        if rules.is_beyond_recall(step, writes, seen_so_far(state)):
+            return _give_up(state, "cannot be undone, and its record was seen and has gone")
         # The backend dropped it, so the model is not paid to ask again. But a call that fails
         # when code sends it too may be the model's fault.
         failed_twice = report.stop == Stop.RESENT and not report.claimed_done
@@ -217,12 +219,13 @@ def _report(state: State) -> Report:
 
 def _give_up(state: State, why: str) -> Cursor:
     """With how the last attempt ended, which is often the real cause."""
-    report, tools = _report(state), state.history.attempt(state.cursor.attempt).tools
+    attempt = state.history.attempt(state.cursor.attempt)
+    report, tools = _report(state), attempt.tools
     if report.error:
         why += f"; the last attempt ended with: {report.error}"
     elif tools and not report.claimed_done:
         why += f"; its last tool call, {shorten(tools[-1], 64)}, failed"
-    elif not set(state.step.writes) & set(tools):
+    elif not (attempt.sends or set(state.step.writes) & set(tools)):
         why += f"; its agent never called {' or '.join(state.step.writes)}"
     return state.cursor.give_up(why)
 

@@ -42,9 +42,16 @@ def after_undo(state: State, verdict: Verdict) -> Undone:
     return _before_retry(state, verdict)
 
 
+def seen_so_far(state: State) -> set[Found]:
+    """What reads have found since the first of the newest writes."""
+    keys = {a.attempt: a.sends[0].key for a in state.history.attempts if a.sends}
+    since = min((n for n, key in keys.items() if key == max(keys.values())), default=1)
+    return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
+
+
 def _in_rollback(state: State, verdict: Verdict) -> Undone:
     cursor, step, writes = state.cursor, state.step, _newest_writes(state)
-    seen = _seen(state) | {verdict.found}
+    seen = seen_so_far(state) | {verdict.found}
     accounted = rules.is_accounted_for(step, writes, seen)
     if step.delivery is not Delivery.FENCED and not writes:
         undone = True  # Nothing was sent, so whatever is there is not this step's.
@@ -99,13 +106,6 @@ def _newest_writes(state: State) -> list[Send]:
     """Nothing is left of those under earlier keys, or there would be no later one."""
     sends = state.history.sends
     return rules.writes_of(state.step, sends, max((send.key for send in sends), default=1))
-
-
-def _seen(state: State) -> set[Found]:
-    """What reads have found since the first of the newest writes."""
-    keys = {a.attempt: a.sends[0].key for a in state.history.attempts if a.sends}
-    since = min((n for n, key in keys.items() if key == max(keys.values())), default=1)
-    return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
 
 
 def _note(verdict: Verdict, undone: bool) -> str:
