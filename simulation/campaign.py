@@ -54,7 +54,7 @@ def simulate(seed: int, *, tracing: bool = False) -> Result:
     """The same seed gives the same run, as long as the code is the same."""
     random = Random(seed)
     scenario, clock = scenario_of(random), VirtualClock(random, tracing=tracing)
-    backend = Backend(clock, Dice(random, scenario.odds, clock.log))
+    backend = Backend(clock, Dice(random, scenario, clock.log))
     for spec in scenario.specs:
         if spec.lookalike:
             backend.add_lookalike(spec)

@@ -33,6 +33,13 @@ class Cloud:
         self._travel()
         return result
 
+    def send(self, write: Callable[[], Result]) -> Result:
+        """The worst moment for a stop: the write is announced, and has not left yet."""
+        if self.dice.strikes(Fault.STOPPED_AT_A_WRITE):
+            self._stop_one()
+            self.clock.sleep(self.dice.delay())
+        return self.reach(write)
+
     def unreliable(self, service: object) -> Any:
         """The ledger or the bucket, behind a network."""
         return _Remote(self, service)

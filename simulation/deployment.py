@@ -51,23 +51,23 @@ class Deployment:
         self.name, self.scenario, self.backend = name, scenario, backend
         self.clock, self.dice = backend.clock, backend.dice
         self.outcome = Outcome(name)
-        self._cloud = Cloud(self.clock, self.dice, self._task)
-        self.outcome.crashes, self.reach = self._cloud.crashes, self._cloud.reach
+        self.cloud = Cloud(self.clock, self.dice, self._task)
+        self.outcome.crashes = self.cloud.crashes
         self._ledger, self._specs = MemoryLedger(), list(scenario.specs)
         self._closers, self._last_read_began = 0, False
         self._sends_at_start: dict[Process, list[Send]] = {}
         self._over: dict[tuple[int, int], float] = {}
-        bucket, agents = self._cloud.unreliable(Bucket(self.outcome)), SimulatedAgents(self)
+        bucket, agents = self.cloud.unreliable(Bucket(self.outcome)), SimulatedAgents(self)
         workflow = Workflow(name="simulated", request=Request, steps=lambda _: self._steps())
         self._world = World(
             name=workflow.name,
             workflow=lambda: workflow,
             agents=lambda: agents,
             limits=Limits(settle_seconds=scenario.settle_seconds),
-            ledger=self._cloud.unreliable(self._ledger),
+            ledger=self.cloud.unreliable(self._ledger),
             s3=lambda: bucket,
             bucket="bucket",
-            is_running=lambda run, asker: run.execution in self._cloud.running,
+            is_running=lambda run, asker: run.execution in self.cloud.running,
             clock=self.clock,
         )
 
@@ -95,13 +95,13 @@ class Deployment:
         return [*source, *(step_of(spec, self) for spec in self._specs)]
 
     def _execute(self, name: str, request: Json) -> None:
-        Stoppable(self._cloud, f"{self.name}:{name}", partial(self._ended, name)).follow(request)
+        Stoppable(self.cloud, f"{self.name}:{name}", partial(self._ended, name)).follow(request)
 
     def _ended(self, name: str, ending: str) -> None:
         self.clock.log(f"execution {name} ends: {ending or 'succeeded'}")
         self.outcome.endings.append((name == RUN_ID, ending))
         for _ in range(1 + self.dice.coin()):
-            if self._is_open() and self._closers < CLOSERS and not self._cloud.running:
+            if self._is_open() and self._closers < CLOSERS and not self.cloud.running:
                 self._close(after=self.dice.delay() if self.dice.coin() else 0)
 
     def _close(self, after: Delay) -> None:
@@ -126,7 +126,7 @@ class Deployment:
             self._meddle(cursor["step"])
         if task == "read_all" and self.dice.strikes(Fault.STRAY_UNDO, True):
             stray = {"task": "undo", "cursor": cursor | {"phase": "rollback"}}
-            self._cloud.invoke(f"{self.name} stray undo", stray, lambda answer: None)
+            self.cloud.invoke(f"{self.name} stray undo", stray, lambda answer: None)
         answer = run_task(self._world, event, TIMEOUT)
         if task == "read_back" or (task == "execute" and answer["next"] == "read_back"):
             self._over.setdefault((cursor["step"], cursor["attempt"]), self.clock.time)

@@ -132,7 +132,7 @@ MUTANTS = [
         (
             "return step.visible_within is not None",
             "return True",
-            "GARBLED ANSWERS_IN_TEXT UNDO_DROPPED keyless bound=None put",
+            "GARBLED ANSWERS_IN_TEXT UNDO_DROPPED keyless bound=None put once",
         ),
         ("return will_show(step, sent)", "return True", "TIMES_OUT keyless"),
     ),
@@ -214,7 +214,7 @@ MUTANTS = [
     *_in(
         "core.undoing._in_rollback",
         ("accounted and not", "not", "TIMES_OUT keyless"),
-        ("settled=accounted", "settled=True", "STOPPED bound=30 keyless"),
+        ("settled=accounted", "settled=True", "STOPPED_AT_A_WRITE bound=30"),
     ),
     *_in(
         "core.undoing._before_retry",

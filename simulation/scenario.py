@@ -47,6 +47,7 @@ class Fault(Enum):
     TASK_REPLY_LOST = auto()
     DEPLOY = auto()
     EARLY_CLOSE = auto()
+    STOPPED_AT_A_WRITE = auto()
     # Each call that a task makes.
     KILLED = auto()
     STALLS = auto()
@@ -63,8 +64,10 @@ STORMS = [
         "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE DROPPED",
         "CALLS_AGAIN CALLS_ANOTHER_TOOL SHOWS_LATE ANSWERS_FAILED WRONG_VALUE",
         "GARBLED UNDO_TIMES_OUT UNDO_DROPPED SHOWS_LATE ANSWERS_IN_TEXT CALLS_AGAIN",
+        "GARBLED UNDO_DROPPED ANSWERS_IN_TEXT",
         "GARBLED TASK_OUTLIVES_ITS_CALLER TASK_REPEATED STALLS UNDO_TIMES_OUT",
         "STOPPED STALLS TASK_OUTLIVES_ITS_CALLER TASK_REPEATED TIMES_OUT DEPLOY REDRIVEN",
+        "STOPPED_AT_A_WRITE UNDO_TIMES_OUT REFUSES_FALSELY",
         "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES VETOES",
     )
 ]
@@ -119,10 +122,13 @@ class Scenario:
     """A second deployment makes the same run, under the same id, on the same backend."""
 
     odds: dict[Fault, float]
+    once: bool
+    """No fault strikes twice. The run then often gets to its commit, where false success hides."""
 
     def has(self, words: set[str]) -> bool:
         """Whether it has these faults, and one step that fits the other words."""
-        own = {self.source, "twins" if self.twins else "", "calm" if len(self.odds) < 3 else ""}
+        traits = {"twins": self.twins, "once": self.once, "calm": len(self.odds) < 3}
+        own = {self.source, *(word for word, holds in traits.items() if holds)}
         rest = words - own - {fault.name for fault in self.odds}
         return any(rest <= spec.words for spec in self.specs)
 
@@ -130,8 +136,9 @@ class Scenario:
 class Dice:
     """Decides which faults strike, and remembers whether the run could be expected to recover."""
 
-    def __init__(self, random: Random, odds: dict[Fault, float], log: Callable[[str], None]):
-        self.random, self.odds, self._log = random, dict(odds), log
+    def __init__(self, random: Random, scenario: Scenario, log: Callable[[str], None]) -> None:
+        self.random, self.odds = random, dict(scenario.odds)
+        self._once, self._log = scenario.once, log
         self.struck: list[Fault] = []
         self.all_recoverable = True
 
@@ -140,6 +147,8 @@ class Dice:
             return False
         self._log(f"!! {fault.name}")
         self.struck.append(fault)
+        if self._once:
+            del self.odds[fault]
         self.all_recoverable &= recoverable
         return True
 
@@ -158,12 +167,15 @@ def scenario_of(random: Random) -> Scenario:
     kinds = random.sample(list(Fault), random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
     if random.random() < 0.6:
         kinds = kinds[:4] + [kind for kind in random.choice(STORMS) if random.random() < 0.8]
+    once = random.random() < 0.3
+    odds = (0.5, 1, 1) if once else (0.1, 0.3, 0.6)
     return Scenario(
         specs=tuple(_spec(random, shelf) for shelf in "ABC"[: random.choice((1, 1, 2, 2, 3))]),
         source="" if random.random() < 0.9 else "good" if random.random() < 0.8 else "bad",
         settle_seconds=random.choice((0, 2)),
         twins=random.random() < 0.05,
-        odds={kind: random.choice((0.1, 0.3, 0.6)) * _scale(kind) for kind in kinds},
+        odds={kind: random.choice(odds) * _scale(kind) for kind in kinds},
+        once=once,
     )
 
 

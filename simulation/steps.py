@@ -61,7 +61,7 @@ class Shelved(Step):
     def send(self, ctx: Context, part: int = 0, value: str = RIGHT, note: str = "") -> Reply:
         keys = (ctx.key, ctx.idempotency_key, ctx.attempt)
         write = Write(self.site.name, self.spec, *keys, part, value, note)
-        return self.site.reach(lambda: self.site.backend.write(write))
+        return self.site.cloud.send(lambda: self.site.backend.write(write))
 
     def find(self, ctx: Context) -> list[Record]:
         backend, seen = self.site.backend, self.spec.lookalike == "seen"
@@ -70,7 +70,7 @@ class Shelved(Step):
     def read_back(self, ctx: Context) -> Verdict:
         if self.site.dice.strikes(Fault.READ_FAILS, not self.reviewed):
             raise ConnectionError
-        return self.site.reach(lambda: self._compare(ctx))
+        return self.site.cloud.reach(lambda: self._compare(ctx))
 
     def _compare(self, ctx: Context) -> Verdict:
         found = self.find(ctx)
@@ -90,7 +90,7 @@ class Reversible(Shelved):
         site, spec = self.site, self.spec
         careless = bool(spec.lookalike) and site.knew_of_no_write(ctx.step)
         which = (site.name, spec, ctx.key, ctx.attempt)
-        _raise_for(site.reach(lambda: site.backend.undo(*which, careless=careless)))
+        _raise_for(site.cloud.reach(lambda: site.backend.undo(*which, careless=careless)))
 
 
 class Irreversible(Shelved):
