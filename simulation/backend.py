@@ -39,6 +39,7 @@ class Record:
     landed: float
     removed: float = inf
     removed_by: str = ""
+    remover_attempt: int = 0
     remover_began: float = 0
     """When the task began whose undo removed it."""
 
@@ -87,7 +88,7 @@ class Backend:
                 found = [record for record in found if record.write.attempt <= attempt]
             for record in found:
                 record.removed, record.removed_by = self.clock.time, owner
-                record.remover_began = began
+                record.remover_attempt, record.remover_began = attempt, began
             self.clock.log(f"undo of {spec.shelf} lands, and removes {[r.id for r in found]}")
 
         if strikes(Fault.UNDO_REFUSED):

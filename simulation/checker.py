@@ -110,6 +110,8 @@ def _destroyed(backend: Backend, outcome: Outcome) -> Iterator[str]:
             continue
         if record.write.owner != outcome.owner:
             yield f"destroyed: record {record.id} was {record.write.owner}'s"
+        elif record.remover_attempt < record.write.attempt:
+            yield f"destroyed: record {record.id}, by the undo of an earlier attempt"
         elif record.remover_began > outcome.closed:
             yield f"destroyed: record {record.id}, after the receipt had handed it to a person"
 
