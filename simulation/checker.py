@@ -17,7 +17,7 @@ STATUS_OF_ENDING = {
 NO_VERDICT = ("stopped", "Surestep.Unclosed", "Surestep.NotStarted", "Surestep.Closed")
 # After one of these, the run may never have heard what the backend answered.
 LOSES_AN_ANSWER = {fault for fault in Fault if fault.value >= Fault.TASK_LOST.value}
-HARMLESS = {Fault.EARLY_CLOSE, Fault.STRAY_UNDO, Fault.DEPLOY}
+HARMLESS = {Fault.EARLY_CLOSE, Fault.STRAY_TASK, Fault.DEPLOY}
 LEAVES_NO_DOUBT = {
     *(Fault.DROPPED, Fault.GARBLED, Fault.DOUBLED, Fault.REFUSES, Fault.DECLINES),
     *(Fault.SKIPS_A_WRITE, Fault.WRONG_VALUE, Fault.CALLS_AGAIN, Fault.CALLS_ANOTHER_TOOL),

@@ -124,9 +124,8 @@ class Deployment:
         self._last_read_began |= task == "read_all"
         if task in ("read_back", "undo"):
             self._meddle(cursor["step"])
-        if task == "read_all" and self.dice.strikes(Fault.STRAY_UNDO, True):
-            stray = {"task": "undo", "cursor": cursor | {"phase": "rollback"}}
-            self.cloud.invoke(f"{self.name} stray undo", stray, lambda answer: None)
+        if task == "read_all" and Fault.STRAY_TASK in self.dice.odds:
+            self._race_the_commit(cursor)
         answer = run_task(self._world, event, TIMEOUT)
         if task == "read_back" or (task == "execute" and answer["next"] == "read_back"):
             self._over.setdefault((cursor["step"], cursor["attempt"]), self.clock.time)
@@ -149,6 +148,13 @@ class Deployment:
         else:
             del self._specs[0]
         self.clock.log(f"the code now has {[spec.shelf for spec in self._specs]}")
+
+    def _race_the_commit(self, cursor: Json) -> None:
+        """Somebody invokes one of a rollback's tasks by hand."""
+        task = self.dice.random.choice(("undo", "choose_rollback"))
+        if self.dice.strikes(Fault.STRAY_TASK, recoverable=task == "undo"):
+            stray = {"task": task, "cursor": cursor | {"phase": "rollback"}}
+            self.cloud.invoke(f"{self.name} stray {task}", stray, lambda answer: None)
 
     def _meddle(self, newest: int) -> None:
         """Only with records that the run has seen, and not between its last read and its commit:

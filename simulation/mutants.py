@@ -63,7 +63,7 @@ def _in(function: str, *edits: tuple[str, str, str]) -> list[Mutant]:
 MUTANTS = [
     *_in(
         "core.rules.is_overruled",
-        ("run.decision is not Choice.ROLLBACK", "False", "STRAY_UNDO"),
+        ("run.decision is not Choice.ROLLBACK", "False", "STRAY_TASK"),
         ("not run.open_workflow", "False", "TASK_REPEATED TIMES_OUT keyless"),
         ("run.decision is not None", "False", "STOPPED"),
     ),
@@ -261,7 +261,7 @@ MUTANTS = [
     *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED")),
     *_in(
         "engine.run.Run.advance",
-        ("self.record.decision is not decision.choice", "False", "STOPPED REDRIVEN"),
+        ("self.record.decision is not decision.choice", "False", "STRAY_TASK"),
     ),
     *_in(
         "engine.run.Run.step",

@@ -38,7 +38,7 @@ class Fault(Enum):
     VETOES = auto()
     # An operator.
     REDRIVEN = auto()
-    STRAY_UNDO = auto()
+    STRAY_TASK = auto()
     # Each invocation of a task.
     TASK_LOST = auto()
     TASK_LATE = auto()
