@@ -2,7 +2,6 @@
 
 import copy
 import threading
-from contextvars import ContextVar
 from typing import Any
 
 from boto3.dynamodb.conditions import Attr, Key
@@ -17,7 +16,8 @@ OWNER = "surestep_key"
 
 Record = dict[str, Any]
 
-IN_MEMORY: ContextVar[dict[str, list[Record]] | None] = ContextVar("fenced_tables", default=None)
+# The open `in_memory()` blocks. Not a ContextVar: a thread would miss it, and write to AWS.
+IN_MEMORY: list[dict[str, list[Record]]] = []
 
 
 def is_own(row: Record, key: str) -> bool:

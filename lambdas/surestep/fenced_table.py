@@ -1,5 +1,6 @@
 """A DynamoDB backend that honours the key and the fence: one record for each step."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,11 +40,11 @@ class FencedTable:
         Yields the lists by their tables' names. Cancelled records stay in them, as in DynamoDB.
         """
         tables: dict[str, list[Record]] = {}
-        token = IN_MEMORY.set(tables)
+        IN_MEMORY.append(tables)
         try:
             yield tables
         finally:
-            IN_MEMORY.reset(token)
+            IN_MEMORY[:] = [other for other in IN_MEMORY if other is not tables]
 
     def write(self, ctx: Context, record: Record) -> bool:
         """Store the record, unless the step has one or an undo has overtaken this attempt."""
@@ -92,7 +93,7 @@ class FencedTable:
 
     def evidence(self, record: Record) -> dict[str, Any]:
         """The part of a matching record that is kept. Override it if records are large."""
-        plain: dict[str, Any] = json.loads(json.dumps(record, default=_number))
+        plain: dict[str, Any] = json.loads(json.dumps(record, default=_plain))
         return plain
 
     def item(self, ctx: Context, record: Record) -> Record:
@@ -109,13 +110,17 @@ class FencedTable:
 
     @property
     def store(self) -> DynamoRows | MemoryRows:
-        tables = IN_MEMORY.get()
-        return (
-            DynamoRows(self.table)
-            if tables is None
-            else MemoryRows(tables.setdefault(self.name, []))
-        )
+        if IN_MEMORY:
+            return MemoryRows(IN_MEMORY[-1].setdefault(self.name, []))
+        return DynamoRows(self.table)
 
 
-def _number(value: Decimal) -> int | float:
-    return int(value) if value == int(value) else float(value)
+def _plain(value: Any) -> Any:
+    """For what DynamoDB has and JSON lacks. A number that a float would round stays text."""
+    if isinstance(value, Decimal):
+        if value == int(value):
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, set):
+        return sorted((item if isinstance(item, str) else _plain(item) for item in value), key=str)
+    return base64.b64encode(bytes(value)).decode()

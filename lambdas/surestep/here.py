@@ -1,11 +1,13 @@
 """A whole run in the caller's process, on the same tasks and routes as on AWS."""
 
+import json
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from surestep.core.limits import Limits
@@ -39,7 +41,7 @@ def run_here(
     """Run a workflow to its receipt, with the ledger and the payloads in memory.
 
     It needs no AWS, but its protection ends with the process: if that is killed, nothing closes
-    the run. Ctrl-C rolls the run back, and is then raised again.
+    the run. Ctrl-C or `sys.exit` rolls the run back, and is then raised again.
 
     Args:
         request: What an execution's input would be. A bad one gives a `rejected` receipt.
@@ -49,7 +51,7 @@ def run_here(
         chaos: Whether the request may name faults. Turn it off for requests from outside.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
     """
-    given = to_jsonable_python(request)
+    given = _as_input(request)
     outcomes: list[Receipt] = []
     objects = MemoryObjects()
     world = World(
@@ -71,7 +73,7 @@ def run_here(
     with registry.calling_in_place(jobs):
         try:
             failure = _follow(world, run_id, given)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             _follow(world, "close", {CLOSE_KEY: run_id})
             for left in outcomes[0].left_behind:
                 logger.error("Run %s was interrupted, and may have left %s", run_id, left)
@@ -79,6 +81,20 @@ def run_here(
     if not outcomes:
         raise failure or RuntimeError(f"Run {run_id} ended with no receipt.")
     return outcomes[0]
+
+
+def _as_input(request: Mapping[str, Any] | BaseModel) -> Any:
+    """Every task parses the request again, as on AWS, so a masked secret would become stars."""
+    if not isinstance(request, BaseModel):
+        return to_jsonable_python(request)
+    text = request.model_dump_json(round_trip=True, by_alias=True)
+    with suppress(ValidationError):
+        if dict(type(request).model_validate_json(text)) == dict(request):
+            return json.loads(text)
+    raise ValueError(
+        "The request does not read back from JSON as it was given, as with a secret or an "
+        "excluded field. Pass a dict."
+    )
 
 
 def _follow(world: World, name: str, request: Any) -> BaseException | None:

@@ -3,16 +3,17 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from strands import Agent
 
-from core.shop import Credits, Shop, attempts, credit_step, drops, run, workflow_of, works
+from core.shop import Credits, Shop, attempts, credit_step, drops, raises, run, workflow_of, works
 from support import fault
-from surestep import CodeStep, FencedTable, Gather, Step, Verdict, Workflow, here, run_here
+from surestep import CodeStep, FencedTable, Gather, Refused, Step, Verdict, Workflow, here, run_here
 from surestep.core.decide import LOST
 from surestep.engine.tasks import run_task
 from surestep.engine.world import Clock
@@ -285,6 +286,85 @@ def test_a_step_with_a_set_has_one_identity_in_every_process():
     one, other = (subprocess.check_output(command, env={"PYTHONHASHSEED": n}) for n in "12")
 
     assert one == other
+
+
+class Account:
+    def __init__(self, cents):
+        self.cents = cents
+
+
+@pytest.mark.parametrize("field", ["account", "_account"])
+def test_steps_that_differ_only_in_an_object_are_not_mixed_up(field):
+    shop = Shop([works, *[drops] * 3])
+    undone = []
+
+    class Credit(CodeStep):
+        visible_within = 0
+
+        def __init__(self, cents):
+            setattr(self, field, Account(cents))
+
+        def write(self, ctx):
+            shop.write(ctx, getattr(self, field).cents)
+
+        def read_back(self, ctx):
+            return shop.check(ctx, getattr(self, field).cents)
+
+        def undo(self, ctx):
+            undone.append(getattr(self, field).cents)
+            shop.undo(ctx)
+
+    def steps(request):
+        return list(map(Credit, reversed(request.cents) if shop.keys else request.cents))
+
+    workflow = Workflow(name="credits", request=Credits, steps=steps)
+
+    receipt = run_here(workflow, {"cents": [5, 7]}, settle_seconds=0)
+
+    assert (receipt.status, shop.settle(), undone) == ("failed", [], [7, 5])
+
+
+def test_a_private_field_is_not_in_the_default_prompt():
+    step = credit_step(Shop())(500)
+    step._token = "secret"
+
+    assert step.prompt(None) == '{"cents":500}'
+
+
+def test_a_request_model_that_would_lose_its_secret_is_refused():
+    class WithKey(Credits):
+        key: SecretStr
+
+    shop = Shop()
+
+    with pytest.raises(ValueError, match="does not read back from JSON"):
+        run_here(workflow_of(credit_step(shop, CodeStep)), WithKey(cents=[5], key="k"))
+    assert not shop.keys
+
+
+def test_half_a_surrogate_pair_in_a_refusal_still_gives_a_receipt():
+    shop = Shop([raises(Refused("No \ud83d", final=True))])
+
+    receipt = run(credit_step(shop, CodeStep))
+
+    assert (receipt.status, "No ?" in receipt.model_dump_json()) == ("failed", True)
+
+
+def test_a_table_in_memory_is_seen_from_another_thread():
+    table = FencedTable("seats")
+    with FencedTable.in_memory() as tables, ThreadPoolExecutor() as pool:
+        assert pool.submit(lambda: table.store).result().rows is tables["seats"]
+
+
+def test_evidence_holds_all_that_dynamodb_can():
+    record = {"tags": {"b", "a"}, "photo": b"\xff", "exact": Decimal("0.12345678901234567891")}
+
+    assert FencedTable("seats").evidence(record | {"price": Decimal("1.5")}) == {
+        "tags": ["a", "b"],
+        "photo": "/w==",
+        "exact": "0.12345678901234567891",
+        "price": 1.5,
+    }
 
 
 def test_a_reviewer_reviews_without_being_switched_on():

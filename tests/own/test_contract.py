@@ -22,9 +22,18 @@ def test_a_step_that_leaves_out_a_part_cannot_be_defined(part):
         type("Partial", (Step,), {name: value for name, value in WHOLE.items() if name != part})
 
 
+async def never_awaited(self, ctx): ...
+
+
 @pytest.mark.parametrize(
     ("declared", "said"),
-    [({"max_attempts": 0}, "at least 1"), ({"fenced": True, "idempotent": True}, "say which")],
+    [
+        ({"max_attempts": 0}, "at least 1"),
+        ({"fenced": True, "idempotent": True}, "say which"),
+        ({"visible_within": 0.5}, "whole seconds"),
+        ({"undo": None}, "undo"),
+        ({"undo": never_awaited}, "async undo"),
+    ],
 )
 def test_a_declaration_that_means_nothing_is_refused(declared, said):
     with pytest.raises(ContractError, match=said):

@@ -8,8 +8,11 @@ from typing import Any
 from strands import Agent
 from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
 
+from surestep.agents.memory import ToolMemory
 from surestep.agents.signatures import signature
+from surestep.core.records import Send
 from surestep.core.words import Answer
+from surestep.engine.fingerprint import fingerprint
 from surestep.engine.sender import Blocked, Sender, answer_to
 from surestep.guards.calls import watch_calls
 from surestep.guards.results import reply_of, result_of, terminal_state, texts_of
@@ -21,39 +24,46 @@ from surestep.values import as_json
 class Sends:
     """The innermost middleware, so a call that a hook blocks or interrupts is never announced."""
 
-    def __init__(self, agent: Agent, sender: Sender) -> None:
-        self.sender = sender
+    def __init__(self, agent: Agent, sender: Sender, memory: ToolMemory) -> None:
+        self.sender, self.memory = sender, memory
         self.error = ""
         """What the last write raised, in words fit for a receipt."""
+
+        self.resending: Send | None = None
+        """Its arguments are as the hooks left them, and must not be rewritten twice."""
 
         watch_calls(agent)
         agent.add_middleware(ExecuteToolStage, self._send)
 
     async def _send(self, call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, None]:
-        name, arguments = call.tool_use["name"], as_json(call.tool_use["input"])
-        if name not in self.sender.step.writes or not call.tool:
+        # A hook may have put another tool in the place of the one that the model named.
+        names = [call.tool.tool_name, call.tool_use["name"]] if call.tool else []
+        if not (name := next((name for name in names if name in self.sender.step.writes), None)):
             async for event in run(call):
                 yield event
             return
-        same = signature(name, arguments, call.tool.tool_spec["inputSchema"]["json"])
+        if self.resending:
+            call.tool_use["input"] = json.loads(self.resending.arguments or "")
+        arguments = as_json(call.tool_use["input"])
+        same = signature(call.agent.tool_registry.registry[name], arguments)
+        kept = None if self.memory.lost_in_a_resend else json.dumps(arguments)
         try:
-            number = self.sender.announce(name, same, json.dumps(arguments))
+            number = self.sender.announce(name, same or fingerprint([name, arguments]), kept)
         except Blocked as objection:
             reply = Reply.failed(f"Not sent. {objection} Stop now.")
             yield ToolResultEvent(result_of(call.tool_use, reply))
             return
         async for event in run(call):
             if isinstance(event, ToolResultEvent):
-                self.sender.answer(number, _answer(name, event))
                 error = event.exception
+                never_ran = (same is None and error) or _refused_by_mcp(name, event)
+                self.sender.answer(number, Answer.NOT_RUN if never_ran else _answer(event))
                 why = str(error) if isinstance(error, Refused) else error and named(error)
                 self.error = f"{name} raised {why}" if why else ""
             yield event
 
 
-def _answer(name: str, event: ToolResultEvent) -> Answer:
-    if _never_ran(name, event):
-        return Answer.NOT_RUN
+def _answer(event: ToolResultEvent) -> Answer:
     if event.exception:
         return answer_to(event.exception)
     if terminal_state(event.tool_result) != "SUCCESS":
@@ -61,10 +71,9 @@ def _answer(name: str, event: ToolResultEvent) -> Answer:
     return Answer.SUCCESS if reply_of(event.tool_result) else Answer.UNCLEAR
 
 
-def _never_ran(name: str, event: ToolResultEvent) -> bool:
-    """The arguments failed the tool's schema. Neither Strands nor the MCP SDK has a type for it."""
+def _refused_by_mcp(name: str, event: ToolResultEvent) -> bool:
+    """The arguments failed the tool's schema, for which the MCP SDK has words and no type."""
     # By this tool's own name: another's refusal may have been passed on after the write.
     own = re.escape(name)
-    by_mcp = rf"Error executing tool {own}: \d+ validation errors? for {own}Arguments\n"
-    by_strands = str(event.exception).startswith("Validation failed for input parameters")
-    return by_strands or bool(re.match(by_mcp, "".join(texts_of(event.tool_result))))
+    words = rf"Error executing tool {own}: \d+ validation errors? for {own}Arguments\n"
+    return bool(re.match(words, "".join(texts_of(event.tool_result))))

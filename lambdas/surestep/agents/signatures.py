@@ -1,54 +1,52 @@
 """Tells whether two calls are the same write, however the model spelt their arguments."""
 
-import hashlib
-import json
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from strands.tools.decorator import DecoratedFunctionTool
+from strands.types.tools import AgentTool
+
+from surestep.engine.fingerprint import fingerprint
 from surestep.guards.schemas import plain
 
 # What pydantic takes for a boolean.
 _TRUE, _FALSE = {"1", "on", "t", "true", "y", "yes"}, {"0", "off", "f", "false", "n", "no"}
 
 
-def signature(tool: str, arguments: Any, schema: dict[str, Any]) -> str:
-    call = json.dumps([tool, _as_validated(arguments, plain(schema))], sort_keys=True)
-    return hashlib.sha256(call.encode()).hexdigest()[:32]
+def signature(tool: AgentTool, arguments: Any) -> str | None:
+    """None if the tool is sure to refuse the arguments without running."""
+    if not isinstance(tool, DecoratedFunctionTool):
+        schema = plain(tool.tool_spec["inputSchema"]["json"])
+        return fingerprint([tool.tool_name, _as_its_schema_takes(arguments, schema)])
+    try:
+        # Only this private part of Strands' has the values that the function will be given.
+        return fingerprint([tool.tool_name, tool._metadata.validate_input(arguments)])
+    except ValueError:
+        return None
 
 
-def _as_validated(value: Any, schema: Any) -> Any:
-    """With no argument that the tool ignores or has as its default, and numbers in one form."""
-    options = (
-        [schema, *schema.get("anyOf", []), *schema.get("oneOf", [])]
-        if isinstance(schema, dict)
-        else []
-    )
+def _as_its_schema_takes(value: Any, schema: Any) -> Any:
+    """For a tool that validates elsewhere, as over MCP: no ignored or default argument, and no
+    number or boolean as text."""
+    schema = schema if isinstance(schema, dict) else {}
+    options = [schema, *schema.get("anyOf", []), *schema.get("oneOf", [])]
+
+    def part(key: str) -> Any:
+        return next((option[key] for option in options if key in option), None)
+
     if isinstance(value, dict):
-        known = {name: s for option in options for name, s in option.get("properties", {}).items()}
-        given = {name: _as_validated(item, known.get(name)) for name, item in value.items()}
-        return {
-            name: item
-            for name, item in given.items()
-            if (name in known or not known) and item != _default(known.get(name))
-        }
+        if not (known := part("properties")):
+            each = part("additionalProperties")
+            return {name: _as_its_schema_takes(item, each) for name, item in value.items()}
+        given = {name: value.get(name, known[name].get("default")) for name in known}
+        return {name: _as_its_schema_takes(item, known[name]) for name, item in given.items()}
     if isinstance(value, list):
-        items = next((option["items"] for option in options if "items" in option), None)
-        return [_as_validated(item, items) for item in value]
+        return [_as_its_schema_takes(item, part("items")) for item in value]
     types, text = str([option.get("type") for option in options]), str(value).strip().lower()
     if "boolean" in types and text in _TRUE | _FALSE:
         return text in _TRUE
     if "integer" in types or "number" in types:
-        try:
-            return (
-                str(Decimal(text).as_integer_ratio())
-                if len(text) < 100 and "e" not in text
-                else text
-            )
-        except (InvalidOperation, ValueError, OverflowError):
-            return value
+        with suppress(InvalidOperation):
+            return Decimal(text)
     return value
-
-
-def _default(schema: Any) -> Any:
-    has_one = isinstance(schema, dict) and schema.get("default") is not None
-    return _as_validated(schema["default"], schema) if has_one else None

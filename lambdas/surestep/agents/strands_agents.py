@@ -12,6 +12,7 @@ from strands.models import BedrockModel, Model
 
 from surestep.agents import snapshots
 from surestep.agents.feedback import feedback
+from surestep.agents.memory import ToolMemory
 from surestep.agents.reminder import Reminder
 from surestep.agents.sends import Sends
 from surestep.core.records import NO_USAGE, Report, Send, Usage
@@ -65,7 +66,14 @@ class StrandsAgents:
         ending = _ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
         if ending.stop in ("interrupt", "throttled"):
-            raise snapshots.suspended(agent, ending, progress)
+            suspend = snapshots.suspended(agent, ending, progress)
+            if suspend.waits_for is WaitFor.JOB or not sends.memory.lost_in_a_snapshot:
+                raise suspend
+            if progress.sends:
+                return Report(stop=Stop.ERROR, error=str(suspend))
+            # The tools will have forgotten what the conversation says they know.
+            progress.agent, progress.interrupts = None, []
+            raise suspend
         return Report(
             stop=ending.stop,
             claimed=ending.text or (reminder.why_not if reminder else ""),
@@ -85,6 +93,7 @@ class StrandsAgents:
 
         agent.hooks.add_callback(BeforeToolCallEvent, as_the_model_called, order=-1000)
         for call in calls:
+            sends.resending = call
             attempt.tools.append(call.tool)
             attempt.usage += Usage(tool_calls=1)
             result = getattr(agent.tool, call.tool)(record_direct_tool_call=False)
@@ -109,6 +118,8 @@ class StrandsAgents:
         ending = _ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
         if ending.stop == "throttled":
             raise Suspend(WaitFor.MODEL, ending.error)
+        if ending.stop == Stop.MODEL_DENIED:
+            report = report.model_copy(update={"stop": ending.stop, "error": ending.error})
         if not (ending.ok and isinstance(review := ending.output, Review)):
             veto = f"the reviewer gave no verdict ({ending.stop}). {_error_of(attempt, ending)}"
         elif review.veto:
@@ -121,7 +132,12 @@ class StrandsAgents:
         agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
         if missing := set(attempt.step.writes) - set(agent.tool_names):
             raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
-        return agent, Sends(agent, attempt.sender)
+        inner = _held_by_sub_agents(agent) & set(attempt.step.writes)
+        if inner and not attempt.step.fenced:
+            raise ContractError(
+                f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched"
+            )
+        return agent, Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
 
     def _model_for(self, attempt: Attempt) -> Model:
         """A Bedrock client is shared; what an attempt sets on the model is its own."""
@@ -133,6 +149,12 @@ class StrandsAgents:
             request_metadata=(model.config.get("request_metadata") or {}) | _tags(attempt)
         )
         return model
+
+
+def _held_by_sub_agents(agent: Agent) -> set[str]:
+    held = (getattr(tool, "agent", None) for tool in agent.tool_registry.registry.values())
+    inner = [one for one in held if isinstance(one, Agent) and one is not agent]
+    return {name for one in inner for name in {*one.tool_names, *_held_by_sub_agents(one)}}
 
 
 def _prompt(attempt: Attempt) -> str:

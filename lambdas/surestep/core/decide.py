@@ -23,7 +23,7 @@ from surestep.core.undoing import after_undo, roll_back, seen_so_far
 from surestep.core.verdicts import Found, Verdict, shorten
 from surestep.core.words import FATAL, After, Answer, Choice, Delivery, Next, Phase, Stop
 
-LOST = "the deployed code no longer has this step"
+LOST = "the code gives no such step any more: a deploy has changed it, or its fields change"
 
 
 def decide(state: State, event: Event) -> Decision:
@@ -57,7 +57,7 @@ def decide(state: State, event: Event) -> Decision:
             read = Read(Verdict.unknown(LOST), event.at)
             return _kept(state, after, After.ROLLBACK, read, left=LOST)
         case StepLost():
-            return Decision(cursor.give_up(f"was not touched: {LOST}").noting(LOST))
+            return Decision(cursor.give_up(f"cannot go on: {LOST}").noting(LOST))
         case ChoiceMade():
             return Decision(_after_choice(state, event.newest))
     raise TypeError(f"{type(event).__name__} is no event.")
@@ -113,7 +113,8 @@ def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:
             return _give_up(state, "cannot be undone, and its record was seen and has gone")
         # The backend dropped it, so the model is not paid to ask again. But a call that fails
         # when code sends it too may be the model's fault.
-        failed_twice = report.stop == Stop.RESENT and not report.claimed_done
+        acknowledged = all(write.answer is Answer.SUCCESS for write in writes)
+        failed_twice = report.stop == Stop.RESENT and not (writes and acknowledged)
         dropped = calls_to_resend(state, cursor.key) and not failed_twice
         return cursor.go(Next.RESEND if dropped else Next.EXECUTE, **fresh)
     if rules.may_undo(step, writes):
@@ -202,6 +203,8 @@ def _unless_vetoed(state: State, verdict: Verdict) -> Verdict:
     reviewed = not state.step.reviewed or report.passed_review == verdict.evidence
     if verdict.found is not Found.MATCHES or reviewed:
         return verdict
+    if report.passed_review is not None:
+        return Verdict.mismatch("it changed after its review", verdict.evidence)
     return Verdict.mismatch(f"vetoed: {report.veto or 'there is no review'}", verdict.evidence)
 
 

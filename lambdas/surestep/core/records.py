@@ -106,7 +106,7 @@ class Send(BaseModel, frozen=True):
     """Equal for calls whose arguments the tool would take as equal."""
 
     arguments: str | None = None
-    """As JSON, so that code can send it again. None if they were too large to keep."""
+    """As JSON, so that code can send it again. None if that cannot be done."""
 
     key: int = 1
     answer: Answer = Answer.NONE

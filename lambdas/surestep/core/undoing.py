@@ -9,7 +9,7 @@ from surestep.core.records import Send
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import After, Delivery, Next, Phase
 
-MAY_BE_ANOTHERS = "its write was refused, and what is there may be somebody else's"
+MAY_BE_ANOTHERS = "it sent no write that was taken, so what is there may be somebody else's"
 
 
 class Undone(NamedTuple):
@@ -54,7 +54,8 @@ def _in_rollback(state: State, verdict: Verdict) -> Undone:
     seen = seen_so_far(state) | {verdict.found}
     accounted = rules.is_accounted_for(step, writes, seen)
     if step.delivery is not Delivery.FENCED and not writes:
-        undone = True  # Nothing was sent, so whatever is there is not this step's.
+        # Nothing was sent, so nothing is undone. But a match may be a write that went unwatched.
+        undone = Found.MATCHES not in seen or verdict.found is Found.ABSENT
     else:
         for_good = accounted and not rules.is_beyond_recall(step, writes, seen)
         undone = for_good and _stays_absent(state, verdict)

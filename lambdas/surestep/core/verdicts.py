@@ -83,5 +83,6 @@ class Verdict(BaseModel):
 
 
 def shorten(text: str, limit: int) -> str:
-    """Bound text meant for people, visibly."""
+    """Bound text meant for people, visibly. Half a surrogate pair could not be stored."""
+    text = text.encode(errors="replace").decode()
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,5 +1,6 @@
 """The step contract: everything a workflow tells the engine."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pydantic_core import to_json
 
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
+from surestep.engine.fingerprint import public
 
 if TYPE_CHECKING:
     from strands import Agent
@@ -27,7 +29,8 @@ class ContractError(TypeError):
 
 def defines(step: type["Step"], method: str) -> bool:
     """Whether the class has the method from anywhere but this module."""
-    return hasattr(step, method) and getattr(getattr(step, method), "__module__", "") != __name__
+    found = getattr(step, method, None)
+    return callable(found) and getattr(found, "__module__", "") != __name__
 
 
 class Step:
@@ -68,8 +71,8 @@ class Step:
         return defines(type(self), "reviewer")
 
     def prompt(self, ctx: Context) -> str:
-        """The agent's task. The engine adds what the last read found."""
-        return to_json(vars(self)).decode()
+        """The agent's task, by default the public fields. A retry adds what was read back."""
+        return to_json(public(self)).decode()
 
     def agent(self, model: "Model", ctx: Context) -> "Agent":
         """A fresh agent for one attempt. Import Strands in here, so the verifier never does."""
@@ -99,7 +102,7 @@ class Step:
 class CodeStep(Step):
     """A step whose write needs no model."""
 
-    def write(self, ctx: Context) -> None:
+    def write(self, ctx: Context) -> object:
         """Make the write. Returning says that the backend took it, so raise if it did not."""
         raise NotImplementedError
 
@@ -134,6 +137,9 @@ def check_defined_steps(module: ModuleType) -> None:
 def _problem_with(kind: type[Step], step: Step | type[Step]) -> str | None:
     if not defines(kind, "read_back"):
         return "has no read_back(): without one, nothing can show that the work was done"
+    for method in ("read_back", "undo", "write", "agent", "prompt", "reviewer"):
+        if inspect.iscoroutinefunction(getattr(kind, method, None)):
+            return f"has an async {method}(), which would never be awaited: use asyncio.run in it"
     if isinstance(step.max_attempts, int) and step.max_attempts < 1:
         return "must have max_attempts of at least 1"
     if issubclass(kind, Gather):
@@ -149,8 +155,9 @@ def _problem_with(kind: type[Step], step: Step | type[Step]) -> str | None:
         return "cannot be both fenced and irreversible: a fence is set by the undo"
     if step.fenced and step.idempotent:
         return "cannot be both fenced and idempotent: say which the backend is"
-    if not 0 <= (step.visible_within or 0) <= MAX_VISIBILITY_SECONDS:
-        return f"must keep visible_within between 0 and {MAX_VISIBILITY_SECONDS} seconds"
+    bound: object = step.visible_within or 0
+    if not isinstance(bound, property) and bound not in range(MAX_VISIBILITY_SECONDS + 1):
+        return f"must give visible_within in whole seconds, from 0 to {MAX_VISIBILITY_SECONDS}"
     return None
 
 

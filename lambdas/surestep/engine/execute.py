@@ -16,7 +16,7 @@ from surestep.engine.planning import CODE_WRITE
 from surestep.engine.run import Run
 from surestep.engine.sender import Blocked, answer_to
 from surestep.observability import named
-from surestep.replies import Refused
+from surestep.replies import Refused, Reply
 
 logger = logging.getLogger(__name__)
 
@@ -94,20 +94,23 @@ def _act(attempt: Attempt) -> Report:
 
 
 def _write(attempt: Attempt, step: CodeStep) -> Report:
-    """A write that returns has succeeded."""
+    """A write that returns has succeeded, unless it returns a Reply that says otherwise."""
     sender = attempt.sender
     try:
         number = sender.announce(CODE_WRITE, CODE_WRITE, "{}")
     except Blocked as objection:
         return Report(stop=Stop.ERROR, error=f"not sent: {objection}")
     try:
-        step.write(attempt.ctx)
+        returned: object = step.write(attempt.ctx)
     except Exception as error:
         sender.answer(number, answer_to(error))
         if not isinstance(error, Refused):
             logger.exception("The write raised")
         why = error if isinstance(error, Refused) else named(error)
         return Report(stop=Stop.ERROR, error=f"write raised {why}")
+    if isinstance(returned, Reply) and returned.status != "SUCCESS":
+        sender.answer(number, Answer.FAILED)
+        return Report(stop=Stop.ERROR, error=f"write answered {returned.status}")
     sender.answer(number, Answer.SUCCESS)
     return Report(stop=Stop.WRITTEN, claimed="written", claimed_done=True)
 

@@ -1,19 +1,14 @@
 """Turns a workflow's steps into the plan that the ledger keeps, and finds their code again."""
 
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from surestep.core.records import PlannedStep
 from surestep.core.verdicts import shorten
 from surestep.core.words import Delivery
 from surestep.engine.contract import CodeStep, Gather, Step, defines
+from surestep.engine.fingerprint import attributes, compared, fingerprint
 
 CODE_WRITE = "write"
 
@@ -23,11 +18,18 @@ def plan_of(steps: Sequence[Step]) -> tuple[PlannedStep, ...]:
 
 
 def identities(steps: Sequence[Step]) -> Iterator[str]:
-    """Each step's class and a digest of its label and arguments. Equal steps are numbered."""
+    """Each step's class and a digest of its label and public fields.
+
+    Steps that these do not tell apart add what else differs, and equal ones are numbered.
+    """
+    names = [f"{type(s).__name__}:{fingerprint([s.label, compared(s)])}" for s in steps]
+    alike: dict[str, list[Step]] = defaultdict(list)
+    for name, step in zip(names, steps, strict=True):
+        alike[name].append(step)
     seen: Counter[str] = Counter()
-    for step in steps:
-        arguments = json.dumps([step.label, _canonical(_fields(step))], sort_keys=True)
-        name = f"{type(step).__name__}:{hashlib.sha256(arguments.encode()).hexdigest()[:24]}"
+    for name, step in zip(names, steps, strict=True):
+        if len(alike[name]) > 1:
+            name += f":{fingerprint(_not_shared(step, alike[name]), into_objects=3)}"
         seen[name] += 1
         yield f"{name}:{seen[name]}"
 
@@ -53,27 +55,14 @@ def _planned(step: Step, identity: str) -> PlannedStep:
     )
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    if is_dataclass(value):
-        return {f.name: getattr(value, f.name, None) for f in fields(value) if f.compare}
-    # Private attributes are where a step keeps a client or a cache.
-    return {name: item for name, item in vars(value).items() if not name.startswith("_")}
+def _not_shared(step: Step, twins: Sequence[Step]) -> dict[str, Any]:
+    """An object that they all hold, such as a client, says nothing and may change."""
+    others = [_all_held(twin) for twin in twins]
+    held = _all_held(step).items()
+    return {name: item for name, item in held if any(o.get(name) is not item for o in others)}
 
 
-def _canonical(value: Any) -> Any:
-    """The same in every process: sets are sorted, and an object that is not data is its type."""
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, BaseModel):
-        return _canonical(dict(value))
-    if is_dataclass(value) and not isinstance(value, type):
-        return _canonical(_fields(value))
-    if isinstance(value, Mapping):
-        return {str(_canonical(key)): _canonical(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(json.dumps(_canonical(item), sort_keys=True) for item in value)
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, Iterator):
-        return "iterator"  # Reading it would use it up.
-    return to_jsonable_python(value, bytes_mode="hex", fallback=lambda other: type(other).__name__)
+def _all_held(step: Step) -> dict[str, Any]:
+    """A class that a function made holds that function's arguments in its methods."""
+    cells = getattr(type(step).read_back, "__closure__", None) or ()
+    return attributes(step) | {f"cell {n}": cell.cell_contents for n, cell in enumerate(cells)}

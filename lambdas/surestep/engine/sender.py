@@ -28,10 +28,10 @@ class Sender:
     sends: list[Send]
     """This invocation's own. A repeated invocation starts from none, and so loses the first."""
 
-    def announce(self, tool: str, signature: str, arguments: str) -> int:
-        """Return the send's number, or raise Blocked."""
+    def announce(self, tool: str, signature: str, arguments: str | None) -> int:
+        """Return the send's number, or raise Blocked. With no arguments, code never repeats it."""
         room = MAX_ARGUMENT_BYTES - sum(len(send.arguments or "") for send in self.sends)
-        kept = arguments if len(arguments) <= room else None
+        kept = arguments if arguments and len(arguments) <= room else None
         send = Send(tool=tool, signature=signature, arguments=kept, key=self.key)
         if objection := rules.objection(self.step, self.sends, send):
             raise Blocked(objection)

@@ -1,0 +1,69 @@
+"""A digest of a value that is the same in every process, and for every spelling of it."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+
+def fingerprint(value: Any, into_objects: int = 0) -> str:
+    """An object that is not data counts as its type, or by its attributes to this depth."""
+    text = json.dumps(_canonical(value, into_objects), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """All that the object holds, whether in its `__dict__` or in a dataclass's slots."""
+    declared = [field.name for field in fields(value)] if is_dataclass(value) else []
+    return {name: getattr(value, name, None) for name in declared} | getattr(value, "__dict__", {})
+
+
+def public(value: Any) -> dict[str, Any]:
+    """Without the attributes where a client, a secret or a cache is kept."""
+    return {name: item for name, item in attributes(value).items() if not name.startswith("_")}
+
+
+def compared(value: Any) -> dict[str, Any]:
+    left_out = [f.name for f in fields(value) if not f.compare] if is_dataclass(value) else []
+    return {name: item for name, item in public(value).items() if name not in left_out}
+
+
+def _canonical(value: Any, depth: int) -> Any:
+    match value:
+        case str() | bool() | None:
+            return value
+        case int() | float() | Decimal():
+            # Without trailing zeros, and with no context's rounding.
+            sign, digits, exponent = Decimal(
+                repr(value) if isinstance(value, float) else value
+            ).as_tuple()
+            text = "".join(map(str, digits))
+            zeros = len(text) - len(text.rstrip("0"))
+            scale = exponent + zeros if isinstance(exponent, int) else exponent
+            return ["number", sign, text.rstrip("0"), scale] if value else ["number"]
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).isoformat()
+        case BaseModel():
+            return _canonical(dict(value), depth)
+        case Mapping():
+            return {str(_canonical(k, depth)): _canonical(v, depth) for k, v in value.items()}
+        case set() | frozenset():
+            return sorted(json.dumps(_canonical(item, depth), sort_keys=True) for item in value)
+        case list() | tuple():
+            return [_canonical(item, depth) for item in value]
+        case Iterator() | type():
+            return type(value).__name__  # Reading an iterator would use it up.
+    if is_dataclass(value):
+        return _canonical(compared(value), depth)
+
+    def other(unknown: Any) -> Any:
+        held = _canonical(attributes(unknown), depth - 1) if depth else None
+        return [type(unknown).__name__, held]
+
+    return to_jsonable_python(value, bytes_mode="hex", fallback=other)
