@@ -36,6 +36,8 @@ REFERENCE = ROOT / "reference/surestep_reference"
 RUNTIME_CLIENT = "awslambdaric==4.2.3"
 ARM64, X86_64 = 183, 62
 
+pytestmark = pytest.mark.ci
+
 
 def pins(path):
     lines = path.read_text().splitlines()
@@ -128,8 +130,7 @@ def lambda_python(request, tmp_path):
 def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     stack, lambda_python, tmp_path
 ):
-    # The second makes the tool itself raise, which Strands logs.
-    request, log = trip(fault("wrong_record"), fault("zombie_write"), legs=1), tmp_path / "log"
+    request, log = trip(fault("wrong_record"), fault("silent_drop"), legs=1), tmp_path / "log"
     with ExitStack() as started, log.open("ab") as file:
         runtimes = {
             function: started.enter_context(closing(Runtime(function, *lambda_python, file)))
@@ -146,8 +147,9 @@ def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     assert is_booked(request, live_bookings(stack, outcome.receipt.run_id))
     assert {f.kind for f in runtimes if runtimes[f].invoked} == {f.kind for f in stack.functions}
     # Lambda's own log handler would print a library's warning as plain text, with no run id.
+    # This one is about the offline job server, which has no TLS.
     lines = [json.loads(line) for line in log.read_text().splitlines()]
-    of_strands = [line for line in lines if "tool execution failed" in line.get("message", "")]
+    of_strands = [line for line in lines if "over plaintext http" in line.get("message", "")]
     assert [line["run_id"] for line in of_strands] == [outcome.receipt.run_id]
     bundle = lambda_python[1].partition(":")[0]
     assert all(
@@ -250,7 +252,6 @@ def test_an_import_that_only_the_laptop_has_fails_synth(tmp_path, monkeypatch):
         Bundle(source).build(tmp_path / "lacking")
 
 
-@pytest.mark.ci
 def test_a_projects_requirements_are_bundled_and_may_not_move_the_pins(tmp_path):
     requirements = tmp_path / "requirements.txt"
     requirements.write_text("markupsafe\n")
