@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import boto3
@@ -49,7 +50,9 @@ def is_exact(name, data, count):
     return data["rows"] == [{"key": "2030-03-01T00", "count": count // 20}]
 
 
+@cache
 def s3(endpoint):
+    """One for each process, or the peak would depend on when the earlier ones are collected."""
     session = boto3.Session("testing", "testing", region_name="us-east-1")
     return session.client("s3", endpoint_url=endpoint)
 

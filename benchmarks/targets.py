@@ -24,6 +24,7 @@ from surestep_lab.compare import measure, trips, warm_up
 
 GROWTH_ROUNDS, COLD_ROUNDS, AT_ONCE = 3, 9, 20
 WORKFLOW = "surestep_reference.trip.workflow"
+REFERENCE = Path(__file__).resolve().parents[1] / "reference/surestep_reference"
 LIBRARIES = ["boto3", "pydantic.main", "pydantic.fields"]
 
 
@@ -140,7 +141,11 @@ def at_once(stack):
 def main():
     python = "{}.{}".format(*sys.version_info)
     with tempfile.TemporaryDirectory() as bundle:
-        Bundle(python=python, machine=platform.machine()).build(Path(bundle))
+        where = {"python": python, "machine": platform.machine()}
+        requirements = REFERENCE / "requirements.txt"
+        Bundle(REFERENCE, requirements, source_is_package=True, chaos=True, **where).build(
+            Path(bundle)
+        )
         with LocalStack(Project(), waits={"settle_seconds": 0}) as stack:
             warm_up(stack)
             print("| Measure | Surestep | Beside it | Result | Target | |")
