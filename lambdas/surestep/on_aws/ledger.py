@@ -12,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from boto3.dynamodb.conditions import Key
+from pydantic_core import to_json
 
 from surestep import aws
 from surestep.core.records import AttemptRecord, Reading, Report, RunRecord, Send, StepRecord
@@ -30,6 +31,8 @@ class DynamoLedger:
 
     def open_run(self, run: RunRecord) -> RunRecord:
         item = _run_key(run.run_id) | run.model_dump(mode="json", exclude_none=True)
+        # Every task loads it, and the SDK takes far longer over a nested attribute than over text.
+        item["plan"] = to_json(run.plan).decode()
         if aws.put_if(self.table, Item=item, ConditionExpression="attribute_not_exists(pk)"):
             return run
         return _run(self._get(_run_key(run.run_id)))
@@ -157,7 +160,9 @@ class DynamoLedger:
 
 
 def _run(item: Item) -> RunRecord:
-    return RunRecord.model_validate(format1.run(item) if item["format"] == 1 else item)
+    if item["format"] == 1:
+        return RunRecord.model_validate(format1.run(item))
+    return RunRecord.model_validate(item | {"plan": json.loads(item["plan"])})
 
 
 def _step(item: Item) -> StepRecord:
