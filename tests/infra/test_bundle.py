@@ -130,7 +130,8 @@ def lambda_python(request, tmp_path):
 def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     stack, lambda_python, tmp_path
 ):
-    request, log = trip(fault("wrong_record"), fault("silent_drop"), legs=1), tmp_path / "log"
+    # The second makes the tool itself raise, and its traceback shows whose code ran.
+    request, log = trip(fault("wrong_record"), fault("zombie_write"), legs=1), tmp_path / "log"
     with ExitStack() as started, log.open("ab") as file:
         runtimes = {
             function: started.enter_context(closing(Runtime(function, *lambda_python, file)))
@@ -152,9 +153,8 @@ def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
     of_strands = [line for line in lines if "over plaintext http" in line.get("message", "")]
     assert [line["run_id"] for line in of_strands] == [outcome.receipt.run_id]
     bundle = lambda_python[1].partition(":")[0]
-    assert all(
-        f"{bundle}/{name}/" in of_strands[0]["exception"] for name in ("surestep", "strands")
-    )
+    (traceback,) = (line["exception"] for line in lines if "exception" in line)
+    assert all(f"{bundle}/{name}/" in traceback for name in ("surestep_reference", "strands"))
 
 
 def test_the_reference_loads_and_has_no_faults_in_a_bundle_without_chaos(host_bundle, tmp_path):

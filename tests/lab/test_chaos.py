@@ -6,6 +6,7 @@ import pytest
 
 import surestep
 from support import fault, replaced, trip
+from surestep.fenced_rows import DynamoRows
 from surestep_cli.lab.chaos.campaign import run_campaign, run_trial, summarize
 from surestep_cli.lab.chaos.choose import campaign_for
 from surestep_cli.lab.subject import Subject
@@ -55,15 +56,6 @@ def test_a_campaign_that_tested_nothing_does_not_pass(subject):
             id="read-back",
         ),
         pytest.param(
-            "executor",
-            "fenced_rows.py",
-            'Attr("status").eq(TOMBSTONE) & Attr("attempt")',
-            'Attr("status").eq(TOMBSTONE) | Attr("attempt")',
-            [fault("zombie_write", 1, "always"), fault("silent_cancel_drop")],
-            "orphan",
-            id="fence",
-        ),
-        pytest.param(
             "verifier",
             "engine/verify.py",
             "step.read_back(ctx)",
@@ -89,6 +81,17 @@ def test_the_grader_goes_red_with_a_guard_taken_out(
     assert summary["violations"] == [{"what": [violation], "request": request}]
     assert not summary["passed"]
     assert run_trial(subject, campaign_for(subject), request).violations == []
+
+
+@pytest.mark.ci
+def test_the_grader_goes_red_with_the_fence_taken_out(subject, monkeypatch):
+    request = trip(fault("zombie_write", 1, "always"), legs=1)
+    assert run_trial(subject, campaign_for(subject), request).violations == []
+
+    # The grader sends each delayed write again from this process.
+    monkeypatch.setattr(DynamoRows, "put", lambda self, item: self.table.put_item(Item=item))
+
+    assert run_trial(subject, campaign_for(subject), request).violations == ["orphan"]
 
 
 def test_the_generic_grader_catches_a_read_back_that_fails_open(own_stack):

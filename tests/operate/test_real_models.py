@@ -215,7 +215,7 @@ def test_only_model_calls_leave_the_command_and_no_key_is_written(tmp_path, mode
 
     receipt = json.loads(done.stdout)
     assert (done.returncode, receipt["status"], receipt["model"]) == (0, "verified", model)
-    assert len(server.requests) == receipt["usage"]["model_calls"] == 4
+    assert len(server.requests) == receipt["usage"]["model_calls"] == 2
     for request in server.requests:
         assert request.path.endswith(path)
         assert model.removeprefix("openai:") in request.path + request.get_data(as_text=True)

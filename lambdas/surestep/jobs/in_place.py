@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,7 @@ class InPlace:
             if name != "ctx"
         }
         self.function = function
+        self.replies: dict[str, str] = {}
         self.arguments = create_model(f"{function.__name__}Arguments", **parameters)
         self.spec: ToolSpec = {
             "name": function.__name__,
@@ -41,5 +43,8 @@ class InPlace:
             valid = self.arguments.model_validate(arguments).model_dump(mode="json")
         except ValidationError as error:
             return Reply.failed(str(error), retry=True)
-        reply = await asyncio.to_thread(call_job, self.function, valid, ctx)
-        return Reply.model_validate_json(reply.model_dump_json())
+        # As on the server, the same call in the same attempt is the same job.
+        if (call := json.dumps(valid, sort_keys=True)) not in self.replies:
+            reply = await asyncio.to_thread(call_job, self.function, valid, ctx)
+            self.replies[call] = reply.model_dump_json()
+        return Reply.model_validate_json(self.replies[call])
