@@ -27,6 +27,17 @@ def test_a_seed_gives_the_same_run_with_or_without_its_trace():
         assert (traced.status, traced.struck) == (plain.status, plain.struck)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(34348, id="a key in doubt beside a false refusal's record"),
+        pytest.param(35555, id="a late read sees an irreversible record, which then goes"),
+    ],
+)
+def test_runs_too_rare_for_a_short_campaign(seed):
+    assert not simulate(seed).violations
+
+
 def test_a_violation_prints_the_seed_that_replays_it():
     (mutant,) = (m for m in MUTANTS if m.function == "core.rules.is_settled")
     seed = mutant.first_red(runs=100).seed

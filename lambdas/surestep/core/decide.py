@@ -90,7 +90,7 @@ def _after_attempt(state: State, verdict: Verdict) -> Cursor:
         return _try_again(state, verdict, writes)
 
     # Nothing is known for sure yet. The same key is always safe to send, after one wait.
-    if answered and not accounted and cursor.tries and _may_repeat(state, writes):
+    if answered and not accounted and cursor.tries and _may_repeat(state, writes, verdict):
         return cursor.go(Next.RESEND, attempt=cursor.attempt + 1)
     if (tries := cursor.tries + 1) < state.limits.reads:
         settled = cursor.settled or (answered and accounted)
@@ -208,7 +208,9 @@ def _unless_vetoed(state: State, verdict: Verdict) -> Verdict:
     return Verdict.mismatch(f"vetoed: {report.veto or 'there is no review'}", verdict.evidence)
 
 
-def _may_repeat(state: State, writes: list[Send]) -> bool:
+def _may_repeat(state: State, writes: list[Send], verdict: Verdict) -> bool:
+    if not rules.refusal_counts([w for w in writes if w.answer in rules.REFUSALS], verdict):
+        return False
     return rules.may_repeat_key(state.step, writes) and state.attempts_left and not _declined(state)
 
 

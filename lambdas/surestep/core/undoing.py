@@ -46,6 +46,8 @@ def seen_so_far(state: State) -> set[Found]:
     """What reads have found since the first of the newest writes."""
     keys = {a.attempt: a.sends[0].key for a in state.history.attempts if a.sends}
     since = min((n for n, key in keys.items() if key == max(keys.values())), default=1)
+    if state.step.irreversible:
+        since = 1  # Nothing was ever undone, and a late read may have seen a later attempt's work.
     return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
 
 
