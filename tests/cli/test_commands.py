@@ -48,6 +48,7 @@ def children(process):
 class TestWithAStack:
     """The shared stack has filled the synth cache, and stays up beside each of these."""
 
+    @pytest.mark.ci
     def test_the_demo_shows_the_lie_the_believer_and_the_verified_run(self, tmp_path):
         done = surestep("demo", "--json", cwd=tmp_path, env=HOSTILE)
 

@@ -5,6 +5,7 @@ import json
 from support import surestep
 
 
+@pytest.mark.ci
 def test_local_logs_are_uploaded_and_an_id_given_again_repeats_nothing(stack, bucket, tmp_path):
     (tmp_path / "asked").mkdir()
     (tmp_path / "asked/beside.log").write_text("ERROR:db:disk full\n")
