@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import surestep
 
 
