@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from support import eventually
 from surestep import aws
 from surestep_cli.local import converse
+from surestep_cli.local.functions import Function
 from surestep_cli.local.iam import accesses
 from surestep_cli.problem import Problem
 
@@ -106,3 +107,16 @@ def test_a_web_page_is_not_allowed_to_read_from_the_stack(stack):
     answer = httpx.get(stack.endpoint, headers={"Origin": "http://page.example"})
 
     assert "access-control-allow-origin" not in answer.headers
+
+
+def test_lines_that_instances_print_at_once_stay_whole(tmp_path):
+    (tmp_path / "chatty.py").write_text(
+        "def handler(event, context):\n    for _ in range(5000):\n        print(event)\n"
+    )
+    environment = {"_HANDLER": "chatty.handler", "PYTHONPATH": str(tmp_path)}
+    with (tmp_path / "log").open("ab") as log, ThreadPoolExecutor() as pool:
+        functions = [Function("chatty", "role", 30, environment, log) for _ in "ab"]
+        list(pool.map(Function.invoke, functions, "ab"))
+        for function in functions:
+            function.close()
+    assert set((tmp_path / "log").read_text().splitlines()) == {"a", "b"}

@@ -32,7 +32,7 @@ class Throttled(Exception):
 class Instance:
     def __init__(self, environment: dict[str, str], log: IO[bytes]) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-u", str(Path(__file__).with_name("runtime.py"))],
+            [sys.executable, "-P", str(Path(__file__).with_name("runtime.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -28,6 +28,8 @@ class Context:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What the function prints goes to its log.
+    # All instances share the log, and unbuffered, `print` would write a line and its end apart.
+    sys.stdout = os.fdopen(1, "w", buffering=1)
     invocations: queue.Queue[str] = queue.Queue()
 
     def listen() -> None:
