@@ -10,8 +10,8 @@ from surestep import CodeStep, Context, Gather, Refused, Step, Verdict
 from surestep.core.records import Report, Send
 from surestep.core.words import Answer, Stop, WaitFor
 from surestep.engine.attempt import Attempt, Suspend
+from surestep.engine.reads import read
 from surestep.engine.sender import MAX_ARGUMENT_BYTES, Blocked
-from surestep.engine.verify import read
 
 if TYPE_CHECKING:
     from simulation.deployment import Deployment

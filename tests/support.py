@@ -12,6 +12,7 @@ ROOT = Path(__file__).parent.parent
 SURESTEP = [sys.executable, "-m", "surestep_cli"]
 ERRORS = {
     "verified": None,
+    "answered": None,
     "failed": "Surestep.Failed",
     "rejected": "Surestep.Rejected",
     "needs_attention": "Surestep.NeedsAttention",
@@ -34,7 +35,7 @@ def trip(*faults, legs=3):
 def ended(outcome):
     """The receipt's status, once the execution is seen to say the same."""
     status, execution = outcome.receipt.status, outcome.execution
-    assert execution["status"] == ("SUCCEEDED" if status == "verified" else "FAILED"), execution
+    assert execution["status"] == ("SUCCEEDED" if ERRORS[status] is None else "FAILED"), execution
     assert execution.get("error") == ERRORS[status], execution
     assert json.loads(execution.get("output") or execution["cause"])["status"] == status
     return status

@@ -1,6 +1,6 @@
 """Exit codes, and the error that the commands show as one sentence."""
 
-EXIT = {"verified": 0, "failed": 1, "rejected": 2, "needs_attention": 3}
+EXIT = {"verified": 0, "answered": 0, "failed": 1, "rejected": 2, "needs_attention": 3}
 OUTCOME_UNKNOWN = 4
 
 

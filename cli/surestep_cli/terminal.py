@@ -12,6 +12,7 @@ from rich.table import Table
 
 STYLES = {
     "verified": "green",
+    "answered": "blue",
     "matches": "green",
     "undone": "yellow",
     "absent": "yellow",

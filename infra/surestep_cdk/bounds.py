@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surestep.core.limits import Limits
-from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, job_waits, model_pause
+from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, hold_waits, job_waits, model_pause
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS
 from surestep_cdk.settings import SettingsError
 from surestep_cdk.storage import PAYLOAD_DAYS
@@ -30,6 +30,9 @@ class Cost:
 
     def __mul__(self, times: int) -> "Cost":
         return Cost(self.events * times, self.seconds * times)
+
+    def or_more(self, other: "Cost") -> "Cost":
+        return Cost(max(self.events, other.events), max(self.seconds, other.seconds))
 
 
 def task_seconds(function_seconds: int) -> int:
@@ -59,14 +62,25 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
     undo = repeated(task(UNDOER_SECONDS) + task(VERIFIER_SECONDS) + choice, limits.undos)
     record = task(RECORDER_SECONDS) + choice
 
+    look = task(VERIFIER_SECONDS) + choice
+
     # Each attempt but the last may need an undo; the rollback adds one, and may be chosen again.
-    step = (execute + waiting + read + undo) * limits.attempts + record
+    planned = look + (execute + waiting + read + undo) * limits.attempts
+    # An effect: its agent's call, the reads before it, its sends, and its reads in a rollback.
+    restore = repeated(look, limits.reads + limits.undos) + task(UNDOER_SECONDS) * limits.undos
+    effect = execute + waiting + read + (execute + read) * limits.attempts + restore
     # If its reads are slow, the last read takes an invocation for each step.
-    step += task(VERIFIER_SECONDS) + choice
+    step = planned.or_more(effect) + record + look
     longest_pause = max(model_pause(limits.throttle_seconds, luck=1), MAX_JOB_SERVER_PAUSE)
     pauses = (Cost(2, longest_pause) + execute) * MAX_PAUSES
-    # Validate, count gathered, roll back and receipt; the last read; the Map, start and end.
-    return step * limits.max_steps + record * 4 + read + pauses + Cost(10, 0)
+    # All of a run's waiting for records comes out of one budget.
+    holds = (Cost(2, 0) + look) * len(hold_waits(limits.hold_seconds)) + Cost(
+        0, limits.hold_seconds
+    )
+    # Validate, count gathered, roll back and receipt; an agent's last words; the last read and
+    # the goal; the Map, start and end.
+    ends = record * 4 + execute + waiting + read + look + Cost(10, 0)
+    return step * limits.max_steps + ends + pauses + holds
 
 
 def checked_worst_case(limits: Limits, *, jobs: bool) -> Cost:

@@ -82,7 +82,7 @@ class Monitoring(Construct):
         ]
         graphs = {
             "outcomes": OUTCOMES.values(),
-            "failures caught": ("SilentFailuresCaught", "Retries", "BlockedCalls"),
+            "failures caught": ("SilentFailuresCaught", "Retries", "Refusals", "BlockedCalls"),
             "tokens": ("Tokens",),
             "offloaded bytes": ("OffloadedBytes",),
         }

@@ -8,7 +8,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from surestep.core.routes import RUN, Each, End, Fork, Routes, Wait, Work
+from surestep.core.routes import PLANNED, RUN, Each, End, Fork, Routes, Wait, Work
 from surestep.core.words import Task
 from surestep_cdk.functions import invoke
 
@@ -36,14 +36,18 @@ class VerifyLoop(Construct):
         executor: lambda_.Function,
         verifier: lambda_.Function,
         undoer: lambda_.Function,
+        agent: lambda_.Function | None = None,
     ) -> None:
         super().__init__(scope, id)
+        self.routes = RUN if agent else PLANNED
+        reads = [Task.PREPARE, Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL]
         self.functions: Mapping[Task, lambda_.Function] = dict.fromkeys(Task, recorder) | {
             Task.EXECUTE: executor,
             Task.UNDO: undoer,
-            **dict.fromkeys([Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL], verifier),
+            **dict.fromkeys(reads, verifier),
+            **({Task.AGENT: agent} if agent else {}),
         }
-        self.start = self._graph(RUN, output="$.outcome")
+        self.start = self._graph(self.routes, output="$.outcome")
 
     def _graph(self, routes: Routes, output: str) -> sfn.State:
         """Make every state, join them, and return the first."""
@@ -60,7 +64,9 @@ class VerifyLoop(Construct):
                 state.next(states[route.then])
                 # Before an end there may be no cursor to add the error to.
                 path = (
-                    None if isinstance(routes[route.on_error], End) and routes is RUN else "$.error"
+                    None
+                    if isinstance(routes[route.on_error], End) and routes is self.routes
+                    else "$.error"
                 )
                 state.add_catch(states[route.on_error], result_path=path)
         return next(iter(states.values()))

@@ -12,7 +12,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from surestep import Workflow
+from surestep import AgentWorkflow, Workflow
 from surestep.engine.contract import check_defined_steps
 from surestep.on_aws.ledger import OPEN_INDEX
 from surestep_cdk import bounds, versions
@@ -32,10 +32,11 @@ OWN_EXECUTIONS = "The executions of this one state machine."
 class VerifiedWorkflow(Construct):
     """A workflow's state machine, functions, reconciler, receipts and alarms.
 
-    Grant your backend to `executor` (write), `verifier` (read only) and `undoer`.
+    Grant your backend to `executor` (write), `verifier` (read only) and `undoer`. An
+    `AgentWorkflow` also has `agent`, which runs the model and the read tools (read only).
 
     Args:
-        workflow: Where the `surestep.Workflow` is, as "module:name".
+        workflow: Where the `Workflow` or `AgentWorkflow` is, as "module:name".
         source: The folder that holds that module, or its package, imported. All of it is bundled.
         requirements: A pip requirements file of what that code imports besides Surestep.
             By default, the requirements.txt in `source`, if there is one.
@@ -65,8 +66,8 @@ class VerifiedWorkflow(Construct):
         functions = Functions(self, source, requirements, environment or {})
         with functions.importing():
             definition = resolve_name(workflow)
-        if not isinstance(definition, Workflow):
-            raise SettingsError(f"{workflow} is not a surestep.Workflow.")
+        if not isinstance(definition, Workflow | AgentWorkflow):
+            raise SettingsError(f"{workflow} is not a surestep.Workflow or AgentWorkflow.")
         check_defined_steps(sys.modules[workflow.partition(":")[0]])
         self.name = definition.name
         service = f"{stack.stack_name}-{self.name}"
@@ -87,12 +88,18 @@ class VerifiedWorkflow(Construct):
         self.executor = functions.add("Executor", "executor", settings.attempt_seconds)
         storage.grant_ledger(self.executor, "work", "fault")
         storage.grant_payloads(self.executor)
-        grant_model(self.executor, model)
+
+        self._agent: lambda_.Function | None = None
+        if isinstance(definition, AgentWorkflow):
+            self._agent = functions.add("Agent", "agent", settings.attempt_seconds)
+            storage.grant_ledger(self._agent, "agent", "fault")
+            storage.grant_payloads(self._agent)
+        grant_model(self._agent or self.executor, model)
         if jobs:
-            jobs.connect(self.executor)
+            jobs.connect(self._agent or self.executor)
 
         self.verifier = functions.add("Verifier", "verifier", bounds.VERIFIER_SECONDS)
-        storage.grant_ledger(self.verifier, "run", "work", "undo", "fault")
+        storage.grant_ledger(self.verifier, "run", "work", "undo", "hold", "fault")
 
         self.undoer = functions.add("Undoer", "undoer", bounds.UNDOER_SECONDS)
         storage.grant_ledger(self.undoer, "undo", "fault")
@@ -102,6 +109,7 @@ class VerifiedWorkflow(Construct):
             "executor": self.executor,
             "verifier": self.verifier,
             "undoer": self.undoer,
+            **({"agent": self._agent} if self._agent else {}),
         }
         versions.publish(list(roles.values()))
         loop = VerifyLoop(self, "Loop", **roles)
@@ -122,6 +130,12 @@ class VerifiedWorkflow(Construct):
         )
         CfnOutput(stack, f"{title}ReceiptBucket", value=storage.bucket.bucket_name)
         CfnOutput(stack, f"{title}Model", value=model)
+
+    @property
+    def agent(self) -> lambda_.Function:
+        if not self._agent:
+            raise SettingsError(f"{self.name} is a planned Workflow: its agents run in `executor`.")
+        return self._agent
 
     @property
     def _executions(self) -> str:

@@ -1,16 +1,34 @@
-"""What a workflow is written and run with. Importing this does not import Strands."""
+"""What a workflow is written and run with. Of these, only `effect` imports Strands."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
+from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, Gather, Step, Workflow
+from surestep.engine.effect_step import GONE
 from surestep.fenced_table import FencedTable
-from surestep.here import run_here
+from surestep.here import resolve_here, run_here
 from surestep.replies import Refused, Reply
 
+if TYPE_CHECKING:
+    from surestep.agents.effect import Effect, effect
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("Effect", "effect"):
+            return getattr(import_module("surestep.agents.effect"), name)
+        raise AttributeError(f"module 'surestep' has no attribute {name!r}")
+
+
 __all__ = [
+    "GONE",
+    "AgentWorkflow",
     "CodeStep",
     "Context",
+    "Effect",
     "FencedTable",
     "Gather",
     "Receipt",
@@ -19,5 +37,7 @@ __all__ = [
     "Step",
     "Verdict",
     "Workflow",
+    "effect",
+    "resolve_here",
     "run_here",
 ]

@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
@@ -12,13 +13,17 @@ from pydantic_core import to_jsonable_python
 
 from surestep.core.limits import Limits
 from surestep.core.receipt import Receipt
+from surestep.engine.afterwards import Conversations, leftovers_of
+from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.attempt import Agents
-from surestep.engine.contract import AnyWorkflow, ContractError
+from surestep.engine.contract import ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
+from surestep.engine.holds import OF_THIS_PROCESS
 from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.run import Run
 from surestep.engine.tasks import run_task
 from surestep.engine.validate import CLOSE_KEY
-from surestep.engine.world import Killed, World
+from surestep.engine.world import Killed, World, Wrapper
 from surestep.jobs import registry
 from surestep.wrappers import FAULTS, wrapper_for
 
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
     from strands.models import Model
 
 logger = logging.getLogger(__name__)
+
+_CONVERSATIONS = Conversations()
 
 
 def run_here(
@@ -46,20 +53,21 @@ def run_here(
     Args:
         request: What an execution's input would be. A bad one gives a `rejected` receipt.
         model: The Strands model for the steps' agents. Code steps need none.
-        run_id: By default a new one. No id is remembered from one call to the next.
+        run_id: By default a new one. A later call can name an agent's run in `after`.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
         chaos: Whether the request may name faults. Turn it off for requests from outside.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
     """
     given = _as_input(request)
     outcomes: list[Receipt] = []
-    objects = MemoryObjects()
+    ledger, objects = _CONVERSATIONS.stores_for(given)
     world = World(
         name=workflow.name,
         workflow=lambda: workflow,
         agents=lambda: _agents(model),
         limits=Limits.model_validate(limits, extra="forbid"),
-        ledger=MemoryLedger(),
+        ledger=ledger,
+        holds=OF_THIS_PROCESS,
         s3=lambda: objects,
         bucket="memory",
         model=_name_of(model),
@@ -78,9 +86,30 @@ def run_here(
             for left in outcomes[0].left_behind:
                 logger.error("Run %s was interrupted, and may have left %s", run_id, left)
             raise
+        finally:
+            _let_go(world, objects, run_id)
     if not outcomes:
         raise failure or RuntimeError(f"Run {run_id} ended with no receipt.")
     return outcomes[0]
+
+
+def resolve_here(run_id: str | None = None) -> None:
+    """Free the records in which one run of this process, or any, may have left something."""
+    OF_THIS_PROCESS.forget_leftovers(run_id)
+
+
+def _let_go(world: World, objects: MemoryObjects, run_id: str) -> None:
+    """Free the run's records, but for those that it names, and keep its conversation."""
+    if not world.ledger.find_run(run_id):
+        return
+    run, leftovers = Run.load(replace(world, wrapper=Wrapper()), run_id), []
+    try:
+        leftovers = leftovers_of(run)
+    finally:
+        OF_THIS_PROCESS.release(run.record, leftovers)
+    if run.record.agent:
+        assert isinstance(world.ledger, MemoryLedger)
+        _CONVERSATIONS.keep(run, world.ledger, objects)
 
 
 def _as_input(request: Mapping[str, Any] | BaseModel) -> Any:
@@ -116,7 +145,7 @@ def _follow(world: World, name: str, request: Any) -> BaseException | None:
 
 def _agents(model: "Model | None") -> Agents:
     if model is None:
-        raise ContractError("this step has an agent, so pass model= to run_here")
+        raise ContractError("this workflow has an agent, so pass model= to run_here")
     from surestep.agents.strands_agents import StrandsAgents
 
     return StrandsAgents(model)

@@ -6,8 +6,8 @@ from pathlib import Path
 from surestep import aws
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.engine.close import receipt_of
+from surestep.engine.reads import read
 from surestep.engine.run import Run
-from surestep.engine.verify import read
 from surestep.on_aws.world import world_of
 from surestep_cli.lab.subject import Subject
 from surestep_cli.receipt_file import read_receipt

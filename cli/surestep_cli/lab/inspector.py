@@ -7,8 +7,8 @@ import time
 from typing import Any
 
 from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.engine.reads import read
 from surestep.engine.run import Run
-from surestep.engine.verify import read
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from surestep import Gather, Step
+from surestep import Gather, Step, Workflow
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Found
-from surestep.engine.contract import AnyWorkflow
+from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.run import Run
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
@@ -59,6 +59,7 @@ class Subject:
     def steps(self, request: Request) -> Sequence[Step]:
         """Empty if the request is not valid."""
         fields = json.dumps({k: v for k, v in request.items() if k != "faults"})
+        assert isinstance(self.definition, Workflow)
         try:
             return list(self.definition.steps(self.definition.request.model_validate_json(fields)))
         except ValueError:

@@ -1,1 +1,1 @@
-"""Runs the agents of steps, with Strands. Only an executor imports this."""
+"""All that the engine does with Strands: it runs agents, and makes tools into effects."""

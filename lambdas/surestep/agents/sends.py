@@ -56,14 +56,14 @@ class Sends:
         async for event in run(call):
             if isinstance(event, ToolResultEvent):
                 error = event.exception
-                never_ran = (same is None and error) or _refused_by_mcp(name, event)
-                self.sender.answer(number, Answer.NOT_RUN if never_ran else _answer(event))
+                never_ran = (same is None and error) or refused_by_mcp(name, event)
+                self.sender.answer(number, Answer.NOT_RUN if never_ran else answer_of(event))
                 why = str(error) if isinstance(error, Refused) else error and named(error)
                 self.error = f"{name} raised {why}" if why else ""
             yield event
 
 
-def _answer(event: ToolResultEvent) -> Answer:
+def answer_of(event: ToolResultEvent) -> Answer:
     if event.exception:
         return answer_to(event.exception)
     if terminal_state(event.tool_result) != "SUCCESS":
@@ -71,7 +71,7 @@ def _answer(event: ToolResultEvent) -> Answer:
     return Answer.SUCCESS if reply_of(event.tool_result) else Answer.UNCLEAR
 
 
-def _refused_by_mcp(name: str, event: ToolResultEvent) -> bool:
+def refused_by_mcp(name: str, event: ToolResultEvent) -> bool:
     """The arguments failed the tool's schema, for which the MCP SDK has words and no type."""
     # By this tool's own name: another's refusal may have been passed on after the write.
     own = re.escape(name)

@@ -18,7 +18,7 @@ def signature(tool: AgentTool, arguments: Any) -> str | None:
     """None if the tool is sure to refuse the arguments without running."""
     if not isinstance(tool, DecoratedFunctionTool):
         schema = plain(tool.tool_spec["inputSchema"]["json"])
-        return fingerprint([tool.tool_name, _as_its_schema_takes(arguments, schema)])
+        return fingerprint([tool.tool_name, as_its_schema_takes(arguments, schema)])
     try:
         # Only this private part of Strands' has the values that the function will be given.
         return fingerprint([tool.tool_name, tool._metadata.validate_input(arguments)])
@@ -26,7 +26,7 @@ def signature(tool: AgentTool, arguments: Any) -> str | None:
         return None
 
 
-def _as_its_schema_takes(value: Any, schema: Any) -> Any:
+def as_its_schema_takes(value: Any, schema: Any) -> Any:
     """For a tool that validates elsewhere, as over MCP: no ignored or default argument, and no
     number or boolean as text."""
     schema = schema if isinstance(schema, dict) else {}
@@ -38,11 +38,11 @@ def _as_its_schema_takes(value: Any, schema: Any) -> Any:
     if isinstance(value, dict):
         if not (known := part("properties")):
             each = part("additionalProperties")
-            return {name: _as_its_schema_takes(item, each) for name, item in value.items()}
+            return {name: as_its_schema_takes(item, each) for name, item in value.items()}
         given = {name: value.get(name, known[name].get("default")) for name in known}
-        return {name: _as_its_schema_takes(item, known[name]) for name, item in given.items()}
+        return {name: as_its_schema_takes(item, known[name]) for name, item in given.items()}
     if isinstance(value, list):
-        return [_as_its_schema_takes(item, part("items")) for item in value]
+        return [as_its_schema_takes(item, part("items")) for item in value]
     types, text = str([option.get("type") for option in options]), str(value).strip().lower()
     if "boolean" in types and text in _TRUE | _FALSE:
         return text in _TRUE

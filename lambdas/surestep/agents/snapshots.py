@@ -20,13 +20,17 @@ def suspended(agent: Agent, ending: Ending, progress: Progress) -> Suspend:
     """Keep an agent that was throttled or interrupted, and say what it waits for."""
     if not all(interrupt.name.startswith(JOB_INTERRUPT) for interrupt in ending.interrupts):
         raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
-    progress.agent = encode_bytes_values(agent.take_snapshot(preset="session").to_dict())
-    progress.interrupts = [interrupt.id for interrupt in ending.interrupts]
+    keep(agent, ending, progress)
     if ending.stop == "throttled":
         return Suspend(WaitFor.MODEL, ending.error)
     if any(interrupt.reason == SERVER_THROTTLED for interrupt in ending.interrupts):
         return Suspend(WaitFor.JOB_SERVER, SERVER_THROTTLED)
     return Suspend(WaitFor.JOB)
+
+
+def keep(agent: Agent, ending: Ending, progress: Progress) -> None:
+    progress.agent = encode_bytes_values(agent.take_snapshot(preset="session").to_dict())
+    progress.interrupts = [interrupt.id for interrupt in ending.interrupts]
 
 
 def resume(agent: Agent, progress: Progress) -> AgentInput:

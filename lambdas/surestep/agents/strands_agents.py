@@ -1,7 +1,8 @@
-"""A step's agent and its reviewer, each run under the guards."""
+"""A step's agent and its reviewer, and an AgentWorkflow's agent, each run under the guards."""
 
 import copy
 import json
+from collections.abc import Callable
 from typing import Any
 
 from botocore.config import Config
@@ -10,7 +11,8 @@ from strands import Agent
 from strands.hooks import BeforeToolCallEvent
 from strands.models import BedrockModel, Model
 
-from surestep.agents import snapshots
+from surestep.agents import conversation, snapshots
+from surestep.agents.asking import ask, error_of, tags_of
 from surestep.agents.feedback import feedback
 from surestep.agents.memory import ToolMemory
 from surestep.agents.reminder import Reminder
@@ -18,17 +20,15 @@ from surestep.agents.sends import Sends
 from surestep.core.records import NO_USAGE, Report, Send, Usage
 from surestep.core.verdicts import Found, shorten
 from surestep.core.words import After, Stop, WaitFor
-from surestep.engine.attempt import Attempt, OutOfTokens, Suspend
+from surestep.engine.agent_workflow import AgentWorkflow
+from surestep.engine.attempt import Attempt, Conversing, Suspend, Work
 from surestep.engine.context import STATE_KEY
 from surestep.engine.contract import ContractError
-from surestep.engine.verify import read
-from surestep.guards import Ending, TerminalStates, run_guarded, terminal_state
+from surestep.engine.effect_step import EffectStep
+from surestep.engine.reads import read
+from surestep.guards import TerminalStates, terminal_state
 from surestep.guards.results import reply_of, texts_of
 from surestep.models import sampling
-from surestep.observability import tags
-
-# The stops of a reply that may have run into `reply_tokens`.
-TOO_LONG = ("max_tokens", "malformed_tool_use")
 
 
 class Review(BaseModel):
@@ -63,7 +63,7 @@ class StrandsAgents:
             "writes": step.writes,
             "stop_after": step.writes if step.stop_after_write else (),
         }
-        ending = _ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
+        ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
         if ending.stop in ("interrupt", "throttled"):
             suspend = snapshots.suspended(agent, ending, progress)
@@ -78,7 +78,7 @@ class StrandsAgents:
             stop=ending.stop,
             claimed=ending.text or (reminder.why_not if reminder else ""),
             claimed_done=ending.ok and not ending.last_tool_failed,
-            error=sends.error if ending.ok else _error_of(attempt, ending),
+            error=sends.error if ending.ok else error_of(attempt, ending),
         )
 
     def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
@@ -115,18 +115,24 @@ class StrandsAgents:
         if verdict.found is not Found.MATCHES:
             return report  # No tokens are spent on work that code already refuses.
         agent, task = step.reviewer(self._model_for(attempt), ctx)
-        ending = _ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
+        ending = ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
         if ending.stop == "throttled":
             raise Suspend(WaitFor.MODEL, ending.error)
         if ending.stop == Stop.MODEL_DENIED:
             report = report.model_copy(update={"stop": ending.stop, "error": ending.error})
         if not (ending.ok and isinstance(review := ending.output, Review)):
-            veto = f"the reviewer gave no verdict ({ending.stop}). {_error_of(attempt, ending)}"
+            veto = f"the reviewer gave no verdict ({ending.stop}). {error_of(attempt, ending)}"
         elif review.veto:
             veto = shorten("; ".join(review.issues) or "no reason was given", 1_500)
         else:
             return report.model_copy(update={"passed_review": verdict.evidence})
         return report.model_copy(update={"veto": veto})
+
+    def converse(self, work: Conversing) -> Report:
+        return conversation.converse(work, self._model_for(work))
+
+    def effects(self, workflow: AgentWorkflow) -> Callable[[str, Any], EffectStep | None]:
+        return conversation.finder(workflow, self.model)
 
     def _agent(self, attempt: Attempt) -> tuple[Agent, Sends]:
         agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
@@ -139,14 +145,14 @@ class StrandsAgents:
             )
         return agent, Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
 
-    def _model_for(self, attempt: Attempt) -> Model:
+    def _model_for(self, work: Work) -> Model:
         """A Bedrock client is shared; what an attempt sets on the model is its own."""
         if not isinstance(self.model, BedrockModel):
             return self.model
         model = copy.copy(self.model)
         model.config = copy.deepcopy(model.config)
         model.update_config(
-            request_metadata=(model.config.get("request_metadata") or {}) | _tags(attempt)
+            request_metadata=(model.config.get("request_metadata") or {}) | tags_of(work)
         )
         return model
 
@@ -164,52 +170,3 @@ def _prompt(attempt: Attempt) -> str:
     history = attempt.run.history(ctx.step)
     reading = history.read.reading(After.ATTEMPT, ctx.attempt - 1)
     return f"{prompt}\n{feedback(history.attempt(ctx.attempt - 1), reading, attempt.step.writes)}"
-
-
-def _ask(
-    attempt: Attempt, agent: Agent, prompt: Any, used: Usage, turns_used: int, **options: Any
-) -> Ending:
-    run, limits = attempt.run, attempt.run.world.limits
-    run_left = limits.run_tokens - run.ledger.tokens(run.id) - attempt.usage.tokens
-    own_left = limits.attempt_tokens - used.tokens
-    agent.trace_attributes |= _tags(attempt)
-    ending = run_guarded(
-        agent,
-        prompt,
-        bucket=run.world.bucket,
-        s3=_OnFirstUse(run.world.s3),
-        run_id=run.id,
-        turns=limits.turns - turns_used,
-        tool_calls=limits.tool_calls - used.tool_calls,
-        tokens=min(own_left, run_left),
-        seconds=attempt.seconds_left,
-        invocation_state={STATE_KEY: attempt.ctx},
-        **options,
-    )
-    attempt.usage += Usage(**ending.usage)
-    attempt.tools += ending.tools
-    if ending.turns:
-        attempt.progress.pauses_in_a_row = 0
-    if ending.stop == "tokens" and run_left <= own_left:
-        raise OutOfTokens(f"the run needs more than its {limits.run_tokens:,} tokens")
-    return ending
-
-
-class _OnFirstUse:
-    """An S3 client adds a tenth of a second to a cold start, and most attempts store nothing."""
-
-    def __init__(self, make: Any) -> None:
-        self._make = make
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._make(), name)
-
-
-def _error_of(attempt: Attempt, ending: Ending) -> str:
-    tokens = attempt.run.world.limits.reply_tokens
-    limit = f" The setting reply_tokens allows {tokens:,} tokens in a reply."
-    return (ending.error or ending.stop) + (limit if ending.stop in TOO_LONG else "")
-
-
-def _tags(attempt: Attempt) -> dict[str, str]:
-    return tags(attempt.run.id, attempt.cursor.step, attempt.cursor.attempt)

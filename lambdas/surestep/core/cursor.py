@@ -9,7 +9,7 @@ from surestep.core.words import Next, Phase
 
 # What a backend is given as the attempt of a rollback's undo, so that it fences off every real one.
 FENCE_FOR_GOOD = 1000
-_POSITION = ("run_id", "phase", "step", "attempt", "key", "rollback_from")
+_POSITION = ("run_id", "phase", "step", "attempt", "key", "rollback_from", "stretch", "waited")
 
 
 class Cursor(BaseModel):
@@ -24,6 +24,12 @@ class Cursor(BaseModel):
     rollback_from: int = 0
     """The newest attempted step, once the run is rolling back."""
 
+    stretch: int = 1
+    """Of an `AgentWorkflow`: the next stretch of its agent's work."""
+
+    waited: int = 0
+    """Seconds that the whole run has waited for records which other runs held."""
+
     tries: int = 0
     """Reads or undos used so far in the present loop."""
 
@@ -33,6 +39,12 @@ class Cursor(BaseModel):
     wait: int = 0
     settled: bool = False
     """A settle period has passed since a read at which every write was accounted for."""
+
+    first_read: str = ""
+    """A digest of what an effect's record showed, for the read that must equal it."""
+
+    undo: int = 0
+    """The one number under which an effect's undo may now be announced."""
 
     reason: str = ""
     note: str = ""

@@ -1,8 +1,12 @@
 """The verify loop: given where a run is and what has just happened, what comes next."""
 
-from surestep.core import rules, waits
+from dataclasses import replace
+
+from surestep.core import committing, effects, preparing, rules, waits
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import (
+    AgentPaused,
+    AllRead,
     Attempted,
     AttemptRead,
     ChoiceMade,
@@ -10,18 +14,23 @@ from surestep.core.events import (
     Event,
     Gathered,
     LastRead,
+    Looked,
     Opened,
+    PassedOver,
+    Prepared,
     Read,
     State,
     StepLost,
     Suspended,
     UndoRead,
 )
-from surestep.core.records import Reading, Report, Send
+from surestep.core.readings import kept
+from surestep.core.records import Report, Send
+from surestep.core.restoring import after_restoring
 from surestep.core.rules import Belief
 from surestep.core.undoing import after_undo, roll_back, seen_so_far
 from surestep.core.verdicts import Found, Verdict, shorten
-from surestep.core.words import FATAL, After, Answer, Choice, Delivery, Next, Phase, Stop
+from surestep.core.words import FATAL, After, Answer, Choice, Course, Delivery, Next, Phase, Stop
 
 LOST = "the code gives no such step any more: a deploy has changed it, or its fields change"
 
@@ -33,6 +42,12 @@ def decide(state: State, event: Event) -> Decision:
             return Decision(_start(state))
         case Gathered():
             return Decision(_after_gathering(state, event))
+        case AgentPaused(stretch):
+            return Decision(preparing.after_stretch(state, stretch))
+        case Looked():
+            return preparing.after_looking(state, event)
+        case Prepared(intent):
+            return Decision(preparing.after_preparing(state, intent))
         case Suspended():
             return waits.after_suspension(state, event)
         case Attempted(report):
@@ -43,19 +58,21 @@ def decide(state: State, event: Event) -> Decision:
         case AttemptRead() if state.step.gathers:
             return _after_source(state, event)
         case AttemptRead():
-            verdict = _unless_vetoed(state, event.verdict)
-            after = _after_attempt(state, verdict).noting(str(verdict))
-            settles = after.next is not Next.READ_AGAIN
-            return _kept(state, after, After.ATTEMPT if settles else None, Read(verdict, event.at))
+            return _after_read_back(state, Read(_unless_vetoed(state, event.verdict), event.at))
         case UndoRead():
-            after, kind, undone, left = after_undo(state, event.verdict)
-            return _kept(state, after, kind, event, undone=undone, left=left)
+            judge = after_restoring if state.step.effect else after_undo
+            after, kind, undone, left = judge(state, event.verdict)
+            return kept(state, after, kind, event, undone=undone, left=left)
         case LastRead():
-            return _after_last_read(state, event)
+            return committing.after_last_read(state, event)
+        case PassedOver():
+            return Decision(committing.read_next(state))
+        case AllRead(goal):
+            return committing.conclude(state, goal)
         case StepLost() if cursor.phase is Phase.ROLLBACK:
             after = roll_back(state, cursor.step - 1).noting(LOST)
             read = Read(Verdict.unknown(LOST), event.at)
-            return _kept(state, after, After.ROLLBACK, read, left=LOST)
+            return kept(state, after, After.ROLLBACK, read, left=LOST)
         case StepLost():
             return Decision(cursor.give_up(f"cannot go on: {LOST}").noting(LOST))
         case ChoiceMade():
@@ -74,18 +91,36 @@ def calls_to_resend(state: State, key: int) -> list[Send]:
     return sent if all(send.arguments is not None for send in sent) else []
 
 
-def _after_attempt(state: State, verdict: Verdict) -> Cursor:
+def _after_read_back(state: State, read: Read) -> Decision:
+    after, note = _after_attempt(state, read.verdict), str(read.verdict)
+    if isinstance(after, Cursor):
+        settles = after.next is not Next.READ_AGAIN
+        return kept(state, after.noting(note), After.ATTEMPT if settles else None, read)
+    onward = preparing.begin(state, state.cursor.step + 1).noting(note)
+    decision = kept(state, onward, After.ATTEMPT, read)
+    return replace(decision, ended=after) if state.step.effect else decision
+
+
+def _after_attempt(state: State, verdict: Verdict) -> Cursor | Course:
+    """Where to go with this step or, if the run can go on to the next, how this one ended."""
     cursor, step = state.cursor, state.step
+    if _report(state).stop == Stop.STRAY:
+        return cursor.give_up(f"cannot go on: {_report(state).error}")
     writes = rules.writes_of(step, state.history.sends, cursor.key)
     answered = rules.is_an_answer(verdict)
     accounted = rules.is_accounted_for(step, writes, seen={verdict.found})
-    believed = answered and accounted and rules.is_settled(cursor)
+    settled = rules.is_settled(cursor) or effects.needs_no_second_read(step, writes, verdict)
+    believed = answered and accounted and settled
 
+    if verdict.found is Found.MATCHES and not effects.match_is_own(step, writes):
+        if _may_repeat(state, writes, verdict):
+            return cursor.go(Next.RESEND, attempt=cursor.attempt + 1)
+        return _give_up(state, "shows the expected values, but they may be somebody else's work")
     if verdict.found is Found.MATCHES:
         if believed or rules.belief_in_match(step, writes) is Belief.NOW:
-            if cursor.step == len(state.run.plan):
-                return cursor.go(Next.READ_ALL, step=state.run.first_step)
-            return cursor.go(Next.EXECUTE, step=cursor.step + 1, attempt=1, key=1)
+            return Course.MATCHED
+    elif believed and step.effect:
+        return _try_effect_again(state, verdict, writes)
     elif believed:
         return _try_again(state, verdict, writes)
 
@@ -126,29 +161,18 @@ def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:
     return cursor.go(Next.EXECUTE, **fresh)
 
 
-def _after_last_read(state: State, read: LastRead) -> Decision:
-    cursor, verdict, earlier = state.cursor, read.verdict, state.history.read.evidence
-    changed = verdict.found is not Found.MATCHES or verdict.evidence != earlier
-    if verdict.found is Found.MATCHES and changed and state.step.reviewed:
-        verdict = Verdict.mismatch("it changed after its review", verdict.evidence)
-    total, done = len(state.run.plan) - state.run.gathers, cursor.step - state.run.first_step
-
-    if rules.still_holds(verdict):
-        note = f"{done + 1} of {total} match"
-        if cursor.step < len(state.run.plan):
-            after = cursor.go(Next.READ_ALL, step=cursor.step + 1, tries=cursor.tries, note=note)
-        else:
-            reason = f"all {total} steps were read back and matched"
-            after = cursor.go(Next.RECEIPT, reason=reason, note=note)
-        kept = _kept(state, after, After.LAST_READ, read).reading if changed else None
-        return Decision(after, kept, choice=Choice.COMMIT if after.next is Next.RECEIPT else None)
-
-    note, answered = f"{done} of {total} match", rules.is_an_answer(verdict)
-    if not (answered and cursor.settled) and (tries := cursor.tries + 1) < state.limits.reads:
-        again = {"tries": tries, "wait": state.settle_seconds, "settled": answered, "note": note}
-        return Decision(cursor.go(Next.READ_ALL_AGAIN, **again))
-    after = cursor.give_up(f"no longer held at the last read ({verdict})").noting(note)
-    return _kept(state, after, After.LAST_READ, Read(verdict, read.at))
+def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor | Course:
+    """Only code tries again, and only on a record that is as it was."""
+    if verdict.found is Found.MISMATCH:
+        return _give_up(state, f"shows neither what was there nor what was expected ({verdict})")
+    refused = bool(writes) and not rules.unrefused(writes)
+    if refused and effects.was_taken(state.history.sends):
+        return _give_up(state, "was refused after a send that was acknowledged and never seen")
+    if refused and state.run.agent:
+        return Course.DECLINED if _declined(state) else Course.REFUSED
+    if not effects.may_send_anew(state.step, writes):
+        return _give_up(state, "depends on what was there, so it is not sent again")
+    return _try_again(state, verdict, writes)
 
 
 def _start(state: State) -> Started:
@@ -159,7 +183,7 @@ def _start(state: State) -> Started:
         state.cursor.go(Next.EXECUTE if step.acts else Next.READ_BACK, step=number, attempt=1)
         for number, step in enumerate(run.plan[: run.gathers], 1)
     ]
-    first = Next.GATHER if gather else Next.EXECUTE
+    first = Next.GATHER if gather else preparing.begin(state, run.first_step).next
     return Started(run_id=run.run_id, next=first, step=run.first_step, attempt=1, gather=gather)
 
 
@@ -174,14 +198,14 @@ def _after_source(state: State, read: Read) -> Decision:
         verdict = Verdict.absent(f"its agent did not finish: {report.error}")
         if report.stop not in FATAL and state.attempts_left:
             after = cursor.go(Next.EXECUTE, attempt=cursor.attempt + 1)
-    return _kept(state, after.noting(str(verdict)), After.ATTEMPT, Read(verdict, read.at))
+    return kept(state, after.noting(str(verdict)), After.ATTEMPT, Read(verdict, read.at))
 
 
 def _after_gathering(state: State, gathered: Gathered) -> Cursor:
     run, failed = state.run, [source for source in gathered.sources if not source.evidence]
     note = f"{run.gathers - len(failed)} of {run.gathers} sources are usable"
     if run.gathers - len(failed) >= run.min_gathered:
-        return state.cursor.go(Next.EXECUTE, note=note)
+        return preparing.begin(state, run.first_step).noting(note)
     problems = "; ".join(f"{run.plan[s.step - 1].label}: {s.problem}" for s in failed)
     reason = f"{note} and {run.min_gathered} required ({problems})"
     return state.cursor.go(Next.ROLL_BACK, step=failed[0].step, reason=reason, note=note)
@@ -211,6 +235,8 @@ def _unless_vetoed(state: State, verdict: Verdict) -> Verdict:
 def _may_repeat(state: State, writes: list[Send], verdict: Verdict) -> bool:
     if not rules.refusal_counts([w for w in writes if w.answer in rules.REFUSALS], verdict):
         return False
+    if effects.would_overwrite(state.step, verdict):
+        return False
     return rules.may_repeat_key(state.step, writes) and state.attempts_left and not _declined(state)
 
 
@@ -233,30 +259,3 @@ def _give_up(state: State, why: str) -> Cursor:
     elif not (attempt.sends or set(state.step.writes) & set(tools)):
         why += f"; its agent never called {' or '.join(state.step.writes)}"
     return state.cursor.give_up(why)
-
-
-def _kept(
-    state: State,
-    after: Cursor,
-    kind: After | None,
-    read: Read,
-    undone: bool = False,
-    left: str = "",
-) -> Decision:
-    """Keep the reading if it ends something or, with no `kind`, if it saw a record anew."""
-    seen_before = not read.verdict.is_live or any(
-        (earlier.attempt, earlier.verdict) == (state.cursor.fence, read.verdict)
-        for earlier in state.history.read.readings
-    )
-    if kind is None and seen_before:
-        return Decision(after)
-    reading = Reading(
-        after=kind or After.GLANCE,
-        attempt=state.cursor.fence,
-        verdict=read.verdict,
-        tries=state.cursor.tries + 1,
-        at=read.at,
-        undone=undone,
-        left=left,
-    )
-    return Decision(after, reading)

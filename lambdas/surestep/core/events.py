@@ -1,13 +1,23 @@
 """What the core is given, and what it gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from surestep.core.cursor import Cursor
 from surestep.core.limits import Limits
-from surestep.core.records import History, PlannedStep, Reading, Report, RunRecord, StepRecord
-from surestep.core.verdicts import Verdict
-from surestep.core.words import Choice, WaitFor
+from surestep.core.records import (
+    History,
+    Intent,
+    PlannedStep,
+    Reading,
+    Report,
+    RunRecord,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import Choice, Course, Hold, WaitFor
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,11 @@ class State:
     limits: Limits
     history: History = field(default_factory=History)
     """Of the cursor's step."""
+
+    records: Mapping[int, StepRecord] = field(default_factory=dict)
+    """Of all the steps. They are loaded only if some step is prepared."""
+
+    agent_ended: bool = False
 
     @property
     def step(self) -> PlannedStep:
@@ -40,6 +55,37 @@ class Opened:
 @dataclass(frozen=True)
 class Gathered:
     sources: tuple[StepRecord, ...]
+
+
+@dataclass(frozen=True)
+class AgentPaused:
+    """The agent has called an effect, has to wait, or has ended."""
+
+    stretch: Stretch
+
+
+@dataclass(frozen=True)
+class Looked:
+    """What was learnt about an effect's call before sending it. Learning stops at an obstacle."""
+
+    draft: Intent
+    hold: Hold = Hold.TAKEN
+    unread: str = ""
+    """Why a read failed."""
+
+    twin: Found | None = None
+    """What a read shows of the work of an equal call that matched."""
+
+    objection: str = ""
+    needs_approval: bool = False
+    digest: str = ""
+    """Of the draft's images."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    intent: Intent
+    """The one that the ledger holds."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +127,18 @@ class LastRead(Read):
 
 
 @dataclass(frozen=True)
+class PassedOver:
+    """The last read has nothing to look for at this step."""
+
+
+@dataclass(frozen=True)
+class AllRead:
+    """Every step still holds."""
+
+    goal: Read | None
+
+
+@dataclass(frozen=True)
 class StepLost:
     """The deployed code has no step with the identity that the ledger holds."""
 
@@ -95,7 +153,20 @@ class ChoiceMade:
     """The newest step with an attempt."""
 
 
-Event = Opened | Gathered | Attempted | Suspended | Read | StepLost | ChoiceMade
+Event = (
+    Opened
+    | Gathered
+    | AgentPaused
+    | Looked
+    | Prepared
+    | Attempted
+    | Suspended
+    | Read
+    | PassedOver
+    | AllRead
+    | StepLost
+    | ChoiceMade
+)
 
 
 @dataclass(frozen=True)
@@ -106,3 +177,7 @@ class Decision:
     reading: Reading | None = None
     report: Report | None = None
     choice: Choice | None = None
+    intent: Intent | None = None
+    """Another invocation's may be stored first, so the core is then asked again with that."""
+
+    ended: Course | None = None

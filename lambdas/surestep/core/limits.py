@@ -16,6 +16,7 @@ class Limits(BaseModel):
     attempt_seconds: int = Field(120, ge=15, le=900, description="the executor's timeout")
     job_seconds: int = Field(75, ge=1, le=900, description="an attempt's wait for its jobs")
     throttle_seconds: int = Field(60, ge=0, le=300, description="wait for a throttled model")
+    hold_seconds: int = Field(60, ge=0, le=600, description="a run's wait for records in use")
     turns: int = Field(12, ge=1, le=200, description="model calls in one attempt")
     tool_calls: int = Field(24, ge=1, le=500, description="tool calls in one attempt")
     attempt_tokens: int = Field(100_000, ge=1, description="tokens in one attempt")

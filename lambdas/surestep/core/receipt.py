@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from surestep.core import effects
+from surestep.core.changes import Change, Refusal, change_of, refusals_of
 from surestep.core.cursor import Closed
 from surestep.core.records import (
     NO_USAGE,
@@ -15,13 +17,32 @@ from surestep.core.records import (
     Reading,
     RunRecord,
     StepRecord,
+    Stretch,
     Usage,
 )
-from surestep.core.verdicts import Found
-from surestep.core.words import After, Choice, Next
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import After, Choice, Course, Next
 
-Status = Literal["verified", "failed", "rejected", "needs_attention"]
-StepStatus = Literal["verified", "failed", "undone", "needs_attention", "not_tried"]
+Status = Literal["verified", "answered", "failed", "rejected", "needs_attention"]
+StepStatus = Literal[
+    "verified",
+    "failed",
+    "undone",
+    "needs_attention",
+    "not_tried",
+    "skipped",
+    "unchanged",
+    "repeat",
+    "refused",
+]
+SUCCESSES = ("verified", "answered")
+# An execution's output holds 256 KiB, with the agent's answer.
+MAX_OUTPUT_CHANGES = 100_000
+
+
+def _if_any(default: Any = None) -> Any:
+    """A field that is left out of the JSON while it is empty."""
+    return Field(default=default, exclude_if=lambda value: not value)
 
 
 class Undo(BaseModel):
@@ -44,7 +65,7 @@ class Attempt(BaseModel):
     usage: Usage
     started: datetime | None
     seconds: float | None
-    pauses: list[str] = Field(default=[], exclude_if=lambda pauses: not pauses)
+    pauses: list[str] = _if_any([])
 
 
 class StepReceipt(BaseModel):
@@ -54,6 +75,7 @@ class StepReceipt(BaseModel):
     attempts: list[Attempt]
     evidence: dict[str, Any]
     rollback: Undo | None
+    change: Change | None = _if_any()
 
 
 class FaultCount(BaseModel):
@@ -68,6 +90,7 @@ class LeftBehind(BaseModel):
     key: str
     why: str
     evidence: dict[str, Any]
+    change: Change | None = _if_any()
 
     def __str__(self) -> str:
         return f"step {self.step} ({self.label}), key {self.key}: {self.why}"
@@ -86,6 +109,12 @@ class Receipt(BaseModel):
     failed_step: int | None = None
     steps: list[StepReceipt] = []
     left_behind: list[LeftBehind] = []
+    refusals: list[Refusal] = _if_any([])
+    goal: Verdict | None = _if_any()
+    after: str = _if_any("")
+    unchecked_answer: str = _if_any("")
+    """The last words of an `AgentWorkflow`'s agent. Nothing has checked them."""
+
     faults: list[FaultCount] = []
     usage: Usage = NO_USAGE
 
@@ -96,8 +125,15 @@ def receipt_key(run_id: str) -> str:
 
 OUTCOMES: dict[Choice, Status] = {
     Choice.COMMIT: "verified",
+    Choice.ANSWER: "answered",
     Choice.REJECT: "rejected",
     Choice.ROLLBACK: "failed",
+}
+NOT_SENT: dict[Course | None, StepStatus] = {
+    Course.SKIPPED: "skipped",
+    Course.UNCHANGED: "unchanged",
+    Course.REPEAT: "repeat",
+    **dict.fromkeys(effects.REFUSED, "refused"),
 }
 
 
@@ -105,6 +141,7 @@ def build_receipt(
     run: RunRecord,
     readings: Mapping[int, StepRecord],
     attempts: Sequence[AttemptRecord],
+    stretches: Sequence[Stretch],
     rollback_from: int,
     now: datetime,
 ) -> Receipt:
@@ -118,7 +155,9 @@ def build_receipt(
         status: StepStatus
         if step.gathers:
             status = "verified" if read.evidence else "failed" if tried else "not_tried"
-        elif run.decision is Choice.COMMIT:
+        elif read.course in NOT_SENT:
+            status = NOT_SENT[read.course]
+        elif run.decision in (Choice.COMMIT, Choice.ANSWER):
             status = "verified"
         elif number > rollback_from:
             status = "not_tried"
@@ -135,18 +174,24 @@ def build_receipt(
                 attempts=tried,
                 evidence=read.evidence,
                 rollback=_undo(read.rollback),
+                change=change_of(read),
             )
         )
+    reports = [stretch.report for stretch in stretches]
+    goals = [r for read in readings.values() for r in read.readings if r.after is After.GOAL]
     return Receipt(
         **run.model_dump(
-            include={"run_id", "workflow", "reason", "model", "request_digest", "started"}
+            include={"run_id", "workflow", "reason", "model", "request_digest", "started", "after"}
         ),
         status="needs_attention" if left else OUTCOMES[run.decision],
         finished=now,
-        failed_step=run.failed_step or None,
+        failed_step=run.failed_step if 0 < run.failed_step <= len(run.plan) else None,
         steps=steps,
         left_behind=left,
-        usage=sum((attempt.usage for attempt in attempts), NO_USAGE),
+        refusals=refusals_of(run, readings, attempts),
+        goal=goals[-1].verdict if goals else None,
+        unchecked_answer=reports[-1].claimed if reports else "",
+        usage=sum([a.usage for a in attempts] + [report.usage for report in reports], NO_USAGE),
     )
 
 
@@ -156,13 +201,14 @@ def ending(receipt: Receipt, uri: str, *, already_closed: bool) -> Closed:
     story = {"status": receipt.status, "run_id": run_id, "reason": receipt.reason, "receipt": uri}
     if already_closed:
         return Closed(run_id=run_id, next=Next.CLOSED, cause=json.dumps(story, ensure_ascii=False))
-    if receipt.status == "verified":
+    if receipt.status in SUCCESSES:
         steps = [
             step.model_dump(include={"step", "label", "status"})
             | {"attempts": len(step.attempts), "verdicts": [a.verdict for a in step.attempts]}
             for step in receipt.steps
         ]
-        return Closed(run_id=run_id, next=Next.VERIFIED, outcome=story | {"steps": steps})
+        outcome = story | {"steps": steps} | _effects_of(receipt)
+        return Closed(run_id=run_id, next=Next(receipt.status), outcome=outcome)
     # A cause is logged and holds 32,768 characters: the evidence and the rest are in the receipt.
     left = [str(left) for left in receipt.left_behind[:20]]
     if more := len(receipt.left_behind) - len(left):
@@ -171,6 +217,26 @@ def ending(receipt: Receipt, uri: str, *, already_closed: bool) -> Closed:
         story | {"step": receipt.failed_step, "left_behind": left}, ensure_ascii=False
     )
     return Closed(run_id=run_id, next=Next(receipt.status), cause=cause)
+
+
+def _effects_of(receipt: Receipt) -> dict[str, Any]:
+    """What code knows of a run's effects and, apart from that, what its agent said."""
+    changes = [
+        {"step": step.step, "label": step.label, **step.change.model_dump(exclude={"read"})}
+        for step in receipt.steps
+        if step.change and step.status == "verified"
+    ]
+    refusals = [refusal.model_dump() for refusal in receipt.refusals]
+    if not (changes or refusals or receipt.unchecked_answer):
+        return {}
+    told = {"changes": changes, "refusals": refusals}
+    if len(json.dumps(told)) > MAX_OUTPUT_CHANGES:
+        brief = ("step", "label", "stands")
+        told = {
+            name: [{key: one[key] for key in brief if key in one} for one in listed]
+            for name, listed in told.items()
+        }
+    return {**told, "unchecked_answer": receipt.unchecked_answer}
 
 
 def _attempt(step: PlannedStep, record: AttemptRecord, read: StepRecord) -> Attempt:
@@ -206,5 +272,10 @@ def _left_behind(run: RunRecord, step: PlannedStep, read: StepRecord) -> LeftBeh
     elif rollback and rollback.verdict.is_live:
         why = "it is still there after the rollback"
     return LeftBehind(
-        step=read.step, label=step.label, key=run.key(read.step), why=why, evidence=read.last_seen
+        step=read.step,
+        label=step.label,
+        key=run.key(read.step),
+        why=why,
+        evidence=read.last_seen,
+        change=change_of(read),
     )

@@ -6,10 +6,10 @@ from functools import reduce
 from itertools import groupby
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Answer, Choice, Delivery, Stop
+from surestep.core.words import After, Answer, Choice, Course, Delivery, Stop
 
 
 class Usage(BaseModel, frozen=True):
@@ -54,6 +54,22 @@ class PlannedStep(BaseModel, frozen=True):
     one_write: bool = False
     reviewed: bool = False
     max_attempts: int | None = None
+    may_skip: bool = False
+    effect: bool = False
+    """It is judged by its record's images. Its label is then its tool's name."""
+
+    relative: bool = False
+    """What the effect expects depends on what was there, as with a counter."""
+
+    arguments: str | None = None
+    """Of an agent's call, as JSON. Equal calls have the same identity."""
+
+    blocked: str = ""
+    """Why an agent's call never reached the engine, as the model was told."""
+
+    @property
+    def prepares(self) -> bool:
+        return self.effect or self.may_skip
 
 
 class RunRecord(BaseModel, frozen=True):
@@ -71,7 +87,15 @@ class RunRecord(BaseModel, frozen=True):
     """Parts of the input that are not the workflow's, as JSON by their keys."""
 
     plan: tuple[PlannedStep, ...] = ()
+    """For an agent's run it is stored empty, and a task fills it in from the agent's calls."""
+
     min_gathered: int = 0
+    agent: bool = False
+    has_goal: bool = False
+    may_answer: bool = False
+    after: str = ""
+    """The run whose conversation this one continues."""
+
     salt: str = ""
     """Keeps this run's keys apart from those of a run with the same id in another deployment."""
 
@@ -80,6 +104,9 @@ class RunRecord(BaseModel, frozen=True):
     failed_step: int = 0
     open_workflow: str | None = None
     """Set until the receipt is stored; it keys the index that the reconciler sweeps."""
+
+    named: tuple[str, ...] = ()
+    """The records that it left behind. They stay held after it has closed."""
 
     @property
     def gathers(self) -> int:
@@ -175,6 +202,48 @@ class AttemptRecord(BaseModel, frozen=True):
         return sum((report.usage for report in self.reports), NO_USAGE)
 
 
+class Stretch(BaseModel, frozen=True):
+    """An agent's work from one suspension to the next. The first version to be stored stands."""
+
+    number: int
+    report: Report
+    calls: tuple[PlannedStep, ...] = ()
+    """They become the run's next steps."""
+
+    progress: str = ""
+    """The key of the object that the agent is resumed from."""
+
+    wait: int = 0
+
+
+class Image(BaseModel, frozen=True):
+    """A record as an effect sees it. Where there is no record, there is None in its place."""
+
+    digests: dict[str, str]
+    """Of the fields that are compared. Equal values have equal digests."""
+
+    shown: dict[str, JsonValue]
+    """For people and the model, with long values cut."""
+
+
+class Intent(BaseModel, frozen=True):
+    """What was settled about a step before anything was sent. The first to be stored stands."""
+
+    course: Course = Course.SEND
+    why: str = ""
+    """Of a refusal. It may hold a user's data, so it stays out of the run's reason."""
+
+    arguments: dict[str, JsonValue] = {}
+    record: str = ""
+    """A digest of the effect's `on` and its arguments. Empty if those are not known."""
+
+    creates: bool = False
+    before: Image | None = None
+    expected: Image | None = None
+    saved: str | None = None
+    """The whole record with its types, if the undo takes `before`."""
+
+
 class Reading(BaseModel, frozen=True):
     """A verdict that the verifier kept."""
 
@@ -193,10 +262,20 @@ class StepRecord(BaseModel, frozen=True):
 
     step: int
     readings: tuple[Reading, ...] = ()
+    intent: Intent | None = None
+    ended: Course | None = None
+    """Of an effect that was sent: it matched, or its refusal counted. The first stands."""
+
+    @property
+    def course(self) -> Course | None:
+        return self.ended or (self.intent.course if self.intent else None)
 
     @property
     def evidence(self) -> dict[str, Any]:
         matched = [r.verdict for r in self._settling if r.verdict.found is Found.MATCHES]
+        if self.intent and self.intent.record:
+            # A later read of an effect's record shows the work of later steps too.
+            matched = matched[:1]
         return matched[-1].evidence if matched else {}
 
     @property
@@ -215,6 +294,9 @@ class StepRecord(BaseModel, frozen=True):
     def rollback(self) -> Reading | None:
         """Of all that tried to roll the step back: a stopped execution and its closers."""
         tried = [reading for reading in self.readings if reading.after is After.ROLLBACK]
+        if self.intent and self.intent.record:
+            # Once an effect is undone, other steps and other runs may change its record again.
+            tried = [reading for reading in tried if reading.undone][:1] or tried
         return reduce(_later, tried) if tried else None
 
     def reading(self, after: After, attempt: int) -> Reading | None:

@@ -76,6 +76,8 @@ RUN: Routes = {
     "Valid?": Fork(
         {
             Next.GATHER: "Gather",
+            Next.AGENT: "Agent",
+            Next.PREPARE: "Prepare",
             Next.EXECUTE: "Execute",
             Next.ROLL_BACK: "Choose rollback",
             Next.RECEIPT: "Write receipt",
@@ -85,7 +87,29 @@ RUN: Routes = {
     ),
     "Gather": Each(SOURCE, "Count sources", on_error="Choose rollback"),
     "Count sources": Work(Task.COUNT_GATHERED, "Enough?", on_error="Choose rollback"),
-    "Enough?": Fork({Next.EXECUTE: "Execute"}, "Choose rollback"),
+    "Enough?": Fork({Next.PREPARE: "Prepare", Next.EXECUTE: "Execute"}, "Choose rollback"),
+    "Agent": Work(Task.AGENT, "Called?", on_error="Choose rollback"),
+    "Called?": Fork(
+        {
+            Next.PREPARE: "Prepare",
+            Next.AGENT_AGAIN: "Wait for agent",
+            Next.READ_ALL: "Read all and commit",
+        },
+        "Choose rollback",
+    ),
+    "Wait for agent": Wait("Agent"),
+    "Prepare": Work(Task.PREPARE, "Send?", on_error="Choose rollback"),
+    "Send?": Fork(
+        {
+            Next.EXECUTE: "Execute",
+            Next.PREPARE_AGAIN: "Wait for record",
+            Next.AGENT: "Agent",
+            Next.PREPARE: "Prepare",
+            Next.READ_ALL: "Read all and commit",
+        },
+        "Choose rollback",
+    ),
+    "Wait for record": Wait("Prepare"),
     "Execute": Work(Task.EXECUTE, "Waiting?", on_error="Read back"),
     "Waiting?": Fork({Next.WAIT_FOR_JOB: "Wait for job", Next.PAUSE: "Pause"}, "Read back"),
     "Wait for job": Wait("Execute"),
@@ -97,6 +121,8 @@ RUN: Routes = {
             Next.RESEND: "Execute",
             Next.READ_AGAIN: "Settle",
             Next.UNDO: "Undo",
+            Next.AGENT: "Agent",
+            Next.PREPARE: "Prepare",
             Next.READ_ALL: "Read all and commit",
         },
         "Choose rollback",
@@ -109,6 +135,7 @@ RUN: Routes = {
             Next.EXECUTE: "Execute",
             Next.UNDO: "Undo",
             Next.UNDO_AGAIN: "Settle undo",
+            Next.READ_UNDO: "Read undo back",
             Next.READ_UNDO_AGAIN: "Confirm undo",
             Next.RECEIPT: "Write receipt",
         },
@@ -127,11 +154,15 @@ RUN: Routes = {
     ),
     "Settle all": Wait("Read all and commit"),
     "Choose rollback": Work(Task.CHOOSE_ROLLBACK, "Anything to undo?", on_error="Unclosed"),
-    "Anything to undo?": Fork({Next.UNDO: "Undo", Next.RECEIPT: "Write receipt"}, "Unclosed"),
+    "Anything to undo?": Fork(
+        {Next.UNDO: "Undo", Next.READ_UNDO: "Read undo back", Next.RECEIPT: "Write receipt"},
+        "Unclosed",
+    ),
     "Write receipt": Work(Task.WRITE_RECEIPT, "Outcome?", on_error="Unclosed"),
     "Outcome?": Fork(
         {
             Next.VERIFIED: "Verified",
+            Next.ANSWERED: "Answered",
             Next.FAILED: "Failed",
             Next.REJECTED: "Rejected",
             Next.NEEDS_ATTENTION: "Needs attention",
@@ -140,6 +171,7 @@ RUN: Routes = {
         "Unclosed",
     ),
     "Verified": End(),
+    "Answered": End(),
     "Failed": End("Surestep.Failed"),
     "Rejected": End("Surestep.Rejected"),
     "Needs attention": End("Surestep.NeedsAttention"),
@@ -154,4 +186,15 @@ RUN: Routes = {
         "The run could not be closed, so its outcome is not known yet. The reconciler will close "
         "it: look for receipts/<execution name>.json in the payload bucket.",
     ),
+}
+
+_OF_AN_AGENT = {"Agent", "Called?", "Wait for agent", "Answered"}
+
+# For a planned workflow, which has no function for an agent.
+PLANNED: Routes = {
+    name: Fork({n: to for n, to in route.routes.items() if to not in _OF_AN_AGENT}, route.otherwise)
+    if isinstance(route, Fork)
+    else route
+    for name, route in RUN.items()
+    if name not in _OF_AN_AGENT
 }

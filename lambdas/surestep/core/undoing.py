@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from surestep.core import rules
+from surestep.core import effects, rules
 from surestep.core.cursor import Cursor
 from surestep.core.events import State
 from surestep.core.records import Send
@@ -22,17 +22,24 @@ class Undone(NamedTuple):
 
 
 def should_undo(state: State) -> bool:
-    return rules.may_undo(state.step, _newest_writes(state))
+    """For an effect, the read that sent the run here has decided it."""
+    return state.step.effect or rules.may_undo(state.step, _newest_writes(state))
 
 
 def must_announce_undo(state: State) -> bool:
-    """With no fence an undo is a write like any other, and only a retry can follow it."""
-    return state.step.delivery is not Delivery.FENCED and state.cursor.phase is Phase.WORK
+    """With no fence an undo is a write like any other, and a retry or another run can follow it."""
+    before_a_retry = state.cursor.phase is Phase.WORK
+    return state.step.effect or (state.step.delivery is not Delivery.FENCED and before_a_retry)
 
 
 def roll_back(state: State, step: int, **changes: int) -> Cursor:
     """Undo this step next or, below the first, write the receipt."""
-    then = Next.UNDO if step >= state.run.first_step else Next.RECEIPT
+    while effects.has_nothing_to_undo(state.records.get(step)):
+        step -= 1
+    then = Next.RECEIPT
+    if step >= state.run.first_step:
+        # An effect's record is read first, since it may hold somebody else's work by now.
+        then = Next.READ_UNDO if state.run.plan[step - 1].effect else Next.UNDO
     return state.cursor.go(then, phase=Phase.ROLLBACK, step=step, **changes)
 
 

@@ -1,6 +1,7 @@
 """How long a suspended attempt waits, and when it has waited enough."""
 
 from surestep.core.events import Decision, State, Suspended
+from surestep.core.limits import Limits
 from surestep.core.records import Report
 from surestep.core.words import Next, Stop, WaitFor
 
@@ -17,21 +18,40 @@ REMEDIES = {
 
 
 def after_suspension(state: State, event: Suspended) -> Decision:
-    cursor, limits = state.cursor, state.limits
+    cursor, (wait, report) = state.cursor, wait_for(event, state.limits)
+    if wait is None:
+        after = cursor.go(Next.READ_BACK, note=f"{state.step.label} stopped: {report.error}")
+        return Decision(after, report=report)
+    then = Next.WAIT_FOR_JOB if event.waits_for is WaitFor.JOB else Next.PAUSE
+    after = cursor.go(then, polls=cursor.polls + 1, wait=wait, note=waiting(wait, report))
+    return Decision(after, report=report)
+
+
+def wait_for(event: Suspended, limits: Limits) -> tuple[int | None, Report]:
+    """The seconds to wait, or None once waiting is over, and the report that says so."""
     if event.waits_for is WaitFor.JOB:
-        then, note = Next.WAIT_FOR_JOB, " for a job"
         wait = next(iter(job_waits(limits.job_seconds)[event.job_waits :]), None)
         stop, error = Stop.JOB_DEADLINE, f"a job was still running after {limits.job_seconds} s"
     else:
-        then, note = Next.PAUSE, f". {event.why}"
         wait = _pause(event, limits.throttle_seconds) if event.pauses_in_run < MAX_PAUSES else None
         stop = Stop.THROTTLED
         error = f"{event.why} Waiting did not help. {REMEDIES.get(event.waits_for, '')}"
     if wait is None:
-        after = cursor.go(Next.READ_BACK, note=f"{state.step.label} stopped: {error}")
-        return Decision(after, report=Report(stop=stop, error=error))
-    after = cursor.go(then, polls=cursor.polls + 1, wait=wait, note=f"waiting {wait} s{note}")
-    return Decision(after, report=Report(stop=Stop.WAITING, error=event.why))
+        return None, Report(stop=stop, error=error)
+    return wait, Report(stop=Stop.WAITING, error=event.why)
+
+
+def waiting(seconds: int, report: Report) -> str:
+    return f"waiting {seconds} s" + (f". {report.error}" if report.error else " for a job")
+
+
+def hold_waits(hold_seconds: int, waited: int = 0) -> list[int]:
+    """The Wait states that a run has left for records in use. They grow, up to its budget."""
+    waits: list[int] = []
+    while (left := hold_seconds - waited) > 0:
+        waits.append(min(1 + waited // 8, left))
+        waited += waits[-1]
+    return waits
 
 
 def job_waits(job_seconds: int) -> list[int]:

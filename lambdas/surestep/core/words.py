@@ -44,8 +44,39 @@ class Choice(StrEnum):
     """A run makes one, and the first stands."""
 
     COMMIT = auto()
+    ANSWER = auto()
+    """Keep what matched, and do not call the run verified."""
+
     ROLLBACK = auto()
     REJECT = auto()
+
+
+class Course(StrEnum):
+    """What became of a step that is prepared: an effect, or a step that may be skipped."""
+
+    SEND = auto()
+    MATCHED = auto()
+    SKIPPED = auto()
+    UNCHANGED = auto()
+    """Its record showed what was expected before any write."""
+
+    REPEAT = auto()
+    """An equal call has matched, and its work is still there."""
+
+    REFUSED = auto()
+    DECLINED = auto()
+    """Refused for good."""
+
+
+class Hold(StrEnum):
+    """What came of asking for a record."""
+
+    TAKEN = auto()
+    BUSY = auto()
+    """Another run has it, and is still open."""
+
+    NAMED = auto()
+    """Another run may have left something in it, and nobody has looked into that."""
 
 
 class After(StrEnum):
@@ -55,6 +86,9 @@ class After(StrEnum):
     UNDO = auto()
     ROLLBACK = auto()
     LAST_READ = auto()
+    GOAL = auto()
+    """It is kept in the place after the last step."""
+
     GLANCE = auto()
     """A read that settled nothing. It is kept for the record that it saw."""
 
@@ -63,6 +97,9 @@ class Stop(StrEnum):
     """How the engine itself ends an attempt. The guards and the model have further reasons."""
 
     WAITING = auto()
+    CALLED = auto()
+    """An agent has called an effect, and waits to hear what became of it."""
+
     WRITTEN = auto()
     RESENT = auto()
     NO_AGENT = auto()
@@ -72,6 +109,9 @@ class Stop(StrEnum):
     JOB_DEADLINE = auto()
     DECLINED = auto()
     CONTRACT = auto()
+    STRAY = auto()
+    """An effect was reached other than through the engine."""
+
     RUN_TOKENS = auto()
     THROTTLED = auto()
     MODEL_DENIED = auto()
@@ -93,6 +133,8 @@ class WaitFor(StrEnum):
 class Task(StrEnum):
     VALIDATE = auto()
     COUNT_GATHERED = auto()
+    AGENT = auto()
+    PREPARE = auto()
     EXECUTE = auto()
     READ_BACK = auto()
     UNDO = auto()
@@ -107,6 +149,10 @@ class Next(StrEnum):
 
     GATHER = auto()
     GATHERED = auto()
+    AGENT = auto()
+    AGENT_AGAIN = auto()
+    PREPARE = auto()
+    PREPARE_AGAIN = auto()
     EXECUTE = auto()
     RESEND = auto()
     WAIT_FOR_JOB = auto()
@@ -115,12 +161,14 @@ class Next(StrEnum):
     READ_AGAIN = auto()
     UNDO = auto()
     UNDO_AGAIN = auto()
+    READ_UNDO = auto()
     READ_UNDO_AGAIN = auto()
     READ_ALL = auto()
     READ_ALL_AGAIN = auto()
     ROLL_BACK = auto()
     RECEIPT = auto()
     VERIFIED = auto()
+    ANSWERED = auto()
     FAILED = auto()
     REJECTED = auto()
     NEEDS_ATTENTION = auto()

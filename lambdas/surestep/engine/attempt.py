@@ -1,15 +1,19 @@
 """One invocation's share of an attempt, and what it keeps while the run waits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import BaseModel
 
 from surestep.core.cursor import Cursor
+from surestep.core.events import Suspended
 from surestep.core.records import NO_USAGE, PlannedStep, Report, Send, Usage
 from surestep.core.words import WaitFor
+from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
 from surestep.engine.contract import Step
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.run import Run
 from surestep.engine.sender import Sender
 from surestep.payloads import PAYLOADS
@@ -42,26 +46,35 @@ class Progress(BaseModel, extra="forbid"):
     acted: Report | None = None
     """Set once the work is over, and only its review is left."""
 
+    used: Usage = NO_USAGE
+    """By an AgentWorkflow's agent, since its last change that matched."""
+
+    owed: tuple[str, int] | None = None
+    """The id of the call that such an agent is suspended in, and the step that it became."""
+
+    @classmethod
+    def load(cls, ctx: Context, key: str) -> Self:
+        return cls.model_validate_json(
+            ctx.s3().get_object(Bucket=ctx.bucket, Key=key)["Body"].read()
+        )
+
 
 @dataclass
-class Attempt:
+class Work:
+    """What one invocation has to run an agent with, and what it has used."""
+
     run: Run
     cursor: Cursor
-    step: Step
     ctx: Context
     deadline: float
     """On the monotonic clock, early enough to leave time for the report."""
 
     earlier: Usage
-    """What this attempt used before it was suspended."""
+    """What was used of the same budget before a suspension."""
 
     progress: Progress = field(default_factory=Progress)
     usage: Usage = NO_USAGE
     tools: list[str] = field(default_factory=list)
-
-    @property
-    def planned(self) -> PlannedStep:
-        return self.run.record.plan[self.cursor.step - 1]
 
     @property
     def seconds_left(self) -> float:
@@ -72,26 +85,49 @@ class Attempt:
         loaded: Agents = self.run.world.agents()
         return loaded
 
+    def note_wait(self, suspend: Suspend, pauses_in_run: int) -> Suspended:
+        """The event for the core. The wait counts from the next one on."""
+        progress, for_a_job = self.progress, suspend.waits_for is WaitFor.JOB
+        waits = (progress.job_waits, progress.pauses_in_a_row, pauses_in_run)
+        progress.job_waits += for_a_job
+        progress.pauses_in_a_row += not for_a_job
+        return Suspended(suspend.waits_for, str(suspend), *waits, self.run.world.clock.luck())
+
+
+@dataclass
+class Conversing(Work):
+    """One stretch of an AgentWorkflow's agent."""
+
+    calls: list[PlannedStep] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Attempt(Work):
+    step: Step
+
+    @property
+    def planned(self) -> PlannedStep:
+        return self.run.record.plan[self.cursor.step - 1]
+
     @property
     def sender(self) -> Sender:
         which = (self.run.id, self.cursor.step, self.cursor.attempt)
         return Sender(self.run.ledger, which, self.planned, self.cursor.key, self.progress.sends)
 
     def resume(self) -> None:
-        body = self.ctx.s3().get_object(**self._place(self.cursor.polls))["Body"]
-        self.progress = Progress.model_validate_json(body.read())
+        self.progress = Progress.load(self.ctx, self._key(self.cursor.polls))
 
     def suspend(self) -> None:
-        body = self.progress.model_dump_json().encode()
-        self.ctx.s3().put_object(**self._place(self.cursor.polls + 1), Body=body)
+        key, body = self._key(self.cursor.polls + 1), self.progress.model_dump_json().encode()
+        self.ctx.s3().put_object(Bucket=self.ctx.bucket, Key=key, Body=body)
 
-    def _place(self, poll: int) -> dict[str, str]:
+    def _key(self, poll: int) -> str:
         name = f"{self.cursor.step}-{self.cursor.attempt}-{poll}.json"
-        return {"Bucket": self.ctx.bucket, "Key": f"{PAYLOADS}{self.run.id}/suspended/{name}"}
+        return f"{PAYLOADS}{self.run.id}/suspended/{name}"
 
 
 class Agents(Protocol):
-    """Runs the agent of a step. Each may raise `Suspend`."""
+    """Runs agents. Each that gives a report may raise `Suspend`."""
 
     def act(self, attempt: Attempt) -> Report: ...
 
@@ -100,3 +136,9 @@ class Agents(Protocol):
 
     def review(self, attempt: Attempt, report: Report) -> Report:
         """The report, with the reviewer's answer in it."""
+
+    def converse(self, work: Conversing) -> Report:
+        """Go on from its progress. Effects that the agent calls are added to its calls."""
+
+    def effects(self, workflow: AgentWorkflow) -> Callable[[str, Any], EffectStep | None]:
+        """Finds the step for a tool's name and arguments, among the agent's own effects."""

@@ -43,15 +43,23 @@ def write_receipt(run: Run, cursor: Cursor, *, redriven: bool) -> Closed:
     if was_open:
         run.world.on_outcome(receipt)
         logger.info("Run closed", extra={"status": receipt.status})
-        run.ledger.close(run.id)
+        run.ledger.close(run.id, _named(run, receipt))
     uri = "s3://{Bucket}/{Key}".format(**place)
     return ending(receipt, uri, already_closed=redriven and not was_open)
 
 
 def receipt_of(run: Run, rollback_from: int) -> Receipt:
     readings, attempts = run.ledger.steps(run.id), run.ledger.attempts(run.id)
-    receipt = build_receipt(run.record, readings, attempts, rollback_from, run.world.clock.now())
+    receipt = build_receipt(
+        run.record, readings, attempts, run.stretches, rollback_from, run.world.clock.now()
+    )
     return run.world.wrapper.receipt(run.record, receipt)
+
+
+def _named(run: Run, receipt: Receipt) -> list[str]:
+    """The records of the effects that it has left behind."""
+    records = (run.records.get(left.step) for left in receipt.left_behind)
+    return sorted({record.intent.record for record in records if record and record.intent} - {""})
 
 
 def _store(run: Run, place: dict[str, str], receipt: Receipt) -> None:

@@ -30,6 +30,12 @@ class Context:
 
     salt: str = ""
     key_number: int = 1
+    load_request: Callable[[], Any] = field(default=lambda: None, repr=False)
+
+    @property
+    def request(self) -> Any:
+        """The run's request, validated. On a plain agent, its `invocation_state["request"]`."""
+        return self.load_request()
 
     @property
     def key(self) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -82,11 +82,15 @@ class Step:
         """An agent with read-only tools, and its task, to look at work that code has passed."""
         raise NotImplementedError
 
+    def skip_if(self, ctx: Context) -> bool:
+        """True to pass over this step, such as on `ctx.evidence(1)`. It is asked once."""
+        return False
+
     def read_back(self, ctx: Context) -> Verdict:
         """Read the backend and compare it with the request. Raising means unknown."""
         raise NotImplementedError
 
-    def undo(self, ctx: Context) -> None:
+    def undo(self, ctx: Context) -> object:
         """Remove what attempts up to `ctx.attempt` wrote. It must be safe to repeat."""
         raise NotImplementedError
 
@@ -137,14 +141,14 @@ def check_defined_steps(module: ModuleType) -> None:
 def _problem_with(kind: type[Step], step: Step | type[Step]) -> str | None:
     if not defines(kind, "read_back"):
         return "has no read_back(): without one, nothing can show that the work was done"
-    for method in ("read_back", "undo", "write", "agent", "prompt", "reviewer"):
+    for method in ("read_back", "undo", "write", "agent", "prompt", "reviewer", "skip_if"):
         if inspect.iscoroutinefunction(getattr(kind, method, None)):
             return f"has an async {method}(), which would never be awaited: use asyncio.run in it"
     if isinstance(step.max_attempts, int) and step.max_attempts < 1:
         return "must have max_attempts of at least 1"
     if issubclass(kind, Gather):
-        extra = step.writes or defines(kind, "reviewer")
-        return "is a Gather, which has no writes and no reviewer" if extra else None
+        extra = step.writes or defines(kind, "reviewer") or defines(kind, "skip_if")
+        return "is a Gather, which has no writes, no reviewer and no skip_if" if extra else None
     if not defines(kind, work := "write" if issubclass(kind, CodeStep) else "agent"):
         return f"has no {work}()"
     if work == "agent" and (not step.writes or isinstance(step.writes, str)):
@@ -174,8 +178,9 @@ class Workflow(Generic[Request]):
     """How many Gather steps must succeed. All of them, if left out."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z]+(_[a-z]+)*", self.name) or len(self.name) > 40:
-            raise ContractError(f"Workflow name {self.name!r} must be up to 40 of a-z and _.")
+        check_name(self.name)
 
 
-AnyWorkflow = Workflow[Any]
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z]+(_[a-z]+)*", name) or len(name) > 40:
+        raise ContractError(f"Workflow name {name!r} must be up to 40 of a-z and _.")

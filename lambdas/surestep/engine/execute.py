@@ -5,14 +5,16 @@ import logging
 from surestep.core import rules
 from surestep.core.cursor import Cursor
 from surestep.core.decide import calls_to_resend, decide
-from surestep.core.events import Attempted, Decision, StepLost, Suspended
+from surestep.core.events import Attempted, Decision, StepLost
 from surestep.core.records import Report
-from surestep.core.verdicts import shorten
 from surestep.core.waits import MAX_PAUSES
 from surestep.core.words import Answer, Next, Stop, WaitFor
-from surestep.engine.attempt import Attempt, OutOfTokens, Suspend
-from surestep.engine.contract import CodeStep, ContractError
+from surestep.engine import answers, strays
+from surestep.engine.attempt import Attempt, Suspend
+from surestep.engine.contract import CodeStep
+from surestep.engine.effect_step import Said
 from surestep.engine.planning import CODE_WRITE
+from surestep.engine.reports import bounded, report_of
 from surestep.engine.run import Run
 from surestep.engine.sender import Blocked, answer_to
 from surestep.observability import named
@@ -35,19 +37,17 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
         return run.advance(run.state(cursor), StepLost(clock.now()))
 
     ctx = run.context(cursor.step, cursor.attempt, cursor.key)
-    attempt = Attempt(run, cursor, step, ctx, deadline, earlier=record.usage)
-    try:
-        decision = _advance(attempt)
-    except Exception as error:
-        decision = decide(run.state(cursor), Attempted(_report_of(error)))
+    attempt = Attempt(run, cursor, ctx, deadline, earlier=record.usage, step=step)
+    with strays.watching() as reached:
+        try:
+            decision = _advance(attempt)
+        except Exception as error:
+            decision = decide(run.state(cursor), Attempted(report_of(error)))
+    if reached:
+        decision = decide(run.state(cursor), Attempted(strays.report_of(reached)))
 
     assert decision.report
-    spent = {"usage": attempt.usage, "tools": tuple(attempt.tools)}
-    bounded = {
-        "claimed": shorten(decision.report.claimed, 4_000),
-        "error": shorten(decision.report.error, 600),
-    }
-    run.ledger.add_report(which, decision.report.model_copy(update=spent | bounded))
+    run.ledger.add_report(which, bounded(decision.report, attempt))
     logger.info("Attempt ended", extra={"stop": decision.report.stop, **vars(attempt.usage)})
     return decision.cursor
 
@@ -59,11 +59,7 @@ def _advance(attempt: Attempt) -> Decision:
     try:
         return decide(state, Attempted(_act_and_review(attempt)))
     except Suspend as suspend:
-        progress, for_a_job = attempt.progress, suspend.waits_for is WaitFor.JOB
-        waits = (progress.job_waits, progress.pauses_in_a_row, 0 if for_a_job else _pauses(run))
-        event = Suspended(suspend.waits_for, str(suspend), *waits, run.world.clock.luck())
-    progress.job_waits += for_a_job
-    progress.pauses_in_a_row += not for_a_job
+        event = attempt.note_wait(suspend, 0 if suspend.waits_for is WaitFor.JOB else _pauses(run))
     attempt.suspend()
     return decide(state, event)
 
@@ -108,6 +104,9 @@ def _write(attempt: Attempt, step: CodeStep) -> Report:
             logger.exception("The write raised")
         why = error if isinstance(error, Refused) else named(error)
         return Report(stop=Stop.ERROR, error=f"write raised {why}")
+    if isinstance(returned, Said):
+        sender.answer(number, returned.answer)
+        return _report_effect(attempt, returned)
     if isinstance(returned, Reply) and returned.status != "SUCCESS":
         sender.answer(number, Answer.FAILED)
         return Report(stop=Stop.ERROR, error=f"write answered {returned.status}")
@@ -115,16 +114,10 @@ def _write(attempt: Attempt, step: CodeStep) -> Report:
     return Report(stop=Stop.WRITTEN, claimed="written", claimed_done=True)
 
 
-def _report_of(error: Exception) -> Report:
-    match error:
-        case Refused():
-            return Report(stop=Stop.DECLINED if error.final else Stop.REFUSED, error=str(error))
-        case OutOfTokens():
-            return Report(stop=Stop.RUN_TOKENS, error=str(error))
-        case ContractError():
-            return Report(stop=Stop.CONTRACT, error=str(error))
-    logger.error("The attempt raised", exc_info=error)
-    return Report(stop=Stop.ERROR, error=f"the step raised {named(error)}")
+def _report_effect(attempt: Attempt, said: Said) -> Report:
+    answers.keep(attempt.run, attempt.cursor.step, attempt.cursor.attempt, said.text)
+    stop, done = Stop.ERROR if said.error else Stop.WRITTEN, said.answer in rules.SEEMS_DONE
+    return Report(stop=stop, claimed=said.text, claimed_done=done, error=said.error)
 
 
 def _pauses(run: Run) -> int:

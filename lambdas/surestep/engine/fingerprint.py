@@ -6,15 +6,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
+from boto3.dynamodb.types import Binary
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 
-def fingerprint(value: Any, into_objects: int = 0) -> str:
-    """An object that is not data counts as its type, or by its attributes to this depth."""
-    text = json.dumps(_canonical(value, into_objects), sort_keys=True)
+def fingerprint(value: Any, into_objects: int = 0, *, only_data: bool = False) -> str:
+    """An object that is not data counts as its type, or by its attributes to this depth.
+
+    With `only_data` it raises TypeError, since two such objects may differ and count the same.
+    """
+    text = json.dumps(_canonical(value, None if only_data else into_objects), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
@@ -34,8 +39,10 @@ def compared(value: Any) -> dict[str, Any]:
     return {name: item for name, item in public(value).items() if name not in left_out}
 
 
-def _canonical(value: Any, depth: int) -> Any:
+def _canonical(value: Any, depth: int | None) -> Any:
     match value:
+        case Enum() | Binary():
+            return _canonical(value.value, depth)
         case str() | bool() | None:
             return value
         case int() | float() | Decimal():
@@ -57,12 +64,16 @@ def _canonical(value: Any, depth: int) -> Any:
             return sorted(json.dumps(_canonical(item, depth), sort_keys=True) for item in value)
         case list() | tuple():
             return [_canonical(item, depth) for item in value]
+        case Iterator() | type() if depth is None:
+            raise TypeError(f"a {type(value).__name__} is not plain data")
         case Iterator() | type():
             return type(value).__name__  # Reading an iterator would use it up.
     if is_dataclass(value):
         return _canonical(compared(value), depth)
 
     def other(unknown: Any) -> Any:
+        if depth is None:
+            raise TypeError(f"a {type(unknown).__name__} is not plain data")
         held = _canonical(attributes(unknown), depth - 1) if depth else None
         return [type(unknown).__name__, held]
 

@@ -1,10 +1,20 @@
 """What the tasks need of the run ledger. Every read is consistent, and every write atomic."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Protocol, runtime_checkable
 
-from surestep.core.records import AttemptRecord, Reading, Report, RunRecord, Send, StepRecord
-from surestep.core.words import Answer, Choice
+from surestep.core.records import (
+    AttemptRecord,
+    Intent,
+    Reading,
+    Report,
+    RunRecord,
+    Send,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.words import Answer, Choice, Course
 
 AttemptId = tuple[str, int, int]
 """A run's id, a step and an attempt."""
@@ -20,7 +30,19 @@ class Ledger(Protocol):
     def choose(self, run_id: str, choice: Choice, reason: str, step: int = 0) -> None:
         """Make the run's one choice, unless it has been made."""
 
-    def close(self, run_id: str) -> None: ...
+    def close(self, run_id: str, named: Collection[str] = ()) -> None:
+        """`named` are the records that it has left behind."""
+
+    def stretches(self, run_id: str) -> list[Stretch]: ...
+
+    def add_stretch(self, run_id: str, stretch: Stretch) -> None:
+        """Unless the run has one of this number."""
+
+    def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
+        """Store it unless the step has one, and return the one that it has then."""
+
+    def fix_end(self, run_id: str, step: int, ended: Course) -> None:
+        """Unless the step has ended before."""
 
     def step(self, run_id: str, step: int) -> StepRecord: ...
 
@@ -50,5 +72,8 @@ class Ledger(Protocol):
 
     def answer_undo(self, which: AttemptId, number: int, answer: Answer) -> None: ...
 
+    def undos(self, which: AttemptId) -> list[Answer]:
+        """The answers of all the tries at undoing the attempt, sealed ones too."""
+
     def seal_undo(self, which: AttemptId, number: int) -> list[Answer]:
-        """Let this try not begin any more, and return the answers of all the attempt's tries."""
+        """Let this try not begin any more, and return `undos`."""

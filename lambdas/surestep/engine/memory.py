@@ -3,14 +3,24 @@
 import io
 import threading
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
 from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
 
-from surestep.core.records import AttemptRecord, Reading, Report, RunRecord, Send, StepRecord
-from surestep.core.words import Answer, Choice
+from surestep.core.records import (
+    AttemptRecord,
+    Intent,
+    Reading,
+    Report,
+    RunRecord,
+    Send,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.words import Answer, Choice, Course
 from surestep.engine.ledger import AttemptId
 
 
@@ -22,6 +32,7 @@ class MemoryLedger:
         self._steps: dict[str, dict[int, StepRecord]] = defaultdict(dict)
         self._attempts: dict[str, dict[AttemptId, AttemptRecord]] = defaultdict(dict)
         self._undos: dict[AttemptId, dict[int, Answer]] = defaultdict(dict)
+        self._stretches: dict[str, dict[int, Stretch]] = defaultdict(dict)
         self._tokens: dict[str, int] = defaultdict(int)
 
     def open_run(self, run: RunRecord) -> RunRecord:
@@ -36,9 +47,27 @@ class MemoryLedger:
                 chosen = {"decision": choice, "reason": reason, "failed_step": step}
                 self._runs[run_id] = self._runs[run_id].model_copy(update=chosen)
 
-    def close(self, run_id: str) -> None:
+    def close(self, run_id: str, named: Collection[str] = ()) -> None:
         with self._lock:
-            self._runs[run_id] = self._runs[run_id].model_copy(update={"open_workflow": None})
+            if self._runs[run_id].open_workflow:
+                closed = {"open_workflow": None, "named": tuple(named)}
+                self._runs[run_id] = self._runs[run_id].model_copy(update=closed)
+
+    def stretches(self, run_id: str) -> list[Stretch]:
+        return list(self._stretches[run_id].values())
+
+    def add_stretch(self, run_id: str, stretch: Stretch) -> None:
+        self._stretches[run_id].setdefault(stretch.number, stretch)
+
+    def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
+        with self._lock:
+            intent = self.step(run_id, step).intent or intent
+            self._change_step(run_id, step, intent=intent)
+            return intent
+
+    def fix_end(self, run_id: str, step: int, ended: Course) -> None:
+        with self._lock:
+            self._change_step(run_id, step, ended=self.step(run_id, step).ended or ended)
 
     def step(self, run_id: str, step: int) -> StepRecord:
         return self._steps[run_id].get(step) or StepRecord(step=step)
@@ -48,8 +77,7 @@ class MemoryLedger:
 
     def add_reading(self, run_id: str, step: int, reading: Reading) -> None:
         with self._lock:
-            readings = (*self.step(run_id, step).readings, reading)
-            self._steps[run_id][step] = StepRecord(step=step, readings=readings)
+            self._change_step(run_id, step, readings=(*self.step(run_id, step).readings, reading))
 
     def begin(self, which: AttemptId, now: datetime) -> AttemptRecord:
         with self._lock:
@@ -97,10 +125,17 @@ class MemoryLedger:
     def answer_undo(self, which: AttemptId, number: int, answer: Answer) -> None:
         self._undos[which][number] = answer
 
+    def undos(self, which: AttemptId) -> list[Answer]:
+        with self._lock:
+            return [answer for _, answer in sorted(self._undos[which].items())]
+
     def seal_undo(self, which: AttemptId, number: int) -> list[Answer]:
         with self._lock:
             self._undos[which].setdefault(number, Answer.NOT_RUN)
-            return [answer for _, answer in sorted(self._undos[which].items())]
+            return self.undos(which)
+
+    def _change_step(self, run_id: str, step: int, **fields: Any) -> None:
+        self._steps[run_id][step] = self.step(run_id, step).model_copy(update=fields)
 
     def _attempt(self, which: AttemptId) -> AttemptRecord:
         run_id, step, attempt = which
@@ -126,6 +161,11 @@ class MemoryObjects:
         if (body := self._objects.get((Bucket, Key))) is None:
             raise ClientError({"Error": {"Code": "NoSuchKey"}}, "GetObject")
         return {"Body": StreamingBody(io.BytesIO(body), len(body)), "ContentLength": len(body)}
+
+    def delete_under(self, prefix: str, keep: Collection[str]) -> None:
+        for place in list(self._objects):
+            if place[1].startswith(prefix) and place[1] not in keep:
+                del self._objects[place]
 
     def list_objects_v2(self, *, Bucket: str, Prefix: str) -> dict[str, Any]:
         keys = sorted(key for bucket, key in list(self._objects) if bucket == Bucket)

@@ -8,6 +8,7 @@ from surestep.core.records import PlannedStep
 from surestep.core.verdicts import shorten
 from surestep.core.words import Delivery
 from surestep.engine.contract import CodeStep, Gather, Step, defines
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.fingerprint import attributes, compared, fingerprint
 
 CODE_WRITE = "write"
@@ -34,6 +35,11 @@ def identities(steps: Sequence[Step]) -> Iterator[str]:
         yield f"{name}:{seen[name]}"
 
 
+def planned_call(step: EffectStep, arguments: str) -> PlannedStep:
+    """An agent's call as a step. Its code is found again from its label and these arguments."""
+    return _planned(step, step.signature).model_copy(update={"arguments": arguments})
+
+
 def label_of(step: Step) -> str:
     return shorten(step.label, 120)
 
@@ -52,6 +58,9 @@ def _planned(step: Step, identity: str) -> PlannedStep:
         one_write=step.stop_after_write,
         reviewed=step.reviewed,
         max_attempts=step.max_attempts,
+        may_skip=defines(type(step), "skip_if"),
+        effect=isinstance(step, EffectStep),
+        relative=isinstance(step, EffectStep) and step.relative,
     )
 
 

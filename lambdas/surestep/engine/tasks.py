@@ -5,7 +5,9 @@ from typing import Any, assert_never
 from surestep.core.cursor import Cursor
 from surestep.core.words import Task
 from surestep.engine import close, verify
+from surestep.engine.converse import converse
 from surestep.engine.execute import execute
+from surestep.engine.prepare import prepare
 from surestep.engine.run import Run
 from surestep.engine.undo import undo
 from surestep.engine.validate import Start, validate
@@ -16,17 +18,25 @@ Json = dict[str, Any]
 
 def run_task(world: World, event: Json, seconds: float) -> Json:
     """Do the event's task within `seconds`, and return the state that follows it."""
-    return _run(world, Task(event["task"]), event, world.clock.monotonic() + seconds).model_dump()
-
-
-def _run(world: World, task: Task, event: Json, deadline: float) -> Cursor:
+    task, deadline = Task(event["task"]), world.clock.monotonic() + seconds
     if task is Task.VALIDATE:
-        return validate(world, Start.model_validate(event))
+        return validate(world, Start.model_validate(event)).model_dump()
     cursor = Cursor.model_validate(event["cursor"])
-    run = Run.load(world, cursor.run_id)
+    redriven = bool(event.get("execution", {}).get("RedriveCount"))
+    return do_task(Run.load(world, cursor.run_id), task, cursor, deadline, redriven).model_dump()
+
+
+def do_task(
+    run: Run, task: Task, cursor: Cursor, deadline: float, redriven: bool = False
+) -> Cursor:
+    assert task is not Task.VALIDATE
     match task:
         case Task.COUNT_GATHERED:
             return close.count_gathered(run, cursor)
+        case Task.AGENT:
+            return converse(run, cursor, deadline)
+        case Task.PREPARE:
+            return prepare(run, cursor)
         case Task.EXECUTE:
             return execute(run, cursor, deadline)
         case Task.READ_BACK:
@@ -40,7 +50,6 @@ def _run(world: World, task: Task, event: Json, deadline: float) -> Cursor:
         case Task.CHOOSE_ROLLBACK:
             return close.choose_rollback(run, cursor)
         case Task.WRITE_RECEIPT:
-            redriven = bool(event.get("execution", {}).get("RedriveCount"))
             return close.write_receipt(run, cursor, redriven=redriven)
         case _:
             assert_never(task)

@@ -1,15 +1,15 @@
 """The undo task. Whatever it says, the verifier reads the result back."""
 
-import logging
-
 from surestep.core.cursor import Cursor
+from surestep.core.events import State
 from surestep.core.undoing import must_announce_undo, should_undo
 from surestep.core.words import Answer
+from surestep.engine.ledger import AttemptId
+from surestep.engine.reads import log_failure
 from surestep.engine.run import Run
 from surestep.engine.sender import answer_to
 from surestep.observability import named
-
-logger = logging.getLogger(__name__)
+from surestep.replies import Reply
 
 
 def undo(run: Run, cursor: Cursor) -> Cursor:
@@ -20,17 +20,25 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
     state = run.state(cursor, run.history(cursor.step))
     if not should_undo(state):
         return cursor.noting("cannot be undone" if step.irreversible else "it wrote nothing")
-    which, number = (run.id, cursor.step, cursor.attempt), cursor.tries + 1
+    which, number = undo_id(state), cursor.undo if state.step.effect else cursor.tries + 1
     announced = must_announce_undo(state)
     if announced and not run.ledger.announce_undo(which, number):
         return cursor.noting("skipped: this undo is over, or is being made elsewhere")
 
     answer, note = Answer.SUCCESS, "says cancelled"
     try:
-        step.undo(run.context(cursor.step, cursor.fence, cursor.key))
+        returned = step.undo(run.context(cursor.step, cursor.fence, cursor.key))
+        if isinstance(returned, Reply) and returned.status != "SUCCESS":
+            answer, note = Answer.NONE, f"answered {returned.status}"
     except Exception as error:
-        logger.exception("The undo raised")
+        log_failure("The undo raised", error, private=state.step.effect)
         answer, note = answer_to(error), f"raised {named(error)}"
     if announced:
         run.ledger.answer_undo(which, number, answer)
     return cursor.noting(note)
+
+
+def undo_id(state: State) -> AttemptId:
+    """An effect is undone only in a rollback, and then as a whole."""
+    cursor = state.cursor
+    return cursor.run_id, cursor.step, cursor.fence if state.step.effect else cursor.attempt

@@ -16,7 +16,9 @@ from surestep.core.receipt import Receipt
 from surestep.core.records import RunRecord
 from surestep.core.verdicts import shorten
 from surestep.core.words import Choice, Next
-from surestep.engine.contract import AnyWorkflow, ContractError, Gather, Step, check_whole
+from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow, AnyWorkflow
+from surestep.engine.contract import ContractError, Gather, Step, check_whole
+from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.planning import plan_of
 from surestep.engine.requests import digest, parse
 from surestep.engine.run import Run
@@ -31,6 +33,7 @@ MAX_REQUEST_BYTES = 100_000
 MAX_STORED_BYTES = 250_000
 # An input with only this key is no request: it asks for the closing states of the run it names.
 CLOSE_KEY = "surestep_close"
+AFTER_KEY = "after"
 
 
 class Start(BaseModel):
@@ -82,6 +85,8 @@ def _plan(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
         raise Rejected(f"the request is over the limit of {MAX_REQUEST_BYTES:,} bytes")
     fields, context = dict(start.input), {"started": start.started}
     extras = world.wrapper.take(fields)
+    is_agent = isinstance(workflow, AgentWorkflow)
+    after = fields.pop(AFTER_KEY, None) if is_agent else None
 
     given = parse(workflow.request, json.dumps(fields), context)
     stored = given.model_dump_json(by_alias=True, round_trip=True)
@@ -91,6 +96,12 @@ def _plan(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
     request = parse(workflow.request, stored, context)
     if request != given:
         raise Rejected("the workflow's request model does not read back what it writes as JSON")
+
+    if isinstance(workflow, AgentWorkflow):
+        if after is not None:
+            _check_conversation(world, workflow, after, json.loads(stored))
+        kind = {"agent": True, "has_goal": bool(workflow.goal), "may_answer": workflow.may_answer}
+        return {"request": stored, "extras": extras, "after": after or "", **kind}
 
     steps = list(workflow.steps(request))
     gathers = _check_steps(steps, world.limits.max_steps)
@@ -103,6 +114,23 @@ def _plan(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
     return {"request": stored, "extras": extras, "plan": plan, "min_gathered": needed}
 
 
+def _check_conversation(
+    world: World, workflow: AgentWorkflow, after: object, request: dict[str, Any]
+) -> None:
+    """A conversation holds one customer's records, so only the same customer may continue it."""
+    named = isinstance(after, str) and RUN_ID.fullmatch(after)
+    earlier = world.ledger.find_run(str(after)) if named else None
+    if not (earlier and earlier.agent and earlier.workflow == world.name):
+        raise Rejected(f"{AFTER_KEY}: this workflow has no such run")
+    if earlier.open_workflow:
+        raise Rejected(f"{AFTER_KEY}: that run has not ended")
+    was, varies = json.loads(earlier.request), {MESSAGE, *workflow.varies}
+    differing = sorted(name for name in request.keys() - varies if request[name] != was.get(name))
+    # With no field that is known to hold the message, nothing says which must stay the same.
+    if differing and varies & request.keys():
+        raise Rejected(f"{AFTER_KEY}: that run had another {', '.join(differing)}")
+
+
 def _check_steps(steps: Sequence[Step], limit: int) -> int:
     gathers = sum(isinstance(step, Gather) for step in steps)
     if len(steps) == gathers:
@@ -112,7 +140,9 @@ def _check_steps(steps: Sequence[Step], limit: int) -> int:
     if any(isinstance(step, Gather) for step in steps[gathers:]):
         raise Rejected("the workflow must put its Gather steps before the others")
     for step in steps:
-        check_whole(step)
+        if not isinstance(step, EffectStep):
+            check_whole(step)
+    check_kinds([step.declaration for step in steps if isinstance(step, EffectStep)])
     return gathers
 
 

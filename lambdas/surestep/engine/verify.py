@@ -3,29 +3,24 @@
 import logging
 
 from surestep.core.cursor import Cursor
-from surestep.core.events import AttemptRead, LastRead, Read, StepLost, UndoRead
-from surestep.core.records import History
+from surestep.core.effects import still_expected
+from surestep.core.events import (
+    AllRead,
+    AttemptRead,
+    LastRead,
+    PassedOver,
+    Read,
+    StepLost,
+    UndoRead,
+)
+from surestep.core.records import History, Intent
 from surestep.core.undoing import must_announce_undo
-from surestep.core.verdicts import Verdict
-from surestep.core.words import Next
-from surestep.engine.context import Context
-from surestep.engine.contract import Step
+from surestep.core.words import Course, Next
+from surestep.engine.reads import read, verdict_of
 from surestep.engine.run import Run
-from surestep.observability import named
+from surestep.engine.undo import undo_id
 
 logger = logging.getLogger(__name__)
-
-
-def read(step: Step, ctx: Context) -> Verdict:
-    """A read-back that raises, or answers with anything but a verdict, is unknown."""
-    try:
-        verdict: object = step.read_back(ctx)
-    except Exception as error:
-        logger.exception("The read-back raised", extra={"step": ctx.step})
-        return Verdict.unknown(f"the read-back raised {named(error)}")
-    if not isinstance(verdict, Verdict):
-        return Verdict.unknown(f"the read-back returned {type(verdict).__name__}, not a Verdict")
-    return verdict
 
 
 def read_back(run: Run, cursor: Cursor) -> Cursor:
@@ -42,9 +37,12 @@ def read_undo_back(run: Run, cursor: Cursor) -> Cursor:
         # Not the attempt after this undo, which a late copy of this task would cut short.
         if not attempt.sealed and attempt.attempt <= cursor.fence:
             run.ledger.seal((run.id, cursor.step, attempt.attempt))
-    undos = []
-    if must_announce_undo(run.state(cursor)):
-        undos = run.ledger.seal_undo((run.id, cursor.step, cursor.attempt), cursor.tries + 1)
+    state, undos = run.state(cursor), []
+    if must_announce_undo(state):
+        which = undo_id(state)
+        # An effect's undos are counted in the ledger, since a closing execution starts afresh.
+        tried = len(run.ledger.undos(which)) if state.step.effect else cursor.tries
+        undos = run.ledger.seal_undo(which, tried + 1)
     return _read(run, cursor, run.history(cursor.step, tuple(undos)), UndoRead)
 
 
@@ -52,21 +50,35 @@ def read_all(run: Run, cursor: Cursor, deadline: float) -> Cursor:
     """Read every step once more. With half its time gone, it hands over to another invocation."""
     if run.overrules(cursor):
         return cursor.go(Next.ROLL_BACK)
-    clock, earlier = run.world.clock, run.ledger.steps(run.id)
+    clock, records = run.world.clock, run.records or run.ledger.steps(run.id)
     half_time = (clock.monotonic() + deadline) / 2
-    while True:
-        record = earlier[cursor.step]
-        at_its_attempt = cursor.model_copy(update={"attempt": record.last_attempt})
-        cursor = _read(run, at_its_attempt, History(record), LastRead)
-        if cursor.next is not Next.READ_ALL or clock.monotonic() > half_time:
+    while cursor.step <= len(run.record.plan):
+        record, planned = records[cursor.step], run.record.plan[cursor.step - 1]
+        cursor = cursor.model_copy(update={"attempt": record.last_attempt})
+        expected = still_expected(records, cursor.step)
+        if record.course is Course.SKIPPED or (planned.effect and not expected):
+            cursor = run.advance(run.state(cursor), PassedOver())
+        else:
+            cursor = _read(run, cursor, History(record), LastRead, expected)
+        more_to_read = cursor.step <= len(run.record.plan) or run.record.has_goal
+        if cursor.next is not Next.READ_ALL or (more_to_read and clock.monotonic() > half_time):
             return cursor
+    return run.advance(run.state(cursor), AllRead(_read_goal(run) if run.record.has_goal else None))
 
 
-def _read(run: Run, cursor: Cursor, history: History, event: type[Read]) -> Cursor:
+def _read_goal(run: Run) -> Read:
+    goal = getattr(run.world.workflow(), "goal")  # noqa: B009
+    return Read(verdict_of("goal", lambda: goal(run.request), private=True), run.world.clock.now())
+
+
+def _read(
+    run: Run, cursor: Cursor, history: History, event: type[Read], intent: Intent | None = None
+) -> Cursor:
     clock = run.world.clock
     if not (step := run.step(cursor.step)):
         return run.advance(run.state(cursor, history), StepLost(clock.now()))
-    verdict = read(step, run.context(cursor.step, cursor.fence, cursor.key))
+    ctx = run.context(cursor.step, cursor.fence, cursor.key)
+    verdict = read(step, ctx, intent or history.read.intent)
     after = run.advance(run.state(cursor, history), event(verdict, clock.now()))
     logger.info("Read back", extra={"verdict": verdict.found, "next": after.next})
     return after

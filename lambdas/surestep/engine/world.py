@@ -10,8 +10,10 @@ from typing import Any
 from surestep.core.limits import Limits
 from surestep.core.receipt import Receipt
 from surestep.core.records import RunRecord
+from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.context import Context
-from surestep.engine.contract import AnyWorkflow, Step
+from surestep.engine.contract import Step
+from surestep.engine.holds import Holds, ProcessHolds
 from surestep.engine.ledger import Ledger
 
 
@@ -53,6 +55,9 @@ class Wrapper:
     def step(self, run: RunRecord, step: Step) -> Step:
         return step
 
+    def agent(self, agent: Any, ctx: Context) -> None:
+        """Given an AgentWorkflow's agent, each time that it is about to go on."""
+
     def receipt(self, run: RunRecord, receipt: Receipt) -> Receipt:
         return receipt
 
@@ -64,10 +69,11 @@ class World:
 
     workflow: Callable[[], AnyWorkflow]
     agents: Callable[[], Any]
-    """Gives `attempt.Agents`. Both are loaded on first use: a verifier never imports Strands."""
+    """Gives `attempt.Agents`. Both are loaded on first use, since Strands is slow to import."""
 
     limits: Limits
     ledger: Ledger
+    holds: Holds = field(default_factory=ProcessHolds)
     s3: Callable[[], Any]
     """boto3's client, or `MemoryObjects`."""
 

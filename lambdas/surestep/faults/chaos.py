@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from surestep.core.receipt import FaultCount, Receipt
 from surestep.core.records import RunRecord
 from surestep.core.verdicts import Verdict
+from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.context import Context
-from surestep.engine.contract import AnyWorkflow, CodeStep, Step
+from surestep.engine.contract import CodeStep, Step
 from surestep.engine.requests import parse
 from surestep.engine.world import Rejected, Wrapper
 from surestep.faults import plan
@@ -49,7 +50,7 @@ class Chaos(Wrapper):
                 raise Rejected(f"faults[{index}].kind: unknown fault; use one of {kinds}")
             if fault.kind in plan.MODEL and run.model != SCRIPTED_MODEL:
                 raise Rejected(f"faults[{index}].kind: {fault.kind} needs the scripted model")
-            if fault.step > len(run.plan):
+            if fault.step > len(run.plan) and not run.agent:
                 raise Rejected(f"faults[{index}].step: the request has only {len(run.plan)} steps")
 
     def context(self, run: RunRecord, ctx: Context) -> Context:
@@ -65,6 +66,13 @@ class Chaos(Wrapper):
         # Its default prompt is its attributes, which must not show these.
         vars(faulty)["prompt"] = step.prompt
         return faulty
+
+    def agent(self, agent: Any, ctx: Context) -> None:
+        from surestep.faults.hooks import ModelFaults
+
+        # What was drawn for an earlier step does not last into this one.
+        agent.state.delete(plan.MISBEHAVE)
+        agent.hooks.add_hook(ModelFaults(faults_of(ctx)))
 
     def receipt(self, run: RunRecord, receipt: Receipt) -> Receipt:
         if not (named := _named(run)):
@@ -82,24 +90,25 @@ class _Wrapped:
     real: Any
     die: Callable[[], None]
 
-    def read_back(self, ctx: Context) -> Verdict:
+    def read_back(self, ctx: Context, *intent: Any) -> Verdict:
         if faults_of(ctx).fire("read_error"):
             raise ConnectionError("injected read_error")
-        verdict: Verdict = self.real.read_back(ctx)
+        verdict: Verdict = self.real.read_back(ctx, *intent)
         return verdict
 
-    def undo(self, ctx: Context) -> None:
-        if not faults_of(ctx).fire("silent_cancel_drop"):
-            self.real.undo(ctx)
+    def undo(self, ctx: Context) -> object:
+        return None if faults_of(ctx).fire("silent_cancel_drop") else self.real.undo(ctx)
 
-    def write(self, ctx: Context) -> None:
+    def write(self, ctx: Context) -> object:
+        returned = None
         if not (fault := faults_of(ctx).fire(*plan.NO_WRITE)):
-            self.real.write(ctx)
+            returned = self.real.write(ctx)
             fault = faults_of(ctx).fire(*plan.AFTER_WRITE)
         if fault and fault.kind == "crash":
             self.die()
         if fault and fault.kind != "silent_drop":
             raise ConnectionError(f"injected {fault.kind}")
+        return returned
 
     def agent(self, model: Any, ctx: Context) -> Any:
         from surestep.faults.hooks import ModelFaults, WriteFaults

@@ -67,15 +67,15 @@ async def _run_tool(call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, N
         yield ToolResultEvent(result_of(call.tool_use, Reply.failed(why, retry=True)))
         return
     if isinstance(call.tool, DecoratedFunctionTool):
-        call = call.replace(tool=_answering_in_json(call.tool))
+        call = call.replace(tool=answering_in_json(call.tool))
     async for event in run(call):
         if isinstance(event, ToolResultEvent):
-            yield ToolResultEvent(_readable(event.tool_result), event.exception)
+            yield ToolResultEvent(readable(event.tool_result), event.exception)
         else:
             yield event
 
 
-def _answering_in_json(tool: DecoratedFunctionTool[..., Any]) -> DecoratedFunctionTool[..., Any]:
+def answering_in_json(tool: DecoratedFunctionTool[..., Any]) -> DecoratedFunctionTool[..., Any]:
     """A copy of the tool. Only this private method of Strands' sees what a function returned."""
     wrap = tool._wrap_tool_result
 
@@ -101,7 +101,7 @@ def _is_tool_result(value: Any) -> bool:
     return all(isinstance(block, dict) and block.keys() & kinds for block in blocks)
 
 
-def _readable(result: ToolResult) -> ToolResult:
+def readable(result: ToolResult) -> ToolResult:
     """With nothing in a JSON block that JSON cannot hold, and nothing where no model looks."""
     content: list[ToolResultContent] = [
         {**block, "json": as_json(block["json"])} if "json" in block else block

@@ -82,6 +82,10 @@ def pointer_tools(store: PayloadStore) -> list[AgentTool]:
     return [_tool(describe_payload, {}), _tool(query_payload, _QUERY), _tool(read_payload, _OFFSET)]
 
 
+def is_pointer_tool(tool: AgentTool) -> bool:
+    return getattr(getattr(tool, "_tool_func", None), "__module__", "") == __name__
+
+
 def _fitting(rows: list[Any]) -> list[Any]:
     """As many whole rows as fit: a row is never cut."""
     fitting, room = [], ANSWER_BYTES

@@ -90,7 +90,7 @@ def _failure(event: AfterToolCallEvent) -> Reply:
         return Reply.failed(f"Correct the arguments. {text[:1500]}", retry=True)
     if error is None and is_empty(result):
         return Reply.failed(f"{name} returned nothing. Do not assume that it worked.")
-    if error is not None or has_stack_trace(text) or not _in_its_own_words(result, tool, text):
+    if error is not None or has_stack_trace(text) or not in_its_own_words(result, tool, text):
         logger.error("%s failed: %.2000s", name, text, exc_info=error)
         return Reply.failed(f"{name} failed with an internal error. Its effect is unknown.")
     if isinstance(value := value_of(result), str):
@@ -98,7 +98,7 @@ def _failure(event: AfterToolCallEvent) -> Reply:
     return Reply(status="FAILED", message=f"{name} reported a failure.", retry=False, data=value)
 
 
-def _in_its_own_words(result: ToolResult, tool: AgentTool | None, text: str) -> bool:
+def in_its_own_words(result: ToolResult, tool: AgentTool | None, text: str) -> bool:
     """Not so for an MCP client's lost connection or an agent's error, which quote exceptions."""
     if result.get("isError"):
         return not _MCP_CRASH.fullmatch(text)

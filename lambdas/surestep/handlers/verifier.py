@@ -1,4 +1,4 @@
-"""Reads the backend. It cannot write there, and does not import Strands."""
+"""Reads the backend. It cannot write there, and imports Strands only if the workflow does."""
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
@@ -9,4 +9,4 @@ from surestep.observability import logger
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> Event:
-    return handle(event, context, Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL)
+    return handle(event, context, Task.PREPARE, Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL)

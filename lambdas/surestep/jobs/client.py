@@ -14,6 +14,7 @@ from strands import ToolContext
 from strands.tools.mcp import MCPClient
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
+from surestep.agents.conversation import FINDING_EFFECTS
 from surestep.agents.snapshots import JOB_INTERRUPT, SERVER_THROTTLED
 from surestep.core.words import WaitFor
 from surestep.engine.attempt import Suspend
@@ -36,6 +37,8 @@ SHORT_WAIT_SECONDS = 3.0
 
 def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
     """A tool for each job of this deployment. After `short_wait`, the agent is suspended."""
+    if FINDING_EFFECTS.get():
+        return []
     if (functions := in_place()) is not None:
         if not functions:
             raise ContractError("job_tools() has no jobs: pass jobs= to run_here")

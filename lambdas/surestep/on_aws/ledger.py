@@ -2,10 +2,13 @@
 
 run#ID     the run and its verdicts      recorder and verifier
 work#ID    attempts and their sends      executor; the verifier only seals them
-undo#ID    unfenced undos before a retry undoer; the verifier only seals them
+undo#ID    undos that are announced      undoer; the verifier only seals them
+agent#ID   an agent's stretches          agent
+hold#ID    the run that holds a record   verifier (see holds.py)
 """
 
 import json
+from collections.abc import Collection
 from datetime import datetime
 from itertools import count, takewhile
 from typing import Any
@@ -15,8 +18,17 @@ from boto3.dynamodb.conditions import Key
 from pydantic_core import to_json
 
 from surestep import aws
-from surestep.core.records import AttemptRecord, Reading, Report, RunRecord, Send, StepRecord
-from surestep.core.words import Answer, Choice
+from surestep.core.records import (
+    AttemptRecord,
+    Intent,
+    Reading,
+    Report,
+    RunRecord,
+    Send,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.words import Answer, Choice, Course
 from surestep.engine.ledger import AttemptId
 from surestep.on_aws import format1
 
@@ -50,8 +62,32 @@ class DynamoLedger:
             ExpressionAttributeValues={":decision": choice.value, ":reason": reason, ":step": step},
         )
 
-    def close(self, run_id: str) -> None:
-        self.table.update_item(Key=_run_key(run_id), UpdateExpression="REMOVE open_workflow")
+    def close(self, run_id: str, named: Collection[str] = ()) -> None:
+        aws.update_if(
+            self.table,
+            Key=_run_key(run_id),
+            UpdateExpression="SET #named = :named REMOVE open_workflow",
+            ConditionExpression="attribute_exists(open_workflow)",
+            ExpressionAttributeNames={"#named": "named"},
+            ExpressionAttributeValues={":named": list(named)},
+        )
+
+    def stretches(self, run_id: str) -> list[Stretch]:
+        items = self._query(f"agent#{run_id}", "stretch#")
+        return [Stretch.model_validate_json(item["stretch"]) for item in items]
+
+    def add_stretch(self, run_id: str, stretch: Stretch) -> None:
+        key = {"pk": f"agent#{run_id}", "sk": f"stretch#{stretch.number:04}"}
+        self._set(key, "stretch = if_not_exists(stretch, :it)", it=stretch.model_dump_json())
+
+    def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
+        first = "intent = if_not_exists(intent, :it), step = :step"
+        item = self._set(_step_key(run_id, step), first, it=intent.model_dump_json(), step=step)
+        return Intent.model_validate_json(item["intent"])
+
+    def fix_end(self, run_id: str, step: int, ended: Course) -> None:
+        first = "ended = if_not_exists(ended, :it), step = :step"
+        self._set(_step_key(run_id, step), first, it=ended.value, step=step)
 
     def open_runs(self, workflow: str) -> list[str]:
         """From an index, so it may lag: read each run before acting on it."""
@@ -104,11 +140,15 @@ class DynamoLedger:
     def answer_undo(self, which: AttemptId, number: int, answer: Answer) -> None:
         self._set(_undo_key(which, number), "answer = :answer", answer=answer.value)
 
+    def undos(self, which: AttemptId) -> list[Answer]:
+        key = _undo_key(which, 0)
+        tries = self._query(key["pk"], key["sk"].rpartition("#")[0])
+        return [Answer(item["answer"]) for item in tries]
+
     def seal_undo(self, which: AttemptId, number: int) -> list[Answer]:
         key = _undo_key(which, number)
         self._set(key, "answer = if_not_exists(answer, :never)", never=Answer.NOT_RUN.value)
-        tries = self._query(key["pk"], key["sk"].rpartition("#")[0])
-        return [Answer(item["answer"]) for item in tries]
+        return self.undos(which)
 
     def _get(self, key: dict[str, str]) -> Item:
         return dict(self.table.get_item(Key=key, ConsistentRead=True).get("Item", {}))
@@ -167,7 +207,8 @@ def _run(item: Item) -> RunRecord:
 
 def _step(item: Item) -> StepRecord:
     readings = [format1.reading(json.loads(text)) for text in item.get("readings", [])]
-    return StepRecord.model_validate(item | {"readings": readings}, context={"stored": True})
+    parsed = {"readings": readings, "intent": json.loads(item.get("intent", "null"))}
+    return StepRecord.model_validate(item | parsed, context={"stored": True})
 
 
 def _attempt(item: Item) -> AttemptRecord:

@@ -8,6 +8,7 @@ from surestep.observability import metrics
 
 OUTCOMES = {
     "verified": "Verified",
+    "answered": "Answered",
     "failed": "Failed",
     "rejected": "Rejected",
     "needs_attention": "NeedsAttention",
@@ -20,6 +21,7 @@ def count(receipt: Receipt) -> None:
     counts = {name: int(receipt.status == status) for status, name in OUTCOMES.items()} | {
         "SilentFailuresCaught": len(caught),
         "Retries": sum(attempt.attempt > 1 for attempt in attempts),
+        "Refusals": len(receipt.refusals),
         "BlockedCalls": receipt.usage.blocked_calls,
         "Tokens": receipt.usage.tokens,
     }

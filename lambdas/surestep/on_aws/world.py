@@ -8,6 +8,7 @@ from surestep import aws
 from surestep.engine.attempt import Agents
 from surestep.engine.world import World
 from surestep.on_aws import executions
+from surestep.on_aws.holds import DynamoHolds
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.metrics import count
 from surestep.settings import Environment
@@ -22,6 +23,7 @@ def world_of(env: Environment) -> World:
         agents=partial(_agents, env.model, env.reply_tokens, env.attempt_seconds),
         limits=env,
         ledger=DynamoLedger(table),
+        holds=DynamoHolds(DynamoLedger(table)),
         s3=partial(aws.client, "s3"),
         bucket=env.bucket,
         model=env.model,

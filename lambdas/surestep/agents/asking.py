@@ -1,0 +1,63 @@
+"""Runs an agent under the guards, within what is left of its budgets."""
+
+from typing import Any
+
+from strands import Agent
+
+from surestep.core.records import Usage
+from surestep.engine.attempt import OutOfTokens, Work
+from surestep.engine.context import STATE_KEY
+from surestep.guards import Ending, run_guarded
+from surestep.observability import tags
+
+# The stops of a reply that may have run into `reply_tokens`.
+TOO_LONG = ("max_tokens", "malformed_tool_use")
+
+
+def ask(
+    work: Work, agent: Agent, prompt: Any, used: Usage, turns_used: int, **options: Any
+) -> Ending:
+    run, limits = work.run, work.run.world.limits
+    run_left = limits.run_tokens - run.tokens - work.usage.tokens
+    own_left = limits.attempt_tokens - used.tokens
+    agent.trace_attributes |= tags_of(work)
+    ending = run_guarded(
+        agent,
+        prompt,
+        bucket=run.world.bucket,
+        s3=_OnFirstUse(run.world.s3),
+        run_id=run.id,
+        turns=limits.turns - turns_used,
+        tool_calls=limits.tool_calls - used.tool_calls,
+        tokens=min(own_left, run_left),
+        seconds=work.seconds_left,
+        invocation_state={STATE_KEY: work.ctx},
+        **options,
+    )
+    work.usage += Usage(**ending.usage)
+    work.tools += ending.tools
+    if ending.turns:
+        work.progress.pauses_in_a_row = 0
+    if ending.stop == "tokens" and run_left <= own_left:
+        raise OutOfTokens(f"the run needs more than its {limits.run_tokens:,} tokens")
+    return ending
+
+
+class _OnFirstUse:
+    """An S3 client adds a tenth of a second to a cold start, and most attempts store nothing."""
+
+    def __init__(self, make: Any) -> None:
+        self._make = make
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._make(), name)
+
+
+def error_of(work: Work, ending: Ending) -> str:
+    tokens = work.run.world.limits.reply_tokens
+    limit = f" The setting reply_tokens allows {tokens:,} tokens in a reply."
+    return (ending.error or ending.stop) + (limit if ending.stop in TOO_LONG else "")
+
+
+def tags_of(work: Work) -> dict[str, str]:
+    return tags(work.run.id, work.cursor.step, work.cursor.attempt)

@@ -1,0 +1,129 @@
+"""An AgentWorkflow's agent: how it is made, what it is asked, and where it goes on from."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
+
+from botocore.exceptions import ClientError
+from pydantic import BaseModel
+from strands import Agent
+from strands.models import Model
+from strands.types.agent import AgentInput
+from strands.types.content import Message
+
+from surestep.agents import snapshots
+from surestep.agents.arguments import BadArguments
+from surestep.agents.asking import ask, error_of
+from surestep.agents.effect import Effect
+from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
+from surestep.agents.effect_tools import Caller
+from surestep.core.records import Report
+from surestep.core.words import Choice, Stop
+from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow
+from surestep.engine.attempt import Conversing, Progress
+from surestep.engine.contract import ContractError
+from surestep.engine.effect_step import EffectStep, check_kinds
+from surestep.engine.run import Run
+
+# True while an agent is made only so that its effects can be found. It then needs no jobs.
+FINDING_EFFECTS: ContextVar[bool] = ContextVar("finding_effects", default=False)
+
+UNDONE = "That request failed, and no change that I made for it was kept."
+UNCERTAIN = "That request failed. Some of its changes may remain, and a person has to check them."
+
+_made: WeakSet[Agent] = WeakSet()
+
+
+def converse(work: Conversing, model: Model) -> Report:
+    run, progress = work.run, work.progress
+    workflow = run.world.workflow()
+    assert isinstance(workflow, AgentWorkflow)
+    agent = _new_agent(workflow, model)
+    prompt = snapshots.resume(agent, progress) if progress.agent else _opening(agent, run)
+    calls = EffectCalls(agent, work, workflow.reads)
+    run.world.wrapper.agent(agent, work.ctx)
+
+    ending = ask(work, agent, prompt, work.earlier, progress.turns, writes=list(effects_of(agent)))
+    progress.turns += ending.turns
+    if calls.problem:
+        raise ContractError(calls.problem)
+    if ending.stop == "interrupt" and calls.is_waiting:
+        snapshots.keep(agent, ending, progress)
+        return Report(stop=Stop.CALLED)
+    if ending.stop in ("interrupt", "throttled"):
+        raise snapshots.suspended(agent, ending, progress)
+    if not ending.ok:
+        return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))
+    snapshots.keep(agent, ending, progress)
+    answer = ending.output.model_dump_json() if ending.output else ending.text
+    return Report(stop=ending.stop, claimed=answer, claimed_done=not ending.last_tool_failed)
+
+
+def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], EffectStep | None]:
+    """Only an effect that the workflow's own agent holds can be sent, whatever the ledger says."""
+    token = FINDING_EFFECTS.set(True)
+    try:
+        agent = _new_agent(workflow, model)
+    finally:
+        FINDING_EFFECTS.reset(token)
+    effects = effects_of(agent)
+
+    def find(name: str, arguments: Any) -> EffectStep | None:
+        try:
+            return effects[name].step_for(arguments, Caller({"agent": agent}))
+        except (KeyError, BadArguments):
+            return None
+
+    return find
+
+
+def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
+    agent: object = workflow.agent(model)
+    if not isinstance(agent, Agent) or agent in _made:
+        raise ContractError("the workflow's `agent` must make a new Agent each time it is called")
+    _made.add(agent)
+    tools = agent.tool_registry.registry.values()
+    if others := [tool.tool_name for tool in tools if not may_run(tool, workflow.reads)]:
+        raise ContractError(f"{', '.join(others)} must be an effect, or be named in reads")
+    check_kinds([tool.declaration for tool in tools if isinstance(tool, Effect)])
+    return agent
+
+
+def _opening(agent: Agent, run: Run) -> AgentInput:
+    """A turn that was rolled back is left out, since its tools said that things were done."""
+    earlier: Run = run
+    failed: list[Message] = []
+    while earlier.record.after:
+        earlier = Run.load(run.world, earlier.record.after)
+        if earlier.record.decision in (Choice.COMMIT, Choice.ANSWER):
+            _continue(agent, earlier)
+            break
+        failed[:0] = [
+            {"role": "user", "content": [{"text": _prompt(earlier.request)}]},
+            {
+                "role": "assistant",
+                "content": [{"text": UNCERTAIN if earlier.record.named else UNDONE}],
+            },
+        ]
+    agent.messages.extend(failed)
+    return _prompt(run.request)
+
+
+def _continue(agent: Agent, earlier: Run) -> None:
+    try:
+        progress = Progress.load(earlier.context(1, 1), earlier.stretches[-1].progress)
+    except ClientError as error:
+        if error.response["Error"]["Code"] != "NoSuchKey":
+            raise
+        raise ContractError("the conversation that `after` names has expired") from None
+    snapshots.resume(agent, progress)
+
+
+def _prompt(request: BaseModel) -> str:
+    """The message, and then the other fields as JSON. `repr=False` keeps one from the model."""
+    shown = {name for name, field in type(request).model_fields.items() if field.repr}
+    if not isinstance(message := getattr(request, MESSAGE, None), str):
+        return request.model_dump_json(include=shown)
+    others = shown - {MESSAGE}
+    return f"{message}\n\n{request.model_dump_json(include=others)}" if others else message

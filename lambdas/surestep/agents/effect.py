@@ -1,0 +1,162 @@
+"""The `effect` decorator: a write tool that says which record it changes, and to what."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from strands.middleware import ToolResultEvent
+from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
+
+from surestep.agents.alone import call_alone
+from surestep.agents.arguments import BadArguments, argument_names, valid_arguments
+from surestep.agents.effect_tools import Answers, Caller, as_tool, check_answers, send
+from surestep.engine import strays
+from surestep.engine.contract import MAX_VISIBILITY_SECONDS, ContractError
+from surestep.engine.effect_step import Declaration, EffectStep, Function
+from surestep.guards.results import result_of
+from surestep.replies import Reply
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Function)
+
+
+class Effect(AgentTool, Generic[P, R]):
+    """A Strands tool whose every call is read back. `effect` makes one."""
+
+    def __init__(self, write: Any, answers: Answers, **declared: Any) -> None:
+        super().__init__()
+        self._tool, self._function = as_tool(write)
+        self._answers = answers
+        self.declaration = Declaration(name=self._tool.tool_name, **declared)
+        self._check()
+        if self._function:
+            functools.update_wrapper(self, self._function, updated=())
+        # A `@tool` put on top copies this, and so cannot turn the reading back off.
+        vars(self)["stream"] = self.stream
+
+    def undo(self, restore: F) -> F:
+        """Decorates the function that puts the record back. Without one, there is no way back."""
+        self._check_names("its undo", restore, "ctx", "before")
+        self.declaration = replace(self.declaration, undo=restore)
+        return restore
+
+    def step(self, **arguments: Any) -> EffectStep:
+        """This call as a step of a planned `Workflow`. Raises ContractError for bad arguments."""
+        if unknown := arguments.keys() - argument_names(self._tool):
+            raise ContractError(f"{self.tool_name} has no argument {min(unknown)}.")
+        try:
+            return self.step_for(arguments, Caller())
+        except BadArguments as error:
+            raise ContractError(f"{self.tool_name}: {error}") from None
+
+    def step_for(self, arguments: Any, caller: Caller) -> EffectStep:
+        """Raises BadArguments if the tool would not take them."""
+        valid, to_send = valid_arguments(self._tool, arguments)
+        sending = functools.partial(send, self._tool, to_send, self._answers, caller)
+        return EffectStep(self.declaration, valid, sending, caller.wait)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Called as a function it is only that, and nothing is read back. A run refuses it."""
+        strays.refuse_inside_a_run(self.tool_name)
+        if not self._function:
+            raise TypeError(f"{self.tool_name} is not a Python function.")
+        result: R = self._function(*args, **kwargs)
+        return result
+
+    async def stream(
+        self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any
+    ) -> ToolGenerator:
+        """On a plain agent. An AgentWorkflow takes its agent's calls before they get here."""
+        caller = Caller.on_this_loop(tool_use, invocation_state, kwargs)
+        try:
+            strays.refuse_inside_a_run(self.tool_name)
+            reply = await call_alone(self.step_for(tool_use["input"], caller), invocation_state)
+        except ContractError as stray:
+            reply = Reply.failed(str(stray))
+        except BadArguments as error:
+            reply = error.reply
+        yield ToolResultEvent(result_of(tool_use, reply))
+
+    @property
+    def tool_name(self) -> str:
+        return self._tool.tool_name
+
+    @property
+    def tool_spec(self) -> ToolSpec:
+        return self._tool.tool_spec
+
+    @property
+    def tool_type(self) -> str:
+        return "effect"
+
+    def _check(self) -> None:
+        declared, name = self.declaration, self.tool_name
+        if getattr(declared.on, "__name__", "<lambda>") == "<lambda>":
+            raise ContractError(
+                f"{name}: `on` must be a function with a name, one for each kind of record."
+            )
+        self._check_names("`on`", declared.on, "ctx")
+        self._check_names("`expect`", declared.expect, "ctx", "before")
+        if not isinstance(declared.approve, bool):
+            self._check_names("`approve`", declared.approve, "ctx", "before")
+        bound = declared.visible_within
+        if bound is not None and not (type(bound) is int and 0 <= bound <= MAX_VISIBILITY_SECONDS):
+            raise ContractError(
+                f"{name}: give visible_within in whole seconds, from 0 to {MAX_VISIBILITY_SECONDS}."
+            )
+        check_answers(name, self._answers)
+
+    def _check_names(self, what: str, function: Any, *extra: str) -> None:
+        if not callable(function):
+            raise ContractError(f"{self.tool_name}: {what} must be a function.")
+        own = argument_names(self._tool)
+        for name, parameter in inspect.signature(function).parameters.items():
+            by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            if name in own and name in ("ctx", "before"):
+                problem = "which is also an argument of the tool: rename that"
+            elif not (by_name and name in (*own, *extra)):
+                problem = f"and can take only these, by name: {', '.join([*own, *extra])}"
+            else:
+                continue
+            raise ContractError(f"{self.tool_name}: {what} takes `{name}`, {problem}.")
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, write: Callable[P, R], /) -> Effect[P, R]: ...
+    @overload
+    def __call__(self, write: AgentTool, /) -> Effect[..., Any]: ...
+
+
+def effect(
+    *,
+    on: Function,
+    expect: Function,
+    visible_within: int | None = None,
+    idempotent: bool = False,
+    approve: bool | Function = False,
+    answers: Answers | None = None,
+) -> _Decorator:
+    """Make a function, a `@tool` or an MCP tool into a write that code reads back.
+
+    The functions take what they need by name: any of the tool's arguments, `ctx`, and (all but
+    `on`) `before`. Any other name raises ContractError here.
+
+    Args:
+        on: Reads the record, as a dict, or gives None if there is none.
+        expect: Gives all the fields that the call changes, or `GONE` for a delete.
+        visible_within: The most seconds for which a write that was acknowledged stays hidden
+            from `on`. Only with this is a dropped write sent again.
+        idempotent: The backend acts once for each `ctx.idempotency_key`.
+        approve: True, or a function, if a person must agree first. Only False skips that.
+        answers: For a tool that does not answer with `Reply.success` and `Refused`.
+    """
+
+    def decorate(write: Any, /) -> Any:
+        declared = {"visible_within": visible_within, "idempotent": idempotent, "approve": approve}
+        return Effect(write, answers or {}, on=on, expect=expect, **declared)
+
+    return decorate

@@ -1,0 +1,186 @@
+"""Calls the tool inside an effect, and says what its answer means."""
+
+import asyncio
+import copy
+import functools
+import inspect
+import re
+from collections.abc import Awaitable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict
+
+from strands import tool as strands_tool
+from strands._async import run_async
+from strands.middleware import ToolResultEvent
+from strands.tools.decorator import DecoratedFunctionTool
+from strands.types.tools import AgentTool, ToolResult, ToolUse
+
+from surestep.agents.sends import answer_of, refused_by_mcp
+from surestep.core.words import Answer
+from surestep.engine.context import STATE_KEY, Context
+from surestep.engine.contract import ContractError
+from surestep.engine.effect_step import Function, Said
+from surestep.engine.reads import log_failure
+from surestep.error_texts import has_stack_trace
+from surestep.guards.calls import answering_in_json, readable
+from surestep.guards.results import is_empty, texts_of
+from surestep.guards.terminal import in_its_own_words
+from surestep.observability import named
+from surestep.replies import Refused
+
+_CTX: ContextVar[Context] = ContextVar("ctx")
+
+
+class Answers(TypedDict, total=False):
+    """What a tool's own answers mean. Any other answer leaves its write in doubt."""
+
+    success: str
+    """A regular expression for the start of an answer that says the backend took the write."""
+
+    refused: str | type[Exception] | tuple[type[Exception], ...]
+    """The same for an answer that says nothing was done, or the exceptions that say so."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What Strands would have given the tool."""
+
+    state: dict[str, Any] = field(default_factory=lambda: {"agent": None})
+    tool_use_id: str = "effect"
+    options: dict[str, Any] = field(default_factory=dict)
+    loop: asyncio.AbstractEventLoop | None = None
+
+    @classmethod
+    def on_this_loop(cls, use: ToolUse, state: dict[str, Any], options: dict[str, Any]) -> Self:
+        """An async tool may hold connections that work only on its agent's event loop."""
+        return cls(state, use["toolUseId"], options, asyncio.get_running_loop())
+
+    def wait(self, work: Awaitable[Any]) -> Any:
+        async def finish() -> Any:
+            return await work
+
+        if self.loop and self.loop.is_running():
+            return asyncio.run_coroutine_threadsafe(finish(), self.loop).result()
+        return run_async(finish)
+
+
+def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
+    """The tool, with `ctx` hidden from the model, and its Python function if it has one."""
+    if getattr(write, "tool_type", "") == "effect":
+        raise ContractError(f"{write.tool_name} is an effect already.")
+    if isinstance(write, AgentTool) and not isinstance(write, DecoratedFunctionTool):
+        return write, None
+    decorated = write if isinstance(write, DecoratedFunctionTool) else None
+    function: Function = decorated._tool_func if decorated else write
+    parameters = inspect.signature(function).parameters
+    if "self" in parameters:
+        raise ContractError(
+            f"{function.__name__} is a method: wrap it once it is bound to an object."
+        )
+    if not decorated:
+        return strands_tool(_hiding_ctx(function) if "ctx" in parameters else function), function
+    how = decorated._metadata
+    if "ctx" not in how.input_model.model_fields:
+        return decorated, function
+    again = strands_tool(
+        name=decorated.tool_name,
+        description=decorated.tool_spec["description"],
+        context=how._context_param or False,
+        typed_input=how._typed_input,
+    )
+    return again(_hiding_ctx(function)), function
+
+
+def check_answers(name: str, answers: Answers) -> None:
+    for kind, given in answers.items():
+        listed = given if isinstance(given, tuple) else (given,)
+        errors = all(isinstance(one, type) and issubclass(one, Exception) for one in listed)
+        try:
+            usable = re.compile(given) if isinstance(given, str) else kind == "refused" and errors
+        except re.error:
+            usable = False
+        if kind not in Answers.__annotations__ or not usable:
+            raise ContractError(
+                f"{name}: answers takes a regular expression for success, and one or "
+                "exception classes for refused."
+            )
+
+
+def send(
+    tool: AgentTool, arguments: dict[str, Any], answers: Answers, caller: Caller, ctx: Context
+) -> Said:
+    name = tool.tool_name
+    try:
+        event = caller.wait(_call(tool, arguments, caller, ctx))
+    except Exception as error:
+        return _raised(name, error, answers)
+    if event.exception:
+        return _raised(name, event.exception, answers)
+    result = readable(event.tool_result)
+    text = "\n".join(texts_of(result))
+    if refused_by_mcp(name, event):
+        return Said(Answer.REFUSED, text, f"{name} refused its arguments")
+    if not in_its_own_words(result, tool, text) or has_stack_trace(text):
+        return Said(Answer.NONE, error=f"{name} failed with an internal error")
+    answer = _by_the_users_word(answers, text, result)
+    if answer is None:
+        # A tool that returned nothing has not raised, and has reported no failure.
+        silent = result["status"] == "success" and is_empty(result)
+        answer = Answer.UNCLEAR if silent else answer_of(ToolResultEvent(result))
+    errors = {Answer.REFUSED: f"{name} refused", Answer.FAILED: f"{name} reported a failure"}
+    return Said(answer, text, errors.get(answer, ""))
+
+
+async def _call(
+    tool: AgentTool, arguments: dict[str, Any], caller: Caller, ctx: Context
+) -> ToolResultEvent:
+    _CTX.set(ctx)
+    use: ToolUse = {
+        "toolUseId": caller.tool_use_id,
+        "name": tool.tool_name,
+        "input": copy.deepcopy(arguments),
+    }
+    if isinstance(tool, DecoratedFunctionTool):
+        tool = answering_in_json(tool)
+    events = tool.stream(use, caller.state | {STATE_KEY: ctx}, **caller.options)
+    last = [event async for event in events][-1]
+    if isinstance(last, ToolResultEvent):
+        return last
+    if not (isinstance(last, dict) and "content" in last):
+        raise ContractError("the tool was interrupted, or ended with no result")
+    result: Any = last
+    return ToolResultEvent(result)
+
+
+def _raised(name: str, error: BaseException, answers: Answers) -> Said:
+    refusals = answers.get("refused", ())
+    if isinstance(error, Refused) or (
+        not isinstance(refusals, str) and isinstance(error, refusals)
+    ):
+        final = isinstance(error, Refused) and error.final
+        return Said(Answer.DECLINED if final else Answer.REFUSED, str(error), f"{name} refused")
+    log_failure(f"{name} raised", error, private=True)
+    return Said(Answer.NONE, error=f"{name} raised {named(error)}")
+
+
+def _by_the_users_word(answers: Answers, text: str, result: ToolResult) -> Answer | None:
+    success, refused = (
+        isinstance(pattern, str) and re.match(pattern, text)
+        for pattern in (answers.get("success"), answers.get("refused"))
+    )
+    if success and result["status"] == "success":
+        return Answer.UNCLEAR if refused else Answer.SUCCESS
+    return Answer.REFUSED if refused else None
+
+
+def _hiding_ctx(function: Function) -> Function:
+    @functools.wraps(function)
+    def call(**arguments: Any) -> Any:
+        return function(**arguments, ctx=_CTX.get())
+
+    signature = inspect.signature(function)
+    shown = [parameter for name, parameter in signature.parameters.items() if name != "ctx"]
+    vars(call)["__signature__"] = signature.replace(parameters=shown)
+    call.__annotations__ = {k: v for k, v in call.__annotations__.items() if k != "ctx"}
+    return call

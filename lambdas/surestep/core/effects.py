@@ -1,0 +1,163 @@
+"""The safety rules for effects, which are judged by images of their record.
+
+Like those of `rules.py`, each is a function of what the ledger holds.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from surestep.core import rules
+from surestep.core.records import History, Image, Intent, PlannedStep, RunRecord, Send, StepRecord
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import Answer, Course
+
+REFUSED = {Course.REFUSED, Course.DECLINED}
+CHANGED_NOTHING = {Course.SKIPPED, Course.UNCHANGED, Course.REPEAT, *REFUSED}
+# The record showed what these expected, so the last read looks for it again.
+SHOWN = {Course.MATCHED, Course.UNCHANGED}
+# The evidence of a match that is the lack of a record.
+NO_RECORD = {"record": None}
+
+
+def judge(intent: Intent, seen: Image | None) -> Verdict:
+    """The verdict on a record. Its detail names fields and no values, since it is logged."""
+    if same(seen, intent.expected):
+        return Verdict.matches((seen and seen.shown) or NO_RECORD)
+    if same(seen, intent.before):
+        return Verdict.absent("the record is as it was" if seen else "there is no record")
+    if seen is None:
+        return Verdict.mismatch("the record is gone")
+    if intent.expected is None:
+        return Verdict.mismatch("the record is still there, and has changed", seen.shown)
+    wrong = [name for name, want in intent.expected.digests.items() if seen.digests[name] != want]
+    return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
+
+
+def same(one: Image | None, other: Image | None) -> bool:
+    return (one.digests if one else None) == (other.digests if other else None)
+
+
+def is_current(step: PlannedStep, first_read: str, this_read: str) -> bool:
+    """A backend that lags may show an old record, and an undo would then bring that back."""
+    return not step.visible_within or first_read == this_read
+
+
+def equal_calls(run: RunRecord, number: int) -> list[int]:
+    """An agent's earlier calls that equal this one, newest first. A plan means what it repeats."""
+    own = run.plan[number - 1].identity
+    return [n for n in range(number - 1, 0, -1) if run.agent and run.plan[n - 1].identity == own]
+
+
+def match_is_own(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """Anybody can move a counter, so its value shows only a write that the tool has answered."""
+    return not step.relative or any(write.answer in rules.SEEMS_DONE for write in writes)
+
+
+def may_send_anew(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """A counter may show its old value because somebody else has moved it back."""
+    return not (step.relative and rules.unrefused(writes))
+
+
+def would_overwrite(step: PlannedStep, verdict: Verdict) -> bool:
+    return step.effect and verdict.found is Found.MISMATCH
+
+
+def needs_no_second_read(step: PlannedStep, writes: Sequence[Send], verdict: Verdict) -> bool:
+    """A refusal is believed at once if the record is as it was, and no lag is declared."""
+    refused = bool(writes) and not rules.unrefused(writes)
+    return step.effect and refused and not step.visible_within and verdict.found is Found.ABSENT
+
+
+def was_taken(sends: Sequence[Send]) -> bool:
+    """Whether the backend may have acted on any of the sends."""
+    return any(send.answer is not Answer.NOT_RUN for send in rules.unrefused(sends))
+
+
+def has_nothing_to_undo(record: StepRecord | None) -> bool:
+    """A rollback that was cut short does not come back to an effect that it has restored."""
+    if not (record and record.intent):
+        return False
+    restored = bool(record.intent.record and record.rollback and record.rollback.undone)
+    return restored or record.course in CHANGED_NOTHING
+
+
+def may_restore(step: PlannedStep, history: History) -> bool:
+    """Whether a match is this step's own work, and can be taken back."""
+    own = was_taken(history.sends) and match_is_own(step, history.sends)
+    return own and not step.irreversible
+
+
+def may_undo_again(step: PlannedStep, undos: Sequence[Answer], settled: bool) -> bool:
+    """An undo is a write, and is sent again on the same terms as any other."""
+    taken = [answer for answer in undos if answer not in (Answer.REFUSED, Answer.NOT_RUN)]
+    dropped = set(taken) == {Answer.SUCCESS} and step.visible_within is not None and settled
+    return not taken or (dropped and not step.relative)
+
+
+def is_restored(step: PlannedStep, history: History, settled: bool) -> bool:
+    """Whether a record that shows `before` has nothing of this step in it, now or later."""
+    if not was_taken(history.sends):
+        return settled or not step.visible_within
+    if Found.MATCHES not in seen_by(history) or step.irreversible:
+        # A write that no read has shown may yet land, or be where `on` does not look.
+        return False
+    if step.relative:
+        return Answer.SUCCESS in history.undos
+    undone = not {Answer.SUCCESS, Answer.NONE}.isdisjoint(history.undos)
+    return undone or settled or not step.visible_within
+
+
+def seen_by(history: History) -> set[Found]:
+    return {reading.verdict.found for reading in history.read.readings}
+
+
+def settled_by(history: History) -> Collection[Found]:
+    """What a later read must find, to show that nothing of a step is still on its way."""
+    seen, taken = seen_by(history), rules.unrefused(history.sends)
+    answered = all(send.answer in (Answer.SUCCESS, Answer.NOT_RUN) for send in taken)
+    landed = Found.MATCHES in seen or (Found.MISMATCH in seen and answered)
+    if was_taken(history.sends) and not landed:
+        return {Found.MATCHES}
+    return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
+
+
+def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | None:
+    """What the last read looks for at an effect: the fields that no later step has written."""
+    record = records.get(number)
+    if not (record and record.intent and record.course in SHOWN):
+        return None
+    intent = record.intent
+    for later in (other for n, other in records.items() if n > number and other.course in SHOWN):
+        if later.intent and later.intent.record == intent.record:
+            if not (intent.expected and later.intent.expected):
+                return None
+            intent = _without(intent, later.intent.expected.digests)
+    return intent if intent.expected is None or intent.expected.digests else None
+
+
+def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list[int]:
+    """A refusal stands until its effect matches on that record or, for a create, on any."""
+    standing: list[tuple[int, Intent]] = []
+    for number, step in enumerate(run.plan, 1):
+        if not ((record := records.get(number)) and (intent := record.intent)):
+            continue
+        if record.course in REFUSED:
+            standing.append((number, intent))
+        elif record.course is Course.MATCHED:
+            standing = [
+                (n, refused)
+                for n, refused in standing
+                if run.plan[n - 1].label != step.label
+                or not (refused.creates or refused.record in ("", intent.record))
+            ]
+    return [number for number, _ in standing]
+
+
+def _without(intent: Intent, fields: Collection[str]) -> Intent:
+    def rest(image: Image | None) -> Image | None:
+        if image is None:
+            return None
+        digests = {name: digest for name, digest in image.digests.items() if name not in fields}
+        return image.model_copy(update={"digests": digests})
+
+    narrowed = {"before": rest(intent.before), "expected": rest(intent.expected)}
+    return intent.model_copy(update=narrowed)

@@ -1,0 +1,54 @@
+"""Decisions about an effect in a rollback. Its record is read before each undo, and after."""
+
+from surestep.core import effects
+from surestep.core.events import State
+from surestep.core.undoing import Undone, roll_back
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import After, Answer, Next
+
+
+def after_restoring(state: State, verdict: Verdict) -> Undone:
+    cursor, step, history = state.cursor, state.step, state.history
+    onward, found = roll_back(state, cursor.step - 1), verdict.found
+    if not history.sends or effects.has_nothing_to_undo(history.read):
+        return Undone(onward.noting("it wrote nothing"), After.ROLLBACK, undone=True)
+    if found is Found.ABSENT and effects.is_restored(step, history, cursor.settled):
+        return Undone(onward.noting("the record is as it was"), After.ROLLBACK, undone=True)
+
+    tries, called = cursor.tries + 1, sum(undo is not Answer.NOT_RUN for undo in history.undos)
+    more = tries < state.limits.reads + state.limits.undos
+    if found is Found.MATCHES and not effects.may_restore(step, history):
+        more = False
+    elif found is Found.MATCHES and effects.may_undo_again(step, history.undos, cursor.settled):
+        if more := more and called < state.limits.undos:
+            undo = {"tries": tries, "undo": len(history.undos) + 1}
+            return Undone(cursor.go(Next.UNDO, note="it shows this step's work", **undo), None)
+    elif found is not Found.UNKNOWN and cursor.settled:
+        more = False
+    if more:
+        # An undo with no answer may be on its way, so no wait can settle it.
+        settled = found is not Found.UNKNOWN and Answer.NONE not in history.undos
+        again = {"tries": tries, "wait": state.settle_seconds, "settled": settled}
+        return Undone(cursor.go(Next.READ_UNDO_AGAIN, note=str(verdict), **again), None)
+    why = _why_left(state, verdict)
+    return Undone(onward.noting(f"not undone: {why}"), After.ROLLBACK, left=why)
+
+
+def _why_left(state: State, verdict: Verdict) -> str:
+    step, history = state.step, state.history
+    landed = verdict.found is Found.MATCHES or Found.MATCHES in effects.seen_by(history)
+    if verdict.found is Found.UNKNOWN:
+        return "the record could not be read"
+    if verdict.found is Found.MISMATCH:
+        return "the record shows neither what was there nor what was expected, so it is not touched"
+    if not landed and all(send.answer is Answer.SUCCESS for send in history.sends):
+        return "each send was acknowledged and none was seen: `on` may look in the wrong place"
+    if not landed:
+        return "the record is as it was, but a write that was sent may yet land"
+    if step.irreversible:
+        return "it has no undo"
+    if verdict.found is Found.ABSENT or not effects.may_restore(step, history):
+        return "equal values do not show who wrote them"
+    if Answer.NONE in history.undos:
+        return "its undo got no answer and may yet land, so it is not sent again"
+    return "it is still there after its undo"

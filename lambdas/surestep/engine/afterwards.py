@@ -1,0 +1,46 @@
+"""What a process keeps of a run that `run_here` has ended: its leftovers and its conversation."""
+
+import threading
+from typing import Any
+
+from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.core.effects import settled_by
+from surestep.engine.effect_step import EffectStep
+from surestep.engine.holds import Leftover
+from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.run import Run
+from surestep.engine.validate import AFTER_KEY
+from surestep.payloads import PAYLOADS
+
+REMEMBERED_RUNS = 1_000
+
+
+def leftovers_of(run: Run) -> list[Leftover]:
+    leftovers = []
+    for number, record in run.records.items() if run.record.named else ():
+        named = record.intent and record.intent.record in run.record.named
+        left = record.rollback and not record.rollback.undone
+        if record.intent and named and left and isinstance(step := run.step(number), EffectStep):
+            undos = run.ledger.undos((run.id, number, FENCE_FOR_GOOD))
+            frees = settled_by(run.history(number, tuple(undos)))
+            leftovers.append(Leftover(step, run.context(number, 1), record.intent.record, frees))
+    return leftovers
+
+
+class Conversations:
+    """The runs of one conversation share a ledger and a bucket, and no other run does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stores: dict[str, tuple[MemoryLedger, MemoryObjects]] = {}
+
+    def stores_for(self, request: Any) -> tuple[MemoryLedger, MemoryObjects]:
+        after = request.get(AFTER_KEY) if isinstance(request, dict) else None
+        return self._stores.get(str(after)) or (MemoryLedger(), MemoryObjects())
+
+    def keep(self, run: Run, ledger: MemoryLedger, objects: MemoryObjects) -> None:
+        objects.delete_under(f"{PAYLOADS}{run.id}/", keep=[s.progress for s in run.stretches[-1:]])
+        with self._lock:
+            self._stores[run.id] = ledger, objects
+            if len(self._stores) > REMEMBERED_RUNS:
+                del self._stores[next(iter(self._stores))]

@@ -1,0 +1,57 @@
+"""What an effect's tool answered, and what the model is told of its call."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from surestep.core import rules
+from surestep.core.records import Intent
+from surestep.core.words import Course
+from surestep.engine.run import Run
+from surestep.payloads import PAYLOADS
+from surestep.replies import Reply
+
+# A report holds this much of an answer, and the bucket holds the whole of a longer one.
+MAX_CLAIMED_CHARS = 4_000
+
+NOT_SENT = {
+    Course.UNCHANGED: "Nothing was sent: the record already holds these values.",
+    Course.REPEAT: "Not sent again: the same call was made before, and its work is still there.",
+}
+
+
+def keep(run: Run, step: int, attempt: int, text: str) -> None:
+    if len(text) >= MAX_CLAIMED_CHARS:
+        run.world.s3().put_object(**_place(run, step, attempt), Body=text.encode(errors="replace"))
+
+
+def reply_for(run: Run, step: int) -> Reply:
+    """For a step that the run has gone on from. It is SUCCESS only after a match."""
+    record = run.ledger.step(run.id, step)
+    intent = record.intent or Intent()
+    if intent.course is not Course.SEND:
+        return Reply.failed(NOT_SENT.get(intent.course) or f"Not sent. {intent.why}")
+    attempt = run.ledger.attempts(run.id, step)[-1]
+    if record.course is not Course.MATCHED:
+        return Reply.failed(f"Refused, and nothing was changed. {attempt.claimed}".strip())
+    if not (attempt.report and attempt.sends and attempt.sends[-1].answer in rules.SEEMS_DONE):
+        return Reply.success(
+            "Done. The tool's answer was lost; this is the record.", record.evidence
+        )
+    text = attempt.claimed
+    if len(text) >= MAX_CLAIMED_CHARS:
+        text = (
+            run.world.s3().get_object(**_place(run, step, attempt.attempt))["Body"].read().decode()
+        )
+    value: Any = text
+    with suppress(ValueError, ValidationError):
+        value = json.loads(text)
+        if (reply := Reply.model_validate(value, extra="forbid")).status == "SUCCESS":
+            return reply
+    return Reply.success("Done, and read back.", value)
+
+
+def _place(run: Run, step: int, attempt: int) -> dict[str, str]:
+    return {"Bucket": run.world.bucket, "Key": f"{PAYLOADS}{run.id}/answers/{step}-{attempt}"}

@@ -1,0 +1,196 @@
+"""One call of an effect, as a step. The user's functions are called from here, and only here."""
+
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from surestep.core.effects import judge
+from surestep.core.records import Intent
+from surestep.core.verdicts import Verdict
+from surestep.core.words import Answer
+from surestep.engine import typed_json
+from surestep.engine.context import Context
+from surestep.engine.contract import CodeStep, ContractError
+from surestep.engine.fingerprint import fingerprint
+from surestep.engine.images import NotComparable, image, shown, whole_image
+
+MAX_SAVED_BYTES = 100_000
+
+Function = Callable[..., Any]
+Record = Mapping[str, Any] | None
+
+
+class Gone(Enum):
+    GONE = "GONE"
+
+
+GONE = Gone.GONE
+"""What `expect` gives for a call that deletes its record."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What an effect says of itself. Its functions take what they need by name."""
+
+    name: str
+    on: Function
+    expect: Function
+    approve: bool | Function = False
+    undo: Function | None = None
+    visible_within: int | None = None
+    idempotent: bool = False
+
+    @property
+    def kind(self) -> str:
+        """Of record. It is the same in every process."""
+        return f"{self.on.__module__}:{self.on.__qualname__}"
+
+
+class Said(NamedTuple):
+    """What came back from an effect's tool."""
+
+    answer: Answer
+    text: str = ""
+    """For the model. It is never logged."""
+
+    error: str = ""
+    """In words fit for a run's reason."""
+
+
+class EffectStep(CodeStep):
+    """Args:
+    arguments: The tool's, validated.
+    send: Calls the tool.
+    wait: Gives the result of a function that was async.
+    """
+
+    def __init__(
+        self,
+        declaration: Declaration,
+        arguments: Mapping[str, Any],
+        send: Callable[[Context], Said],
+        wait: Callable[[Awaitable[Any]], Any],
+    ) -> None:
+        self._declaration, self._arguments = declaration, arguments
+        self._send, self._wait = send, wait
+        self._unless: Callable[[Context], bool] | None = None
+        self.signature = f"{declaration.name}:{fingerprint([declaration.kind, arguments], 3)}"
+        vars(self).update(
+            visible_within=declaration.visible_within,
+            idempotent=declaration.idempotent,
+            irreversible=declaration.undo is None,
+        )
+
+    def unless(self, skip_if: Callable[[Context], bool]) -> Self:
+        """The same step, skipped if this gives True, such as from `ctx.evidence(1)`."""
+        step = copy.copy(self)
+        step._unless = skip_if
+        return step
+
+    @property
+    def declaration(self) -> Declaration:
+        return self._declaration
+
+    @property
+    def label(self) -> str:
+        return self._declaration.name
+
+    @property
+    def relative(self) -> bool:
+        return "before" in names(self._declaration.expect)
+
+    @property
+    def is_found_by_key(self) -> bool:
+        """Its record is then this step's alone."""
+        return "ctx" in names(self._declaration.on)
+
+    def skip_if(self, ctx: Context) -> bool:
+        return self._unless(ctx) if self._unless else False
+
+    def draft(self, ctx: Context) -> Intent:
+        """What is known of the call before any read."""
+        given = {**self._arguments, "ctx": ctx.key}
+        which = {name: given[name] for name in names(self._declaration.on)}
+        record = fingerprint([self._declaration.kind, which], 3)
+        return Intent(arguments=shown(self._arguments), record=record, creates=self.is_found_by_key)
+
+    def look(self, ctx: Context) -> Record:
+        record = self._call(self._declaration.on, ctx)
+        if record is not None and not isinstance(record, Mapping):
+            raise ContractError(f"`on` gave a {type(record).__name__}, not a dict or None")
+        return record
+
+    def with_images(self, draft: Intent, ctx: Context, before: Record) -> Intent:
+        """Raises ContractError or NotComparable, or whatever `expect` raises."""
+        expected = self._call(self._declaration.expect, ctx, before)
+        if expected is not GONE and not (isinstance(expected, Mapping) and expected):
+            raise ContractError("`expect` must give a dict with at least one field, or GONE")
+        fields = None if expected is GONE else expected.keys()
+        images = {
+            "before": image(before, fields),
+            "expected": None if expected is GONE else image(expected, fields),
+            "saved": self._saved(before),
+        }
+        return draft.model_copy(update=images)
+
+    def needs_approval(self, ctx: Context, before: Record) -> bool:
+        approve = self._declaration.approve
+        return (self._call(approve, ctx, before) if callable(approve) else approve) is not False
+
+    def write(self, ctx: Context) -> Said:
+        return self._send(ctx)
+
+    def read_back(self, ctx: Context, intent: Intent | None = None) -> Verdict:
+        """Against the step's stored intent or, at the last read, what is left of that."""
+        intent = intent or _intent(ctx)
+        fields = intent.expected.digests if intent.expected else None
+        return judge(intent, whole_image(self.look(ctx), fields))
+
+    def undo(self, ctx: Context) -> Any:
+        assert self._declaration.undo
+        saved = _intent(ctx).saved
+        return self._call(self._declaration.undo, ctx, typed_json.loads(saved) if saved else None)
+
+    def _saved(self, before: Record) -> str | None:
+        if not (self._declaration.undo and "before" in names(self._declaration.undo)):
+            return None
+        try:
+            saved = typed_json.dumps(before)
+        except TypeError as error:
+            raise NotComparable(f"the record cannot be kept for the undo: {error}") from None
+        if len(saved) > MAX_SAVED_BYTES:
+            raise NotComparable(f"the record is over {MAX_SAVED_BYTES:,} bytes: let `on` give less")
+        return saved
+
+    def _call(self, function: Function, ctx: Context, before: Record = None) -> Any:
+        """With copies, since `on` may have returned the backend's own dict."""
+        known = {**self._arguments, "before": None if before is None else dict(before)}
+        given = {n: ctx if n == "ctx" else copy.deepcopy(known[n]) for n in names(function)}
+        result = function(**given)
+        return self._wait(result) if inspect.isawaitable(result) else result
+
+
+@lru_cache(maxsize=1024)
+def names(function: Function) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def check_kinds(declarations: list[Declaration]) -> None:
+    """Records are told apart by the name of their `on`, so two functions must not share one."""
+    first: dict[str, Function] = {}
+    for declared in declarations:
+        if first.setdefault(declared.kind, declared.on) != declared.on:
+            raise ContractError(
+                f"Two different functions called {declared.on.__qualname__} are used as `on`. "
+                "Use one for each kind of record, each with a name of its own."
+            )
+
+
+def _intent(ctx: Context) -> Intent:
+    if not (intent := ctx.ledger.step(ctx.run_id, ctx.step).intent):
+        raise LookupError(f"Step {ctx.step} was never prepared.")
+    return intent

@@ -1,0 +1,88 @@
+"""One run at a time on a record. This is the port, and the holds of one process."""
+
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from surestep.core.records import RunRecord
+from surestep.core.verdicts import Found
+from surestep.core.words import Hold
+from surestep.engine.context import Context
+from surestep.engine.effect_step import EffectStep, Function
+from surestep.engine.reads import read
+
+
+class Holds(Protocol):
+    def take(self, run: RunRecord, record: str, step: EffectStep) -> Hold:
+        """Hold the record until the run closes. A run may take its own again."""
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A step that may have left something, with what is needed to look at its record again."""
+
+    step: EffectStep
+    ctx: Context
+    record: str
+    settled_by: Collection[Found]
+
+    def look(self) -> Found:
+        return read(self.step, self.ctx).found
+
+
+class ProcessHolds:
+    """Nobody can resolve a run here, so a later read frees a record that a run has named."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: dict[str, str] = {}
+        self._leftovers: list[Leftover] = []
+
+    def take(self, run: RunRecord, record: str, step: EffectStep) -> Hold:
+        with self._lock:
+            if self._holders.setdefault(record, _holder(run)) != _holder(run):
+                return Hold.BUSY
+        for left in self.leftovers_of(step):
+            if left.record == record and not self.settle(left):
+                return Hold.NAMED
+        return Hold.TAKEN
+
+    def leftovers_of(self, step: EffectStep) -> list[Leftover]:
+        """In the records that its `on` reads."""
+        on = step.declaration.on
+        return [left for left in list(self._leftovers) if _same(left.step.declaration.on, on)]
+
+    def settle(self, left: Leftover) -> bool:
+        """Read a leftover's record, and forget it if nothing is on its way any more."""
+        if settled := left.look() in left.settled_by:
+            with self._lock:
+                self._leftovers = [other for other in self._leftovers if other is not left]
+        return settled
+
+    def release(self, run: RunRecord, leftovers: Collection[Leftover]) -> None:
+        with self._lock:
+            self._leftovers += leftovers
+            self._holders = {r: by for r, by in self._holders.items() if by != _holder(run)}
+
+    def forget_leftovers(self, run_id: str | None) -> None:
+        with self._lock:
+            self._leftovers = [k for k in self._leftovers if run_id not in (None, k.ctx.run_id)]
+
+
+OF_THIS_PROCESS = ProcessHolds()
+
+
+def _holder(run: RunRecord) -> str:
+    return run.key(0)
+
+
+def _same(one: Function, other: Function) -> bool:
+    """A function that was defined again round the same objects reads the same records."""
+
+    def parts(function: Function) -> list[int]:
+        cells = getattr(function, "__closure__", None) or ()
+        own = [getattr(function, name, None) for name in ("__code__", "__self__", "__globals__")]
+        return [id(part) for part in (*own, *(cell.cell_contents for cell in cells))]
+
+    return one == other or (hasattr(one, "__code__") and parts(one) == parts(other))

@@ -1,0 +1,75 @@
+"""Turns a record into what the core compares, and into what people are shown."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from surestep.core.records import Image
+from surestep.engine.fingerprint import fingerprint
+from surestep.values import as_json
+
+MAX_FIELDS = 100
+# Of JSON, for a whole image. A verdict's evidence holds 8,000 bytes.
+MAX_SHOWN_BYTES = 6_000
+MAX_NAME_CHARS = 100
+_SHORTEST = 40
+
+
+class NotComparable(Exception):
+    """The message names a field or a type, and no value."""
+
+
+def image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> Image | None:
+    """The record's given fields, or all that it has. A missing field is the same as None."""
+    if record is None:
+        return None
+    if fields is None:
+        fields = [name for name, value in record.items() if value is not None]
+    if len(fields) > MAX_FIELDS:
+        raise NotComparable(f"at most {MAX_FIELDS} fields can be compared")
+    if not all(isinstance(name, str) and len(name) <= MAX_NAME_CHARS for name in fields):
+        raise NotComparable(f"a field's name must be text, of up to {MAX_NAME_CHARS} characters")
+    chosen = {name: record.get(name) for name in fields}
+    return Image(
+        digests={name: _digest(name, chosen[name]) for name in chosen}, shown=shown(chosen)
+    )
+
+
+def whole_image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> Image | None:
+    """It also shows the fields that are not compared, such as the id of a new record."""
+    compared = image(record, fields)
+    if record is None or compared is None:
+        return None
+    first = {name: record[name] for name in compared.digests if name in record}
+    return compared.model_copy(update={"shown": shown({**first, **record})})
+
+
+def shown(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON within the bound. The longest values are cut first, and then the last fields go."""
+    plain = json.loads(_encoded(as_json(values)))
+    longest = MAX_SHOWN_BYTES
+    while len(_encoded(plain)) > MAX_SHOWN_BYTES:
+        if longest > _SHORTEST:
+            longest //= 2
+            plain = {name: _cut(value, longest) for name, value in plain.items()}
+        else:
+            plain = dict(list(plain.items())[: len(plain) * 9 // 10])
+    result: dict[str, Any] = plain
+    return result
+
+
+def _cut(value: Any, length: int) -> Any:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if len(text) <= length else text[: length - 1] + "…"
+
+
+def _encoded(value: Any) -> bytes:
+    """Half a surrogate pair could not be stored."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _digest(name: str, value: Any) -> str:
+    try:
+        return fingerprint(value, only_data=True)
+    except TypeError as error:
+        raise NotComparable(f"the field {name} cannot be compared: {error}") from None

@@ -1,0 +1,99 @@
+"""The verifier's task before a step is sent: hold its record, read it, and store the images."""
+
+import json
+from contextlib import suppress
+
+from surestep.core import effects
+from surestep.core.cursor import Cursor
+from surestep.core.events import Looked, Prepared, StepLost
+from surestep.core.records import Intent, PlannedStep
+from surestep.core.verdicts import Found, Verdict
+from surestep.core.words import Course, Hold, Next
+from surestep.engine.context import Context
+from surestep.engine.contract import ContractError, Step
+from surestep.engine.effect_step import EffectStep
+from surestep.engine.fingerprint import fingerprint
+from surestep.engine.images import shown
+from surestep.engine.reads import explained, log_failure, read
+from surestep.engine.run import Run
+from surestep.replies import Refused
+
+
+def prepare(run: Run, cursor: Cursor) -> Cursor:
+    if run.overrules(cursor):
+        return cursor.go(Next.ROLL_BACK)
+    state = run.state(cursor)
+    if (record := run.records.get(cursor.step)) and record.intent:
+        return run.advance(state, Prepared(record.intent))
+    try:
+        step, ctx = run.step(cursor.step), run.context(cursor.step, 1)
+    except ContractError as error:
+        return cursor.give_up(f"cannot go on: {error}")
+    if step is None and state.step.blocked:
+        return run.advance(state, Looked(_as_it_was_called(state.step)))
+    if step is None:
+        return run.advance(state, StepLost(run.world.clock.now()))
+    try:
+        skipped = _is_skipped(step, ctx)
+    except Exception as error:
+        log_failure("skip_if raised", error, private=state.step.effect)
+        return cursor.give_up(f"cannot go on: its skip_if raised {explained(error)}")
+    if isinstance(step, EffectStep) and not skipped:
+        return run.advance(state, _look(run, step, ctx, blocked=bool(state.step.blocked)))
+    intent = Intent(course=Course.SKIPPED if skipped else Course.SEND)
+    return run.advance(state, Prepared(run.ledger.fix_intent(run.id, cursor.step, intent)))
+
+
+def _is_skipped(step: Step, ctx: Context) -> bool:
+    if not isinstance(skipped := step.skip_if(ctx), bool):
+        raise ContractError(f"it gave a {type(skipped).__name__}, not True or False")
+    return skipped
+
+
+def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
+    draft = step.draft(ctx)
+    needs_hold = not (blocked or step.is_found_by_key)
+    hold = run.world.holds.take(run.record, draft.record, step) if needs_hold else Hold.TAKEN
+    if hold is not Hold.TAKEN:
+        return Looked(draft, hold)
+    twin = _read_twin(run, step, ctx.step)
+    if twin and twin.found is Found.UNKNOWN:
+        return Looked(draft, unread=twin.detail)
+    if blocked or (twin and twin.found is Found.MATCHES):
+        return Looked(draft, twin=twin.found if twin else None)
+
+    try:
+        before = step.look(ctx)
+    except Refused as refusal:
+        return Looked(draft, objection=str(refusal) or "Refused.")
+    except Exception as error:
+        log_failure("`on` raised", error, private=True)
+        return Looked(draft, unread=f"`on` raised {explained(error)}")
+    draft = draft.model_copy(update={"creates": draft.creates or before is None})
+    try:
+        draft, asks = step.with_images(draft, ctx, before), step.needs_approval(ctx, before)
+    except Refused as refusal:
+        return Looked(draft, objection=str(refusal) or "Refused.")
+    except Exception as error:
+        log_failure("An effect's declaration raised", error, private=True)
+        missing = "There is no such record. " if before is None and step.relative else ""
+        why = f"{missing}What to expect of the call could not be worked out ({explained(error)})."
+        return Looked(draft, objection=why)
+    images = [image.digests if image else None for image in (draft.before, draft.expected)]
+    return Looked(draft, needs_approval=asks, digest=fingerprint([ctx.key, images]))
+
+
+def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:
+    """Of the newest equal call that matched, under that call's own key."""
+    for earlier in effects.equal_calls(run.record, number):
+        if run.records[earlier].course is Course.MATCHED:
+            return read(step, run.context(earlier, 1))
+    return None
+
+
+def _as_it_was_called(planned: PlannedStep) -> Intent:
+    """For a call whose arguments its tool does not take."""
+    with suppress(ValueError):
+        if isinstance(arguments := json.loads(planned.arguments or ""), dict):
+            return Intent(arguments=shown(arguments))
+    return Intent()

@@ -1,0 +1,88 @@
+"""JSON that keeps Python's types, so that an undo is given the record as it was read."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pkgutil import resolve_name
+from typing import Any
+from uuid import UUID
+
+from boto3.dynamodb.types import Binary
+from pydantic import BaseModel
+
+# By kind: the type, how it is written and how it is read. A datetime is a date, so it comes first.
+_SIMPLE: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "decimal": (Decimal, str, Decimal),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (
+        timedelta,
+        lambda t: [t.days, t.seconds, t.microseconds],
+        lambda t: timedelta(*t),
+    ),
+    "uuid": (UUID, str, UUID),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "binary": (Binary, lambda value: value.value.hex(), lambda text: Binary(bytes.fromhex(text))),
+}
+_COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+def dumps(value: Any) -> str:
+    """Raises TypeError, naming the type, for a value that could not be brought back."""
+    return json.dumps(_written(value), separators=(",", ":"))
+
+
+def loads(text: str) -> Any:
+    return _read(json.loads(text))
+
+
+def _written(value: Any) -> Any:
+    """A plain value stands for itself, and any other is a list that starts with its kind."""
+    if isinstance(value, Enum):
+        return ["enum", _name_of(type(value)), _written(value.value)]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return ["dict", *([_written(key), _written(item)] for key, item in value.items())]
+    for kind, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return [kind, *map(_written, value)]  # type: ignore[call-overload]
+    for kind, (simple, write, _) in _SIMPLE.items():
+        if isinstance(value, simple):
+            return [kind, write(value)]
+    if isinstance(value, BaseModel):
+        return ["model", _name_of(type(value)), _written(dict(value))]
+    if is_dataclass(value):
+        held = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+        return ["dataclass", _name_of(type(value)), _written(held)]
+    raise TypeError(f"a {type(value).__name__} is not plain data")
+
+
+def _read(stored: Any) -> Any:
+    if not isinstance(stored, list):
+        return stored
+    kind, *parts = stored
+    if kind == "dict":
+        return {_read(key): _read(item) for key, item in parts}
+    if kind in _COLLECTIONS:
+        return _COLLECTIONS[kind](map(_read, parts))
+    if kind in _SIMPLE:
+        return _SIMPLE[kind][2](parts[0])
+    own, held = resolve_name(parts[0]), _read(parts[1])
+    if issubclass(own, Enum):
+        return own(held)
+    if issubclass(own, BaseModel):
+        return own.model_construct(**held)
+    if is_dataclass(own):
+        return own(**held)  # type: ignore[operator]
+    raise TypeError(f"{parts[0]} is no longer a {kind}.")
+
+
+def _name_of(own: type) -> str:
+    if "<locals>" in own.__qualname__:
+        raise TypeError(f"{own.__name__} is defined inside a function")
+    return f"{own.__module__}:{own.__qualname__}"
