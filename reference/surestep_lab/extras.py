@@ -1,9 +1,9 @@
-"""What the trip and the incident offer to the generic commands. pyproject.toml points here."""
+"""What the reference workflows offer to the generic commands. pyproject.toml points here."""
 
 from surestep_cli.extras import Extras
 from surestep_lab import samples
 
-# Both backends are consistent at once.
+# Their backends are consistent at once.
 WAITS = {"settle_seconds": 0}
 
 TRIP = Extras(
@@ -19,5 +19,12 @@ INCIDENT = Extras(
     request=samples.incident,
     campaign="surestep_lab.campaigns.incident:IncidentCampaign",
     files="surestep_lab.incident_files:IncidentFiles",
+    waits=WAITS,
+)
+SUPPORT = Extras(
+    workflow="surestep_reference.support.sample:workflow",
+    script="surestep_lab.scripts.support:script",
+    request=samples.support,
+    campaign="surestep_lab.campaigns.support:SupportCampaign",
     waits=WAITS,
 )

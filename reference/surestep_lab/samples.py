@@ -20,3 +20,8 @@ def trip() -> dict[str, Any]:
 def incident(sources: int = 2) -> dict[str, Any]:
     listed = [{"name": f"copy-{n}", "uri": SAMPLE_LOG} for n in range(1, sources + 1)]
     return {"question": "What failed during the outage?", "sources": listed}
+
+
+def support() -> dict[str, Any]:
+    message = "Please send order A1 to 2 New Street, Shelbyville. Also remove the mug."
+    return {"customer_id": "sample", "message": message}

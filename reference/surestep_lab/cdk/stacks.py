@@ -8,9 +8,10 @@ from constructs import Construct
 import surestep_reference
 from surestep.payloads import PAYLOADS
 from surestep_cdk import Jobs, Storage, VerifiedWorkflow, fenced_table
-from surestep_cdk.storage import grant_objects
+from surestep_cdk.storage import grant_objects, table
 from surestep_lab.cdk.incident import add_incident
 from surestep_lab.cdk.settings import ReferenceSettings
+from surestep_lab.cdk.support import add_support
 
 
 class DataStack(Stack):
@@ -20,6 +21,7 @@ class DataStack(Stack):
         super().__init__(scope, id, env=env, description="Surestep: bookings, ledger, receipts")
         self.storage = Storage(self, "Storage")
         self.bookings = fenced_table(self, "Bookings")
+        self.orders = table(self, "Orders", "order_id")
 
 
 class WorkflowStack(Stack):
@@ -27,7 +29,9 @@ class WorkflowStack(Stack):
         super().__init__(scope, id, env=env, description="Surestep: verified agent workflows")
         self._trip(data)
         add_incident(self, data.storage)
+        add_support(self, data.storage, data.orders)
         CfnOutput(self, "BookingsTableName", value=data.bookings.table_name)
+        CfnOutput(self, "OrdersTableName", value=data.orders.table_name)
         CfnOutput(self, "PayloadBucketName", value=data.storage.bucket.bucket_name)
 
     def _trip(self, data: DataStack) -> None:

@@ -1,0 +1,58 @@
+"""Random support requests, graded from the orders table."""
+
+import random
+from itertools import combinations
+
+from surestep.core.receipt import SUCCESSES, Receipt
+from surestep.faults.plan import GENERIC
+from surestep_cli.lab.chaos.budget import fits_the_budget
+from surestep_cli.lab.chaos.campaign import Grade, draw_faults
+from surestep_cli.lab.subject import Request, Subject
+from surestep_lab import support_grader as grader
+
+# Any of these can be done in this order.
+SENTENCES: dict[str, grader.Wish] = {
+    "Send order A1 to 2 New Street.": ("change_address", "A1", "2 New Street"),
+    "Refund $12.50 of order A2.": ("refund", "A2", "12.50"),
+    "Remove the mug from order A1.": ("remove_item", "A1", "mug"),
+    "Send order A1 to 7 Rue de l'Été.": ("change_address", "A1", "7 Rue de l'Été"),
+    "Refund the lamp in order A2.": ("refund", "A2", "45"),
+    "Cancel order A1.": ("cancel_order", "A1", None),
+}
+CHOICES = [chosen for count in (1, 2, 3) for chosen in combinations(SENTENCES, count)]
+
+
+class SupportCampaign:
+    graded_by = "the orders table, read by code that the verifier does not share"
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    def draw(self, rng: random.Random) -> Request:
+        chosen = rng.choice(CHOICES)
+        steps = range(1, len(chosen) + 1)
+        faults = draw_faults(rng, [(kind, step) for kind in GENERIC for step in steps])
+        return {"customer_id": "sample", "message": " ".join(chosen), "faults": faults}
+
+    def recoverable(self, request: Request) -> bool:
+        return fits_the_budget(request["faults"], self.subject.env)
+
+    def grade(self, request: Request, receipt: Receipt) -> Grade:
+        stack = self.subject.stack
+        shop = grader.found(stack, grader.suffix_of(stack, receipt.run_id))
+        calls = [
+            (step.status, grader.as_wish(step.label, step.change.arguments))
+            for step in receipt.steps
+            if step.change
+        ]
+        refunds = sum(tool == "refund" for _, (tool, *_) in calls)
+        doubled = max(0, sum(len(order["refunds"]) for order in shop.values()) - refunds)
+        if receipt.status in SUCCESSES:
+            # A real model's choices are its own, so it is held only to the calls that it made.
+            asked = [wish for words, wish in SENTENCES.items() if words in request["message"]]
+            made = [wish for status, wish in calls if status == "verified"]
+            right = grader.after(made if stack.real_model else asked)
+            return Grade(false_success=shop != right, duplicates=doubled)
+        named = [wish for status, wish in calls if status == "needs_attention"]
+        may_remain = (left for n in range(len(named) + 1) for left in combinations(named, n))
+        return Grade(duplicates=doubled, orphans=int(shop not in map(grader.after, may_remain)))

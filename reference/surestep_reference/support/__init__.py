@@ -1,0 +1,1 @@
+"""A support agent over a table of orders. Start with workflow.py."""

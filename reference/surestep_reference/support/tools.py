@@ -1,0 +1,166 @@
+"""The support agent's tools: one that reads, and four effects.
+
+Each `expect` checks the shop's rules first, and a call that it refuses is never sent. It reads the
+order for itself: one that took `before` would count as relative, like a counter.
+"""
+
+from decimal import Decimal
+from typing import Any
+
+from strands import ToolContext, tool
+
+from surestep import GONE, Context, Refused, Reply, effect
+from surestep_reference.support import orders
+
+Fields = dict[str, Any]
+
+# A person approves any refund that takes an order's refunds past this many dollars.
+APPROVE_ABOVE = 100
+MAX_ADDRESS_CHARS = 300
+
+
+@tool(context=True)
+def get_order(order_id: str, tool_context: ToolContext) -> Reply:
+    """Look up an order's status, address and items, and how much of it can be refunded.
+
+    Args:
+        order_id: The order's id, as the customer wrote it.
+    """
+    try:
+        found = orders.of_customer(order_id, Context.of(tool_context))
+    except Refused as refusal:
+        return Reply.failed(str(refusal))
+    shown = ("order_id", "status", "address", "items", "refundable")
+    return Reply.success("Found.", {field: found[field] for field in shown})
+
+
+# The three kinds of record. None takes `ctx`: a record that runs share is named by its id alone,
+# so that they take turns on it.
+
+
+def order(order_id: str) -> Fields | None:
+    found = orders.find(order_id)
+    return {"address": found["address"], "status": found["status"]} if found else None
+
+
+def order_line(order_id: str, item: str) -> Fields | None:
+    found = orders.find(order_id)
+    return found["items"].get(item) if found else None
+
+
+def order_refunds(order_id: str) -> Fields | None:
+    found = orders.find(order_id)
+    return {key: paid for key, paid in found["refunds"].items() if paid} if found else None
+
+
+def open_order(order_id: str, ctx: Context) -> orders.Order:
+    found = orders.of_customer(order_id, ctx)
+    if found["status"] != orders.OPEN:
+        raise Refused(f"The order is already {found['status']}.")
+    return found
+
+
+def new_address(order_id: str, address: str, ctx: Context) -> Fields:
+    open_order(order_id, ctx)
+    if not 0 < len(address.strip()) <= MAX_ADDRESS_CHARS:
+        raise Refused(f"Give the whole address, in at most {MAX_ADDRESS_CHARS} characters.")
+    return {"address": address}
+
+
+@effect(on=order, expect=new_address, visible_within=0, idempotent=True)
+def change_address(order_id: str, address: str, ctx: Context) -> Reply:
+    """Send an order to another address.
+
+    Args:
+        order_id: The order's id, as the customer wrote it.
+        address: The whole new address, as the customer wrote it.
+    """
+    orders.set_address(order_id, address, ctx)
+    return Reply.success("The address is changed.")
+
+
+@change_address.undo
+def restore_address(order_id: str, address: str, before: Fields, ctx: Context) -> None:
+    orders.restore_address(order_id, address, before["address"], ctx)
+
+
+def cancelled(order_id: str, ctx: Context) -> Fields:
+    open_order(order_id, ctx)
+    return {"status": orders.CANCELLED}
+
+
+@effect(on=order, expect=cancelled, visible_within=0, idempotent=True)
+def cancel_order(order_id: str, ctx: Context) -> Reply:
+    """Cancel a whole order.
+
+    Args:
+        order_id: The order's id, as the customer wrote it.
+    """
+    orders.cancel(order_id, ctx)
+    return Reply.success("The order is cancelled.")
+
+
+@cancel_order.undo
+def reopen_order(order_id: str, ctx: Context) -> None:
+    orders.reopen(order_id, ctx)
+
+
+def no_line(order_id: str, item: str, ctx: Context) -> object:
+    items = open_order(order_id, ctx)["items"]
+    if item not in items:
+        raise Refused(f"The order has no such item. It has: {', '.join(sorted(items))}.")
+    if len(items) == 1:
+        raise Refused("That is the order's only item. The customer can cancel the order.")
+    return GONE
+
+
+@effect(on=order_line, expect=no_line, visible_within=0, idempotent=True)
+def remove_item(order_id: str, item: str, ctx: Context) -> Reply:
+    """Take one item out of an order, and keep the rest.
+
+    Args:
+        order_id: The order's id, as the customer wrote it.
+        item: The item's name, in lower case.
+    """
+    orders.remove_item(order_id, item, ctx)
+    return Reply.success("The item is removed.")
+
+
+@remove_item.undo
+def restore_item(order_id: str, item: str, before: Fields, ctx: Context) -> None:
+    orders.restore_item(order_id, item, before, ctx)
+
+
+def exact(dollars: float) -> Decimal:
+    return Decimal(str(dollars))
+
+
+def new_refund(order_id: str, dollars: float, ctx: Context) -> Fields:
+    left, amount = orders.of_customer(order_id, ctx)["refundable"], exact(dollars)
+    if amount > left:
+        raise Refused(f"Only ${left:.2f} of this order can be refunded.")
+    if amount <= 0 or amount != round(amount, 2):
+        raise Refused("Give an amount above 0, with at most two decimal places.")
+    return {ctx.key: amount}
+
+
+def is_large(dollars: float, before: Fields) -> bool:
+    """With the order's earlier refunds, or a large one could be had in small parts."""
+    return bool(sum(before.values()) + exact(dollars) > APPROVE_ABOVE)
+
+
+@effect(on=order_refunds, expect=new_refund, visible_within=0, idempotent=True, approve=is_large)
+def refund(order_id: str, dollars: float, ctx: Context) -> Reply:
+    """Pay money back to the customer for an order.
+
+    Args:
+        order_id: The order's id, as the customer wrote it.
+        dollars: How much, such as 12.5.
+    """
+    orders.refund(order_id, exact(dollars), ctx)
+    return Reply.success(f"${dollars:.2f} is refunded.")
+
+
+@refund.undo
+def void_refund(order_id: str, dollars: float, ctx: Context) -> None:
+    orders.void_refund(order_id, exact(dollars), ctx)
