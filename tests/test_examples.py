@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support import ROOT, attempts, ended
+from surestep_lab import support_grader
 from surestep_lab.grader import live_bookings
 
 # The outcome, each step's attempts, and the bookings that are left.
@@ -19,7 +20,19 @@ STATED = {
     "incident-invented-number": ("verified", [1, 2, 1], 0),
     "incident-lost-source": ("failed", [1, 0, 0], 0),
 }
-FILES = sorted((ROOT / "examples").glob("*.json"))
+MOVED = [("change_address", "A1", "2 New Street, Shelbyville"), ("remove_item", "A1", "mug")]
+# The outcome, each step's attempts, and what has been done to the orders.
+STATED_OF_SUPPORT = {
+    "support": ("verified", [1, 1], MOVED),
+    "support-question": ("answered", [], []),
+    "support-one-drop": ("verified", [2], [("cancel_order", "A1", None)]),
+    "support-lost-reply": ("verified", [1], [("refund", "A2", 15)]),
+    "support-permanent-drop": ("needs_attention", [1, 3], []),
+    "support-refused": ("answered", [0], []),
+    "support-other-customer": ("answered", [], []),
+    "support-large-refund": ("answered", [0], []),
+}
+FILES = sorted(set((ROOT / "examples").glob("*.json")) - set((ROOT / "examples").glob("support*")))
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +58,18 @@ def test_an_example_pasted_unchanged_has_its_stated_outcome(stack, file):
     assert (ended(outcome), attempts(outcome), len(live_bookings(stack, run_id))) == STATED[
         file.stem
     ]
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/support*.json")), ids=lambda f: f.stem)
+@pytest.mark.ci
+def test_a_support_example_has_its_stated_outcome_whatever_was_pasted_before(stack, file, run_id):
+    status, tries, done = STATED_OF_SUPPORT[file.stem]
+    stack.client("stepfunctions").start_execution(
+        stateMachineArn=stack.machine("support"), name=run_id, input=file.read_text()
+    )
+
+    outcome = stack.follow("support", run_id)
+
+    assert (ended(outcome), attempts(outcome)) == (status, tries)
+    shop = support_grader.found(stack, support_grader.suffix_of(stack, run_id))
+    assert shop == support_grader.after(done)

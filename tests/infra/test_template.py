@@ -13,6 +13,7 @@ both = pytest.mark.parametrize("variant", ["default", "everything"])
 # A new id makes CloudFormation replace the resource, and leave its data behind.
 STATEFUL = {
     "BookingsB1C24132": "AWS::DynamoDB::Table",
+    "OrdersA9B65338": "AWS::DynamoDB::Table",
     "StorageLedger5E7CB2E3": "AWS::DynamoDB::Table",
     "StoragePayloadsCE68CCE3": "AWS::S3::Bucket",
 }
@@ -158,13 +159,27 @@ def test_only_tracing_and_log_delivery_are_granted_on_every_resource(variant):
 
 
 @both
-def test_the_verifier_only_reads_bookings_and_only_the_executor_calls_the_model(variant):
+def test_the_verifier_only_reads_bookings_and_only_a_function_with_an_agent_calls_the_model(variant):
     on_bookings = {(id[:12], action) for id, action, on, _ in grants(variant) if "Bookings" in on}
     assert {action for id, action in on_bookings if id == "TripVerifier"} == {"dynamodb:Query"}
     assert {id for id, _ in on_bookings} == {"TripExecutor", "TripVerifier", "TripUndoerRo"}
     callers = {id for id, action, *_ in grants(variant) if action.startswith("bedrock:")}
-    assert callers
-    assert all("ExecutorRole" in id for id in callers)
+    roles = {id.partition("Role")[0] for id in callers}
+    assert roles == {"TripExecutor", "IncidentExecutor", "SupportAgent"}
+
+
+@both
+def test_the_support_agent_only_reads_orders_and_only_a_chaos_stack_makes_any(variant):
+    on_orders = {
+        (id.partition("Role")[0], action.removeprefix("dynamodb:"))
+        for id, action, on, _ in grants(variant)
+        if "Orders" in on
+    }
+    assert on_orders == {
+        *((f"Support{role}", "GetItem") for role in ("Agent", "Verifier", "Executor", "Undoer")),
+        *((f"Support{role}", "UpdateItem") for role in ("Executor", "Undoer")),
+        *([("SupportRecorder", "PutItem")] if variant == "everything" else []),
+    }
 
 
 def test_with_chaos_off_no_function_accepts_faults_or_may_record_one():
