@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from infra.lambda_runtime import SECONDS, Runtime
-from support import ROOT, attempts, ended, fault, trip
+from support import ROOT, attempts, ended, example, fault, trip
 from surestep_cdk import SettingsError, VerifiedWorkflow
 from surestep_cdk.bundle import HOST_PYTHON, PINS, Bundle
 from surestep_cdk.functions import Functions
@@ -136,12 +136,14 @@ def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
         runtimes = {
             function: started.enter_context(closing(Runtime(function, *lambda_python, file)))
             for function in stack.functions
-            if function.workflow != "incident"  # The same handlers.
+            # The others have the same handlers.
+            if function.workflow not in ("incident", "support") or function.kind == "agent"
         }
         for runtime in runtimes.values():
             assert runtime.ready.wait(SECONDS), log.read_text()
-        with stack.intercept(lambda function, event, _: runtimes[function].invoke(event)):
+        with stack.intercept(lambda f, e, go: runtimes[f].invoke(e) if f in runtimes else go()):
             outcome = stack.run("trip", request)
+            assert ended(stack.run("support", example("support"))) == "verified"
             stack.invoke(stack.function("reconciler", "trip"), {"detail": {"name": "none"}})
 
     assert (ended(outcome), attempts(outcome)) == ("verified", [3])

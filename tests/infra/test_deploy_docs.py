@@ -8,7 +8,8 @@ PAGE = (ROOT / "docs/deploy.md").read_text()
 
 
 def test_the_walk_through_has_every_example_and_no_other():
-    shown = set(re.findall(r"^\| `([\w-]+\.json)` \|", PAGE, re.MULTILINE))
+    pages = PAGE + (ROOT / "docs/support.md").read_text()
+    shown = set(re.findall(r"^\| `([\w-]+\.json)` \|", pages, re.MULTILINE))
     assert shown == {path.name for path in (ROOT / "examples").glob("*.json")}
 
 
