@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from surestep.core.asking import MAX_WAITS
 from surestep.core.limits import Limits
 from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, hold_waits, job_waits, model_pause
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS
@@ -13,6 +14,7 @@ MAX_HISTORY_EVENTS = 25_000
 VERIFIER_SECONDS = 120
 UNDOER_SECONDS = 60
 RECORDER_SECONDS = 60
+RESOLVE_SECONDS = 1_800
 
 SERVICE_RETRIES = 10
 # About nine minutes: under a small quota, a task waits for its turn behind every other run.
@@ -70,12 +72,14 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
     restore = repeated(look, limits.reads + limits.undos) + task(UNDOER_SECONDS) * limits.undos
     effect = execute + waiting + read + (execute + read) * limits.attempts + restore
     # If its reads are slow, the last read takes an invocation for each step.
-    step = planned.or_more(effect) + record + look
+    # A step's second question counts as another step, so each has one, and what follows it.
+    asking = record + (Cost(6, 0) + record) * MAX_WAITS
+    step = (planned + execute).or_more(effect + read) + asking + record + look
     longest_pause = max(model_pause(limits.throttle_seconds, luck=1), MAX_JOB_SERVER_PAUSE)
     pauses = (Cost(2, longest_pause) + execute) * MAX_PAUSES
-    # All of a run's waiting for records comes out of one budget.
+    # All of a run's waiting, for records and for people, comes out of one budget.
     holds = (Cost(2, 0) + look) * len(hold_waits(limits.hold_seconds)) + Cost(
-        0, limits.hold_seconds
+        0, limits.waiting_seconds
     )
     # Validate, count gathered, roll back and receipt; an agent's last words; the last read and
     # the goal; the Map, start and end.
@@ -93,7 +97,7 @@ def checked_worst_case(limits: Limits, *, jobs: bool) -> Cost:
             fits = (limit - used // limits.max_steps) * limits.max_steps // used
             raise SettingsError(
                 f"A run of {limits.max_steps} steps with {limits.attempts} attempts each could "
-                f"take {used:,} {unit} {limit:,}. Lower attempts, reads or undos, or add "
-                f"-c max_steps={max(fits, 1)}."
+                f"take {used:,} {unit} {limit:,}. Lower attempts, reads, undos or "
+                f"waiting_seconds, or add -c max_steps={max(fits, 1)}."
             )
     return worst

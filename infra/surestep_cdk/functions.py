@@ -97,18 +97,28 @@ class Functions:
 
 
 def invoke(
-    scope: Construct, name: str, function: lambda_.Function, payload: dict[str, object]
+    scope: Construct,
+    name: str,
+    function: lambda_.Function,
+    payload: dict[str, object],
+    *,
+    waits: bool = False,
 ) -> tasks.LambdaInvoke:
-    """A task whose output is the function's, and which outlasts the function's timeout."""
+    """A task whose output is the function's, and which outlasts the function's timeout.
+
+    With `waits` it lasts until its token is used or `$.wait` seconds pass, and keeps its input.
+    """
     assert function.timeout
-    seconds = bounds.task_seconds(int(function.timeout.to_seconds()))
+    seconds = Duration.seconds(bounds.task_seconds(int(function.timeout.to_seconds())))
     task = tasks.LambdaInvoke(
         scope,
         name,
         lambda_function=versions.to_invoke(function),
         payload=sfn.TaskInput.from_object(payload),
-        output_path="$.Payload",
-        task_timeout=sfn.Timeout.duration(Duration.seconds(seconds)),
+        integration_pattern=sfn.IntegrationPattern.WAIT_FOR_TASK_TOKEN if waits else None,
+        output_path=None if waits else "$.Payload",
+        result_path=sfn.JsonPath.DISCARD if waits else None,
+        task_timeout=sfn.Timeout.at("$.wait") if waits else sfn.Timeout.duration(seconds),
         retry_on_service_exceptions=False,
     )
     for errors, retries in (

@@ -1,4 +1,4 @@
-"""One alarm topic and one dashboard for all the workflows of a stack."""
+"""The topics for alarms and for questions, and one dashboard, for all the workflows of a stack."""
 
 from aws_cdk import CfnOutput, Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -32,6 +32,10 @@ class Monitoring(Construct):
         )
         if email := Settings.of(self).alarm_email:
             self.topic.add_subscription(subscriptions.EmailSubscription(email))
+        self.questions = sns.Topic(self, "Questions", enforce_ssl=True)
+        if email := Settings.of(self).approver_email:
+            self.questions.add_subscription(subscriptions.EmailSubscription(email))
+        CfnOutput(stack, "QuestionTopicArn", value=self.questions.topic_arn)
         # A dashboard's name is the account's, not the region's.
         name = f"{stack.stack_name}-{stack.region}"
         self.dashboard = cloudwatch.Dashboard(self, "Dashboard", dashboard_name=name)

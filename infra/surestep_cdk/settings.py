@@ -5,11 +5,13 @@ from typing import Self
 
 from aws_cdk import RemovalPolicy
 from constructs import Construct
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from surestep.core.limits import Limits
 from surestep.settings import PREFIX
+
+_EMAIL = r"^([^@\s]+@[^@\s]+\.[^@\s]+)?$"
 
 
 class SettingsError(Exception):
@@ -23,9 +25,16 @@ class Settings(Limits):
     model: str = Field("", description="a Bedrock model or inference profile id")
     chaos: bool = Field(False, description="whether requests may inject faults")
     keep_data: bool = Field(True, description="whether data outlives cdk destroy")
-    alarm_email: str = Field(
-        "", pattern=r"^([^@\s]+@[^@\s]+\.[^@\s]+)?$", description="an email address"
-    )
+    alarm_email: str = Field("", pattern=_EMAIL, description="an email address")
+    approver_email: str = Field("", pattern=_EMAIL, description="an email address")
+
+    @model_validator(mode="after")
+    def _a_question_fits(self) -> Self:
+        if self.approval_seconds > self.waiting_seconds:
+            raise ValueError(
+                f"approval_seconds is over waiting_seconds ({self.waiting_seconds}): raise that too"
+            )
+        return self
 
     @classmethod
     def of(cls, scope: Construct) -> Self:

@@ -8,7 +8,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from surestep.core.routes import PLANNED, RUN, Each, End, Fork, Routes, Wait, Work
+from surestep.core.routes import TASKS_OF, Callback, Each, End, Fork, Routes, Wait, Work
 from surestep.core.words import Task
 from surestep_cdk.functions import invoke
 
@@ -27,27 +27,15 @@ PAYLOADS = {
 
 
 class VerifyLoop(Construct):
+    """`functions` are by the names in `TASKS_OF`."""
+
     def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        recorder: lambda_.Function,
-        executor: lambda_.Function,
-        verifier: lambda_.Function,
-        undoer: lambda_.Function,
-        agent: lambda_.Function | None = None,
+        self, scope: Construct, id: str, routes: Routes, functions: Mapping[str, lambda_.Function]
     ) -> None:
         super().__init__(scope, id)
-        self.routes = RUN if agent else PLANNED
-        reads = [Task.PREPARE, Task.READ_BACK, Task.READ_UNDO_BACK, Task.READ_ALL]
-        self.functions: Mapping[Task, lambda_.Function] = dict.fromkeys(Task, recorder) | {
-            Task.EXECUTE: executor,
-            Task.UNDO: undoer,
-            **dict.fromkeys(reads, verifier),
-            **({Task.AGENT: agent} if agent else {}),
-        }
-        self.start = self._graph(self.routes, output="$.outcome")
+        self.routes = routes
+        self.functions = {task: one for name, one in functions.items() for task in TASKS_OF[name]}
+        self.start = self._graph(routes, output="$.outcome")
 
     def _graph(self, routes: Routes, output: str) -> sfn.State:
         """Make every state, join them, and return the first."""
@@ -60,6 +48,9 @@ class VerifyLoop(Construct):
                 state.otherwise(states[route.otherwise])
             elif isinstance(route, Wait) and isinstance(state, sfn.Wait):
                 state.next(states[route.then])
+            elif isinstance(route, Callback) and isinstance(state, sfn.TaskStateBase):
+                state.next(states[route.then])
+                state.add_catch(states[route.then], result_path="$.error")
             elif isinstance(route, Work | Each) and isinstance(state, sfn.TaskStateBase | sfn.Map):
                 state.next(states[route.then])
                 # Before an end there may be no cursor to add the error to.
@@ -71,7 +62,9 @@ class VerifyLoop(Construct):
                 state.add_catch(states[route.on_error], result_path=path)
         return next(iter(states.values()))
 
-    def _state(self, name: str, route: Work | Fork | Wait | Each | End, output: str) -> sfn.State:
+    def _state(
+        self, name: str, route: Work | Fork | Wait | Callback | Each | End, output: str
+    ) -> sfn.State:
         match route:
             case Work():
                 payload: dict[str, object] = {
@@ -82,6 +75,9 @@ class VerifyLoop(Construct):
                 if route.retries:
                     task.add_retry(interval=Duration.seconds(1), max_attempts=route.retries)
                 return task
+            case Callback():
+                payload = {"task": route.task.value, "token": sfn.JsonPath.task_token, **CURSOR}
+                return invoke(self, name, self.functions[route.task], payload, waits=True)
             case Fork():
                 return sfn.Choice(self, name)
             case Wait():

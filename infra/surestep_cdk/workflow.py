@@ -13,6 +13,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from surestep import AgentWorkflow, Workflow
+from surestep.core.routes import PLANNED, RESOLVE, RUN
 from surestep.engine.contract import check_defined_steps
 from surestep.on_aws.ledger import OPEN_INDEX
 from surestep_cdk import bounds, versions
@@ -83,7 +84,11 @@ class VerifiedWorkflow(Construct):
 
         self.recorder = functions.add("Recorder", "recorder", bounds.RECORDER_SECONDS)
         storage.grant_ledger(self.recorder, "run", put=True)
-        grant_objects(self.recorder, storage.bucket, "receipts/", "GetObject", "PutObject")
+        for prefix in ("receipts/", "resolutions/"):
+            grant_objects(self.recorder, storage.bucket, prefix, "GetObject", "PutObject")
+        self.questions = Monitoring.of(self).questions
+        self.questions.grant_publish(self.recorder)
+        self.recorder.add_environment("SURESTEP_QUESTIONS_TOPIC", self.questions.topic_arn)
 
         self.executor = functions.add("Executor", "executor", settings.attempt_seconds)
         storage.grant_ledger(self.executor, "work", "fault")
@@ -100,6 +105,7 @@ class VerifiedWorkflow(Construct):
 
         self.verifier = functions.add("Verifier", "verifier", bounds.VERIFIER_SECONDS)
         storage.grant_ledger(self.verifier, "run", "work", "undo", "hold", "fault")
+        grant_objects(self.verifier, storage.bucket, "receipts/", "GetObject")
 
         self.undoer = functions.add("Undoer", "undoer", bounds.UNDOER_SECONDS)
         storage.grant_ledger(self.undoer, "undo", "fault")
@@ -112,8 +118,13 @@ class VerifiedWorkflow(Construct):
             **({"agent": self._agent} if self._agent else {}),
         }
         versions.publish(list(roles.values()))
-        loop = VerifyLoop(self, "Loop", **roles)
+        loop = VerifyLoop(self, "Loop", RUN if self._agent else PLANNED, roles)
         self.state_machine = state_machine(self, loop.start, worst.seconds, list(roles.values()))
+        settling = {name: roles[name] for name in ("verifier", "recorder")}
+        resolver = VerifyLoop(self, "Resolver", RESOLVE, settling)
+        self.resolver = state_machine(
+            resolver, resolver.start, bounds.RESOLVE_SECONDS, list(settling.values())
+        )
         self.reconciler = functions.add("Reconciler", "reconciler", 120, megabytes=512)
         self._reconcile_with(self.reconciler)
         versions.grant_pruning(self.reconciler, list(roles.values()))
@@ -129,6 +140,8 @@ class VerifiedWorkflow(Construct):
             description=workflow,
         )
         CfnOutput(stack, f"{title}ReceiptBucket", value=storage.bucket.bucket_name)
+        CfnOutput(stack, f"{title}Ledger", value=storage.ledger.table_name)
+        CfnOutput(stack, f"{title}ResolverArn", value=self.resolver.state_machine_arn)
         CfnOutput(stack, f"{title}Model", value=model)
 
     @property

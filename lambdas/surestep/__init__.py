@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
 from surestep.engine.agent_workflow import AgentWorkflow
@@ -31,6 +32,7 @@ __all__ = [
     "Effect",
     "FencedTable",
     "Gather",
+    "Question",
     "Receipt",
     "Refused",
     "Reply",

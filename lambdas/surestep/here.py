@@ -6,12 +6,15 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from surestep.core.limits import Limits
+from surestep.core.questions import Question, Ruled, Ruling
 from surestep.core.receipt import Receipt
 from surestep.engine.afterwards import Conversations, leftovers_of
 from surestep.engine.agent_workflow import AnyWorkflow
@@ -20,6 +23,8 @@ from surestep.engine.contract import ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
 from surestep.engine.holds import OF_THIS_PROCESS
 from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.questions import MemoryQuestions
+from surestep.engine.reads import log_failure
 from surestep.engine.run import Run
 from surestep.engine.tasks import run_task
 from surestep.engine.validate import CLOSE_KEY
@@ -40,6 +45,7 @@ def run_here(
     request: Mapping[str, Any] | BaseModel,
     *,
     model: "Model | None" = None,
+    approver: Callable[[Question], bool] | None = None,
     run_id: str | None = None,
     jobs: Sequence[Callable[..., Any]] | None = None,
     chaos: bool = True,
@@ -53,6 +59,7 @@ def run_here(
     Args:
         request: What an execution's input would be. A bad one gives a `rejected` receipt.
         model: The Strands model for the steps' agents. Code steps need none.
+        approver: Asked before each write that needs approval. Only True approves.
         run_id: By default a new one. A later call can name an agent's run in `after`.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
         chaos: Whether the request may name faults. Turn it off for requests from outside.
@@ -68,6 +75,7 @@ def run_here(
         limits=Limits.model_validate(limits, extra="forbid"),
         ledger=ledger,
         holds=OF_THIS_PROCESS,
+        questions=MemoryQuestions(partial(_ask, approver)),
         s3=lambda: objects,
         bucket="memory",
         model=_name_of(model),
@@ -141,6 +149,17 @@ def _follow(world: World, name: str, request: Any) -> BaseException | None:
 
     Execution(f"here:{name}", world.clock.now(), invoke, world.clock.sleep).follow(request)
     return errors[-1] if errors else None
+
+
+def _ask(approver: Callable[[Question], bool] | None, question: Question) -> Ruling | None:
+    if approver is None:
+        return None
+    try:
+        outcome = Ruled.APPROVED if approver(question) is True else Ruled.DECLINED
+    except Exception as error:
+        log_failure("The approver raised", error, private=True)
+        outcome = Ruled.UNASKED
+    return Ruling(outcome=outcome, at=datetime.now(UTC), by="approver")
 
 
 def _agents(model: "Model | None") -> Agents:

@@ -264,7 +264,7 @@ def test_after_names_a_run_of_the_same_customer():
         return store.run(workflow=chat, request=request)
 
     assert go_on(token="new").status == "answered"
-    assert go_on(customer_id="c2").reason == "after: that run had another customer_id"
+    assert go_on(customer_id="c2").reason.startswith("after: that run had another customer_id")
     assert {go_on(after=bad).status for bad in ("nobody", "", 5, ["x"])} == {"rejected"}
 
 

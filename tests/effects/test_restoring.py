@@ -156,6 +156,18 @@ def test_waiting_for_a_record_ends_in_a_refusal(monkeypatch):
     assert (sum(waits), store.orders["A1"]["status"]) == (20, "new")
 
 
+def test_a_run_whose_calls_on_a_record_were_all_refused_does_not_hold_it():
+    store, inner = Store("refuse"), []
+
+    def another_run(messages):
+        model = ScriptedModel([status("held")])
+        inner.append(run_here(store.workflow(), {"message": "Go."}, model=model, hold_seconds=0))
+        return MOVE
+
+    assert store.run(MOVE, another_run).status == "verified"
+    assert (inner[0].status, store.orders["A1"]["status"]) == ("verified", "held")
+
+
 def test_a_record_that_a_run_named_stays_held_until_a_read_finds_the_write():
     store = Store("late")
     assert store.run(MOVE).status == "needs_attention"

@@ -58,7 +58,7 @@ def test_the_first_to_open_a_run_keeps_it_and_the_first_choice_stands(ledger, ru
 
     ledger.choose(run_id, Choice.ROLLBACK, "stopped", 1)
     ledger.choose(run_id, Choice.COMMIT, "all match")
-    ledger.close(run_id)
+    ledger.close(run_id, "failed")
 
     run = ledger.find_run(run_id)
     assert (run.decision, run.reason, run.failed_step) == (Choice.ROLLBACK, "stopped", 1)

@@ -16,7 +16,7 @@ from surestep.core.limits import Limits
 from surestep.core.records import Report, RunRecord, Stretch
 from surestep.core.routes import RUN, End, Routes
 from surestep.core.verdicts import Found
-from surestep.core.words import Course, Next, Stop, Task
+from surestep.core.words import Course, Next, Stop
 from surestep.engine.answers import NOT_SENT, reply_for
 from surestep.engine.contract import Step
 from surestep.engine.driver import Execution, Json
@@ -154,8 +154,7 @@ class _OneCall(Run):
 
     def follow(self) -> Cursor:
         def invoke(event: Json) -> Json:
-            cursor = Cursor.model_validate(event["cursor"])
-            return do_task(self, Task(event["task"]), cursor, math.inf).model_dump()
+            return do_task(self, event, math.inf).model_dump()
 
         first = Cursor(run_id=self.id, next=Next.PREPARE, step=1, attempt=1)
         execution = Execution(self.id, self.record.started, invoke, self.world.clock.sleep)

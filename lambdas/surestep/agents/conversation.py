@@ -40,7 +40,10 @@ def converse(work: Conversing, model: Model) -> Report:
     workflow = run.world.workflow()
     assert isinstance(workflow, AgentWorkflow)
     agent = _new_agent(workflow, model)
-    prompt = snapshots.resume(agent, progress) if progress.agent else _opening(agent, run)
+    if progress.agent:
+        prompt = snapshots.resume(agent, progress, approved=not snapshots.why_not_approved(work))
+    else:
+        prompt = _opening(agent, run)
     calls = EffectCalls(agent, work, workflow.reads)
     run.world.wrapper.agent(agent, work.ctx)
 
@@ -52,7 +55,7 @@ def converse(work: Conversing, model: Model) -> Report:
         snapshots.keep(agent, ending, progress)
         return Report(stop=Stop.CALLED)
     if ending.stop in ("interrupt", "throttled"):
-        raise snapshots.suspended(agent, ending, progress)
+        raise snapshots.suspended(agent, ending, work)
     if not ending.ok:
         return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))
     snapshots.keep(agent, ending, progress)

@@ -14,7 +14,7 @@ from surestep.agents.arguments import BadArguments, argument_names, valid_argume
 from surestep.agents.effect_tools import Answers, Caller, as_tool, check_answers, send
 from surestep.engine import strays
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS, ContractError
-from surestep.engine.effect_step import Declaration, EffectStep, Function
+from surestep.engine.effect_step import Declaration, EffectStep, Fence, Function
 from surestep.guards.results import result_of
 from surestep.replies import Reply
 
@@ -107,6 +107,8 @@ class Effect(AgentTool, Generic[P, R]):
             raise ContractError(
                 f"{name}: give visible_within in whole seconds, from 0 to {MAX_VISIBILITY_SECONDS}."
             )
+        if declared.fence and declared.idempotent:
+            raise ContractError(f"{name} cannot be both fenced and idempotent: say which it is.")
         check_answers(name, self._answers)
 
     def _check_names(self, what: str, function: Any, *extra: str) -> None:
@@ -139,6 +141,7 @@ def effect(
     idempotent: bool = False,
     approve: bool | Function = False,
     answers: Answers | None = None,
+    fence: Fence | None = None,
 ) -> _Decorator:
     """Make a function, a `@tool` or an MCP tool into a write that code reads back.
 
@@ -153,10 +156,12 @@ def effect(
         idempotent: The backend acts once for each `ctx.idempotency_key`.
         approve: True, or a function, if a person must agree first. Only False skips that.
         answers: For a tool that does not answer with `Reply.success` and `Refused`.
+        fence: The backend whose transaction the tool and its undo write in. It proves who
+            wrote, and lets a write land once or never.
     """
 
     def decorate(write: Any, /) -> Any:
         declared = {"visible_within": visible_within, "idempotent": idempotent, "approve": approve}
-        return Effect(write, answers or {}, on=on, expect=expect, **declared)
+        return Effect(write, answers or {}, on=on, expect=expect, fence=fence, **declared)
 
     return decorate

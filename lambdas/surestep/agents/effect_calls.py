@@ -9,9 +9,6 @@ from strands.hooks import AfterToolCallEvent, BeforeToolsEvent, HookOrder
 from strands.middleware import (
     ExecuteToolContext,
     ExecuteToolStage,
-    InvokeModelContext,
-    InvokeModelStage,
-    ModelStopReason,
     ToolResultEvent,
 )
 from strands.types.content import Message
@@ -55,7 +52,6 @@ class EffectCalls:
         owed = work.progress.owed
         self._reply = reply_for(work.run, owed[1]) if owed else None
         watch_calls(agent)
-        agent.add_middleware(InvokeModelStage, _with_distinct_ids)
         agent.add_middleware(ExecuteToolStage, self._take)
         agent.hooks.add_callback(
             BeforeToolsEvent, self._before_batch, order=HookOrder.SDK_LAST + 50
@@ -117,7 +113,11 @@ class EffectCalls:
                 arguments = json.dumps(as_json(use["input"]))
                 kept = arguments if len(arguments) <= MAX_ARGUMENT_BYTES else None
                 step = PlannedStep(
-                    identity="invalid", label=use["name"], effect=True, arguments=kept
+                    identity="invalid",
+                    label=use["name"],
+                    effect=True,
+                    prepares=True,
+                    arguments=kept,
                 )
             why = shorten(told or "A hook cancelled it.", 1_000)
             self.work.calls.append(step.model_copy(update={"blocked": why}))
@@ -138,15 +138,3 @@ def _is_the_models(use: ToolUse, last: Message) -> bool:
 
 def _uses_in(message: Message) -> list[ToolUse]:
     return [block["toolUse"] for block in message["content"] if "toolUse" in block]
-
-
-async def _with_distinct_ids(call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
-    """On resuming, Strands would take a call for answered if another with its id has been."""
-    async for event in send(call):
-        if isinstance(event, ModelStopReason):
-            seen: set[str] = set()
-            for position, use in enumerate(_uses_in(event["stop"][1])):
-                while use["toolUseId"] in seen:
-                    use["toolUseId"] += f"_{position}"
-                seen.add(use["toolUseId"])
-        yield event

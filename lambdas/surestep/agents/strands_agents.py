@@ -56,8 +56,12 @@ class StrandsAgents:
 
     def act(self, attempt: Attempt) -> Report:
         step, progress = attempt.step, attempt.progress
+        if why := snapshots.why_not_approved(attempt):
+            return Report(stop=Stop.DECLINED, error=why)
         agent, sends = self._agent(attempt)
-        prompt = snapshots.resume(agent, progress) if progress.agent else _prompt(attempt)
+        prompt = (
+            snapshots.resume(agent, progress, approved=True) if progress.agent else _prompt(attempt)
+        )
         reminder = Reminder(agent, step.writes, progress.sends) if step.writes else None
         options = {
             "writes": step.writes,
@@ -66,8 +70,13 @@ class StrandsAgents:
         ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
         if ending.stop in ("interrupt", "throttled"):
-            suspend = snapshots.suspended(agent, ending, progress)
-            if suspend.waits_for is WaitFor.JOB or not sends.memory.lost_in_a_snapshot:
+            suspend = snapshots.suspended(
+                agent, ending, attempt, may_ask=not attempt.planned.gathers
+            )
+            if (
+                suspend.waits_for in (WaitFor.JOB, WaitFor.PERSON)
+                or not sends.memory.lost_in_a_snapshot
+            ):
                 raise suspend
             if progress.sends:
                 return Report(stop=Stop.ERROR, error=str(suspend))

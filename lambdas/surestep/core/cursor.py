@@ -4,12 +4,23 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, field_validator
 
+from surestep.core.questions import Question
 from surestep.core.verdicts import shorten
 from surestep.core.words import Next, Phase
 
 # What a backend is given as the attempt of a rollback's undo, so that it fences off every real one.
 FENCE_FOR_GOOD = 1000
-_POSITION = ("run_id", "phase", "step", "attempt", "key", "rollback_from", "stretch", "waited")
+_POSITION = (
+    "run_id",
+    "phase",
+    "step",
+    "attempt",
+    "key",
+    "rollback_from",
+    "stretch",
+    "waited",
+    "held",
+)
 
 
 class Cursor(BaseModel):
@@ -28,7 +39,10 @@ class Cursor(BaseModel):
     """Of an `AgentWorkflow`: the next stretch of its agent's work."""
 
     waited: int = 0
-    """Seconds that the whole run has waited for records which other runs held."""
+    """Seconds that the whole run has waited, for people and for records."""
+
+    held: int = 0
+    """The part of that which was for records that other runs held."""
 
     tries: int = 0
     """Reads or undos used so far in the present loop."""
@@ -45,6 +59,13 @@ class Cursor(BaseModel):
 
     undo: int = 0
     """The one number under which an effect's undo may now be announced."""
+
+    closes_fence: bool = False
+    """The undo task is only to stop a fenced effect's late write."""
+
+    question: Question | None = None
+    then: Next | None = None
+    """Where to go once the question has its ruling."""
 
     reason: str = ""
     note: str = ""

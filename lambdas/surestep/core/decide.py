@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from surestep.core import committing, effects, preparing, rules, waits
+from surestep.core import asking, committing, effects, preparing, rules, waits
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import (
     AgentPaused,
@@ -13,6 +13,7 @@ from surestep.core.events import (
     Decision,
     Event,
     Gathered,
+    Heard,
     LastRead,
     Looked,
     Opened,
@@ -46,6 +47,8 @@ def decide(state: State, event: Event) -> Decision:
             return Decision(preparing.after_stretch(state, stretch))
         case Looked():
             return preparing.after_looking(state, event)
+        case Heard():
+            return asking.after_hearing(state, event)
         case Prepared(intent):
             return Decision(preparing.after_preparing(state, intent))
         case Suspended():

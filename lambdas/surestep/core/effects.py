@@ -6,9 +6,10 @@ Like those of `rules.py`, each is a function of what the ledger holds.
 from collections.abc import Collection, Mapping, Sequence
 
 from surestep.core import rules
+from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.records import History, Image, Intent, PlannedStep, RunRecord, Send, StepRecord
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Answer, Course
+from surestep.core.words import Answer, Course, Delivery
 
 REFUSED = {Course.REFUSED, Course.DECLINED}
 CHANGED_NOTHING = {Course.SKIPPED, Course.UNCHANGED, Course.REPEAT, *REFUSED}
@@ -23,13 +24,27 @@ def judge(intent: Intent, seen: Image | None) -> Verdict:
     if same(seen, intent.expected):
         return Verdict.matches((seen and seen.shown) or NO_RECORD)
     if same(seen, intent.before):
-        return Verdict.absent("the record is as it was" if seen else "there is no record")
+        return Verdict.absent("the fields are as they were" if seen else "there is no record")
     if seen is None:
         return Verdict.mismatch("the record is gone")
     if intent.expected is None:
         return Verdict.mismatch("the record is still there, and has changed", seen.shown)
     wrong = [name for name, want in intent.expected.digests.items() if seen.digests[name] != want]
     return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
+
+
+def behind_a_fence(verdict: Verdict, written: bool, tombstone: int) -> Verdict:
+    """A fence says whether this step wrote, and the record has to agree with it."""
+    if verdict.found is Found.MATCHES and not written:
+        verdict = Verdict.mismatch("the values are there, and not by this step", verdict.evidence)
+    elif verdict.found is Found.ABSENT and written:
+        verdict = Verdict.mismatch("the step wrote, and the record is as it was")
+    return verdict.model_copy(update={"tombstone": tombstone})
+
+
+def is_counted(step: PlannedStep) -> bool:
+    """Whether only the values speak for a write that depends on what was there."""
+    return step.relative and step.delivery is not Delivery.FENCED
 
 
 def same(one: Image | None, other: Image | None) -> bool:
@@ -49,12 +64,12 @@ def equal_calls(run: RunRecord, number: int) -> list[int]:
 
 def match_is_own(step: PlannedStep, writes: Sequence[Send]) -> bool:
     """Anybody can move a counter, so its value shows only a write that the tool has answered."""
-    return not step.relative or any(write.answer in rules.SEEMS_DONE for write in writes)
+    return not is_counted(step) or any(write.answer in rules.SEEMS_DONE for write in writes)
 
 
 def may_send_anew(step: PlannedStep, writes: Sequence[Send]) -> bool:
     """A counter may show its old value because somebody else has moved it back."""
-    return not (step.relative and rules.unrefused(writes))
+    return not (is_counted(step) and rules.unrefused(writes))
 
 
 def would_overwrite(step: PlannedStep, verdict: Verdict) -> bool:
@@ -80,21 +95,36 @@ def has_nothing_to_undo(record: StepRecord | None) -> bool:
     return restored or record.course in CHANGED_NOTHING
 
 
+def has_let_go(records: Mapping[int, StepRecord], record: str, newest: int) -> bool:
+    """Whether an open run's calls on a record were all refused, up to the newest that took it.
+
+    Otherwise anybody could keep a record from its owner by asking for what they may not have.
+    """
+    on_it = [one for one in records.values() if one.intent and one.intent.record == record]
+    return newest in (one.step for one in on_it) and all(one.course in REFUSED for one in on_it)
+
+
 def may_restore(step: PlannedStep, history: History) -> bool:
     """Whether a match is this step's own work, and can be taken back."""
     own = was_taken(history.sends) and match_is_own(step, history.sends)
-    return own and not step.irreversible
+    return (own or step.delivery is Delivery.FENCED) and not step.irreversible
 
 
 def may_undo_again(step: PlannedStep, undos: Sequence[Answer], settled: bool) -> bool:
     """An undo is a write, and is sent again on the same terms as any other."""
     taken = [answer for answer in undos if answer not in (Answer.REFUSED, Answer.NOT_RUN)]
     dropped = set(taken) == {Answer.SUCCESS} and step.visible_within is not None and settled
-    return not taken or (dropped and not step.relative)
+    return step.delivery is Delivery.FENCED or not taken or (dropped and not step.relative)
 
 
-def is_restored(step: PlannedStep, history: History, settled: bool) -> bool:
+def is_open_to_late_writes(step: PlannedStep, verdict: Verdict) -> bool:
+    return step.delivery is Delivery.FENCED and verdict.tombstone < FENCE_FOR_GOOD
+
+
+def is_restored(step: PlannedStep, history: History, verdict: Verdict, settled: bool) -> bool:
     """Whether a record that shows `before` has nothing of this step in it, now or later."""
+    if step.delivery is Delivery.FENCED:
+        return not is_open_to_late_writes(step, verdict)
     if not was_taken(history.sends):
         return settled or not step.visible_within
     if Found.MATCHES not in seen_by(history) or step.irreversible:
@@ -115,7 +145,8 @@ def settled_by(history: History) -> Collection[Found]:
     seen, taken = seen_by(history), rules.unrefused(history.sends)
     answered = all(send.answer in (Answer.SUCCESS, Answer.NOT_RUN) for send in taken)
     landed = Found.MATCHES in seen or (Found.MISMATCH in seen and answered)
-    if was_taken(history.sends) and not landed:
+    fenced_off = any(r.verdict.tombstone >= FENCE_FOR_GOOD for r in history.read.readings)
+    if was_taken(history.sends) and not (landed or fenced_off):
         return {Found.MATCHES}
     return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
 
@@ -134,6 +165,23 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
     return intent if intent.expected is None or intent.expected.digests else None
 
 
+def first_before(records: Mapping[int, StepRecord], number: int) -> Intent | None:
+    """An effect's intent, with each field's `before` from the first of these steps to write it.
+
+    An operator who puts a record right goes back to that, and not to what lay in between.
+    """
+    if not (intent := records[number].intent if number in records else None):
+        return None
+    for n in sorted((n for n in records if n < number), reverse=True):
+        earlier = records[n].intent
+        if earlier and earlier.record == intent.record and intent.before and earlier.expected:
+            before = earlier.before and intent.before.model_copy(
+                update={"digests": _overlaid(intent.before.digests, earlier.before.digests)}
+            )
+            intent = intent.model_copy(update={"before": before})
+    return intent
+
+
 def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list[int]:
     """A refusal stands until its effect matches on that record or, for a create, on any."""
     standing: list[tuple[int, Intent]] = []
@@ -150,6 +198,10 @@ def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list
                 or not (refused.creates or refused.record in ("", intent.record))
             ]
     return [number for number, _ in standing]
+
+
+def _overlaid(digests: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
+    return {name: earlier.get(name, digest) for name, digest in digests.items()}
 
 
 def _without(intent: Intent, fields: Collection[str]) -> Intent:

@@ -1,11 +1,12 @@
 """What the core is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from surestep.core.cursor import Cursor
 from surestep.core.limits import Limits
+from surestep.core.questions import Asked, Question, Ruling
 from surestep.core.records import (
     History,
     Intent,
@@ -77,9 +78,24 @@ class Looked:
     """What a read shows of the work of an equal call that matched."""
 
     objection: str = ""
-    needs_approval: bool = False
+    question: Question | None = None
+    """If the call needs approval."""
+
+    asked: Sequence[Asked] = ()
+    """The step's earlier questions."""
+
     digest: str = ""
     """Of the draft's images."""
+
+
+@dataclass(frozen=True)
+class Heard:
+    """What the ledger holds about the cursor's question, and about all the run's."""
+
+    asked: Asked
+    all: Sequence[Asked]
+    answer: Ruling | None
+    at: datetime
 
 
 @dataclass(frozen=True)
@@ -106,6 +122,8 @@ class Suspended:
     pauses_in_run: int
     luck: float
     """From 0 to 1. It spreads out runs that were throttled together."""
+
+    question: Question | None = None
 
 
 @dataclass(frozen=True)
@@ -158,6 +176,7 @@ Event = (
     | Gathered
     | AgentPaused
     | Looked
+    | Heard
     | Prepared
     | Attempted
     | Suspended
@@ -179,5 +198,8 @@ class Decision:
     choice: Choice | None = None
     intent: Intent | None = None
     """Another invocation's may be stored first, so the core is then asked again with that."""
+
+    ruling: Ruling | None = None
+    """Likewise."""
 
     ended: Course | None = None

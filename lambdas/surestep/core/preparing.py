@@ -1,6 +1,6 @@
 """Decisions between two steps: what an agent has asked for, and whether a step is sent at all."""
 
-from surestep.core import effects
+from surestep.core import asking, effects
 from surestep.core.cursor import Cursor
 from surestep.core.events import Decision, Looked, State
 from surestep.core.records import Intent, Stretch
@@ -10,7 +10,6 @@ from surestep.core.words import Course, Hold, Next, Stop
 
 IN_USE = "Another run is still changing this record."
 LEFT_BY_ANOTHER = "An earlier run may have left a change in this record, and nobody has checked it."
-NOBODY_TO_ASK = "It needs a person's approval, and there is nobody to ask."
 
 
 def begin(state: State, number: int) -> Cursor:
@@ -30,6 +29,8 @@ def after_stretch(state: State, stretch: Stretch) -> Cursor:
     following = {"stretch": stretch.number + 1}
     if len(state.run.plan) > most:
         return cursor.go(Next.ROLL_BACK, step=0, reason=f"the agent made over {most} calls")
+    if stretch.question and report.stop == Stop.WAITING:
+        return asking.ask(cursor.model_copy(update=following), stretch.question, Next.AGENT)
     if report.stop == Stop.WAITING:
         note = waiting(stretch.wait, report)
         return cursor.go(Next.AGENT_AGAIN, wait=stretch.wait, note=note, **following)
@@ -41,7 +42,7 @@ def after_stretch(state: State, stretch: Stretch) -> Cursor:
 
 
 def after_looking(state: State, looked: Looked) -> Decision:
-    """Wait and look again, or settle the effect's intent."""
+    """Wait and look again, or settle the step's intent."""
     cursor, step, draft = state.cursor, state.step, looked.draft
 
     def settle(course: Course, why: str = "") -> Decision:
@@ -64,10 +65,16 @@ def after_looking(state: State, looked: Looked) -> Decision:
         )
     if Course.DECLINED in earlier:
         return settle(Course.DECLINED, "The same call was refused for good.")
-    if looked.hold is Hold.BUSY and (waits := hold_waits(state.limits.hold_seconds, cursor.waited)):
-        note = f"waiting {waits[0]} s for another run to finish with the record"
-        wait = {"wait": waits[0], "waited": cursor.waited + waits[0], "tries": cursor.tries}
-        return Decision(cursor.go(Next.PREPARE_AGAIN, note=note, **wait))
+    if why := asking.refusal_in(looked.asked):
+        return settle(Course.DECLINED, why)
+    if looked.hold is Hold.BUSY and (seconds := _hold_wait(state)):
+        note = f"waiting {seconds} s for another run to finish with the record"
+        spent = {
+            "waited": cursor.waited + seconds,
+            "held": cursor.held + seconds,
+            "tries": cursor.tries,
+        }
+        return Decision(cursor.go(Next.PREPARE_AGAIN, wait=seconds, note=note, **spent))
     if looked.hold is not Hold.TAKEN:
         return settle(Course.REFUSED, IN_USE if looked.hold is Hold.BUSY else LEFT_BY_ANOTHER)
     if looked.twin is Found.MATCHES:
@@ -76,11 +83,19 @@ def after_looking(state: State, looked: Looked) -> Decision:
         return look_again(f"The record could not be read: {looked.unread}.")
     if looked.objection:
         return settle(Course.REFUSED, looked.objection)
-    if not effects.is_current(step, cursor.first_read, looked.digest):
+    if step.effect and not effects.is_current(step, cursor.first_read, looked.digest):
         return look_again("The record keeps changing.", first_read=looked.digest)
-    if effects.same(draft.before, draft.expected):
+    if step.effect and effects.same(draft.before, draft.expected):
         return settle(Course.UNCHANGED)
-    return settle(Course.REFUSED, NOBODY_TO_ASK) if looked.needs_approval else settle(Course.SEND)
+    if looked.question and not asking.is_approved(looked.asked, looked.question.id):
+        return Decision(asking.ask(cursor, looked.question, Next.PREPARE))
+    return settle(Course.SEND)
+
+
+def _hold_wait(state: State) -> int:
+    cursor, limits = state.cursor, state.limits
+    waits = hold_waits(limits.hold_seconds, cursor.held) or [0]
+    return max(min(waits[0], limits.waiting_seconds - cursor.waited), 0)
 
 
 def after_preparing(state: State, intent: Intent) -> Cursor:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from surestep.core import effects
 from surestep.core.changes import Change, Refusal, change_of, refusals_of
 from surestep.core.cursor import Closed
+from surestep.core.questions import Asked
 from surestep.core.records import (
     NO_USAGE,
     AttemptRecord,
@@ -110,6 +111,7 @@ class Receipt(BaseModel):
     steps: list[StepReceipt] = []
     left_behind: list[LeftBehind] = []
     refusals: list[Refusal] = _if_any([])
+    questions: list[Asked] = _if_any([])
     goal: Verdict | None = _if_any()
     after: str = _if_any("")
     unchecked_answer: str = _if_any("")
@@ -142,6 +144,7 @@ def build_receipt(
     readings: Mapping[int, StepRecord],
     attempts: Sequence[AttemptRecord],
     stretches: Sequence[Stretch],
+    questions: Sequence[Asked],
     rollback_from: int,
     now: datetime,
 ) -> Receipt:
@@ -189,6 +192,7 @@ def build_receipt(
         steps=steps,
         left_behind=left,
         refusals=refusals_of(run, readings, attempts),
+        questions=list(questions),
         goal=goals[-1].verdict if goals else None,
         unchecked_answer=reports[-1].claimed if reports else "",
         usage=sum([a.usage for a in attempts] + [report.usage for report in reports], NO_USAGE),

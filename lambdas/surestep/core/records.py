@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, JsonValue
 
+from surestep.core.questions import Question
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import After, Answer, Choice, Course, Delivery, Stop
 
@@ -54,7 +55,9 @@ class PlannedStep(BaseModel, frozen=True):
     one_write: bool = False
     reviewed: bool = False
     max_attempts: int | None = None
-    may_skip: bool = False
+    prepares: bool = False
+    """The verifier looks at it first: it is an effect, may be skipped, or may need approval."""
+
     effect: bool = False
     """It is judged by its record's images. Its label is then its tool's name."""
 
@@ -66,10 +69,6 @@ class PlannedStep(BaseModel, frozen=True):
 
     blocked: str = ""
     """Why an agent's call never reached the engine, as the model was told."""
-
-    @property
-    def prepares(self) -> bool:
-        return self.effect or self.may_skip
 
 
 class RunRecord(BaseModel, frozen=True):
@@ -105,8 +104,13 @@ class RunRecord(BaseModel, frozen=True):
     open_workflow: str | None = None
     """Set until the receipt is stored; it keys the index that the reconciler sweeps."""
 
+    status: str = ""
+    """Its receipt's, once it has closed."""
+
     named: tuple[str, ...] = ()
     """The records that it left behind. They stay held after it has closed."""
+
+    resolved: bool = False
 
     @property
     def gathers(self) -> int:
@@ -214,6 +218,7 @@ class Stretch(BaseModel, frozen=True):
     """The key of the object that the agent is resumed from."""
 
     wait: int = 0
+    question: Question | None = None
 
 
 class Image(BaseModel, frozen=True):

@@ -12,16 +12,20 @@ def after_restoring(state: State, verdict: Verdict) -> Undone:
     onward, found = roll_back(state, cursor.step - 1), verdict.found
     if not history.sends or effects.has_nothing_to_undo(history.read):
         return Undone(onward.noting("it wrote nothing"), After.ROLLBACK, undone=True)
-    if found is Found.ABSENT and effects.is_restored(step, history, cursor.settled):
+    if found is Found.ABSENT and effects.is_restored(step, history, verdict, cursor.settled):
         return Undone(onward.noting("the record is as it was"), After.ROLLBACK, undone=True)
 
     tries, called = cursor.tries + 1, sum(undo is not Answer.NOT_RUN for undo in history.undos)
     more = tries < state.limits.reads + state.limits.undos
-    if found is Found.MATCHES and not effects.may_restore(step, history):
+    undo = {"tries": tries, "undo": len(history.undos) + 1}
+    unwritten = found is Found.ABSENT or (found is Found.MISMATCH and not called)
+    if unwritten and effects.is_open_to_late_writes(step, verdict):
+        if more := more and called < state.limits.undos:
+            return Undone(cursor.go(Next.UNDO, closes_fence=True, note=str(verdict), **undo), None)
+    elif found is Found.MATCHES and not effects.may_restore(step, history):
         more = False
     elif found is Found.MATCHES and effects.may_undo_again(step, history.undos, cursor.settled):
         if more := more and called < state.limits.undos:
-            undo = {"tries": tries, "undo": len(history.undos) + 1}
             return Undone(cursor.go(Next.UNDO, note="it shows this step's work", **undo), None)
     elif found is not Found.UNKNOWN and cursor.settled:
         more = False

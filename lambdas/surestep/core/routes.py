@@ -8,6 +8,29 @@ from surestep.core.words import Next, Task
 # Of a task that raised, unless the loop owns its retry.
 TASK_RETRIES = 2
 
+# On AWS, each of these is a function with a role of its own.
+TASKS_OF = {
+    "recorder": (
+        Task.VALIDATE,
+        Task.COUNT_GATHERED,
+        Task.ASK,
+        Task.WAIT_FOR_ANSWER,
+        Task.CHOOSE_ROLLBACK,
+        Task.WRITE_RECEIPT,
+        Task.WRITE_RESOLUTION,
+    ),
+    "agent": (Task.AGENT,),
+    "executor": (Task.EXECUTE,),
+    "verifier": (
+        Task.PREPARE,
+        Task.READ_BACK,
+        Task.READ_UNDO_BACK,
+        Task.READ_ALL,
+        Task.READ_LEFTOVERS,
+    ),
+    "undoer": (Task.UNDO,),
+}
+
 
 @dataclass(frozen=True)
 class Work:
@@ -35,6 +58,17 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class Callback:
+    """A task that is given a token, and then a wait until that is used or `wait` seconds pass.
+
+    Whatever comes back with the token is thrown away.
+    """
+
+    task: Task
+    then: str
+
+
+@dataclass(frozen=True)
 class Each:
     """Follow these routes, from their first, for each Gather step."""
 
@@ -52,7 +86,7 @@ class End:
     """Given only where no task could say what happened."""
 
 
-Routes = Mapping[str, Work | Fork | Wait | Each | End]
+Routes = Mapping[str, Work | Fork | Wait | Callback | Each | End]
 
 SOURCE: Routes = {
     "Source has an agent?": Fork({Next.EXECUTE: "Gather source"}, "Check source"),
@@ -92,6 +126,7 @@ RUN: Routes = {
     "Called?": Fork(
         {
             Next.PREPARE: "Prepare",
+            Next.ASK: "Ask",
             Next.AGENT_AGAIN: "Wait for agent",
             Next.READ_ALL: "Read all and commit",
         },
@@ -102,6 +137,7 @@ RUN: Routes = {
     "Send?": Fork(
         {
             Next.EXECUTE: "Execute",
+            Next.ASK: "Ask",
             Next.PREPARE_AGAIN: "Wait for record",
             Next.AGENT: "Agent",
             Next.PREPARE: "Prepare",
@@ -110,8 +146,21 @@ RUN: Routes = {
         "Choose rollback",
     ),
     "Wait for record": Wait("Prepare"),
+    "Ask": Work(Task.ASK, "Answered?", on_error="Choose rollback"),
+    "Answered?": Fork(
+        {
+            Next.WAIT_FOR_ANSWER: "Wait for approval",
+            Next.PREPARE: "Prepare",
+            Next.AGENT: "Agent",
+            Next.EXECUTE: "Execute",
+        },
+        "Choose rollback",
+    ),
+    "Wait for approval": Callback(Task.WAIT_FOR_ANSWER, "Ask"),
     "Execute": Work(Task.EXECUTE, "Waiting?", on_error="Read back"),
-    "Waiting?": Fork({Next.WAIT_FOR_JOB: "Wait for job", Next.PAUSE: "Pause"}, "Read back"),
+    "Waiting?": Fork(
+        {Next.WAIT_FOR_JOB: "Wait for job", Next.PAUSE: "Pause", Next.ASK: "Ask"}, "Read back"
+    ),
     "Wait for job": Wait("Execute"),
     "Pause": Wait("Execute"),
     "Read back": Work(Task.READ_BACK, "Verdict?", on_error="Choose rollback"),
@@ -186,6 +235,17 @@ RUN: Routes = {
         "The run could not be closed, so its outcome is not known yet. The reconciler will close "
         "it: look for receipts/<execution name>.json in the payload bucket.",
     ),
+}
+
+# A machine of its own, so that who may start a run may not thereby settle one.
+RESOLVE: Routes = {
+    # An operator can accept leftovers that can no longer be read.
+    "Read leftovers": Work(Task.READ_LEFTOVERS, "Write resolution", on_error="Write resolution"),
+    "Write resolution": Work(Task.WRITE_RESOLUTION, "Resolvable?", on_error="Not stored"),
+    "Resolvable?": Fork({Next.RESOLVE: "Done"}, "Not resolvable"),
+    "Done": End(),
+    "Not resolvable": End("Surestep.NotResolvable"),
+    "Not stored": End("Surestep.NotStored", "No resolution is known: the recorder's log says why."),
 }
 
 _OF_AN_AGENT = {"Agent", "Called?", "Wait for agent", "Answered"}

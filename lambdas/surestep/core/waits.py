@@ -1,5 +1,6 @@
 """How long a suspended attempt waits, and when it has waited enough."""
 
+from surestep.core.asking import ask
 from surestep.core.events import Decision, State, Suspended
 from surestep.core.limits import Limits
 from surestep.core.records import Report
@@ -19,6 +20,9 @@ REMEDIES = {
 
 def after_suspension(state: State, event: Suspended) -> Decision:
     cursor, (wait, report) = state.cursor, wait_for(event, state.limits)
+    if event.question:
+        resumed = cursor.model_copy(update={"polls": cursor.polls + 1})
+        return Decision(ask(resumed, event.question, Next.EXECUTE), report=report)
     if wait is None:
         after = cursor.go(Next.READ_BACK, note=f"{state.step.label} stopped: {report.error}")
         return Decision(after, report=report)
@@ -29,6 +33,8 @@ def after_suspension(state: State, event: Suspended) -> Decision:
 
 def wait_for(event: Suspended, limits: Limits) -> tuple[int | None, Report]:
     """The seconds to wait, or None once waiting is over, and the report that says so."""
+    if event.question:
+        return 0, Report(stop=Stop.WAITING)
     if event.waits_for is WaitFor.JOB:
         wait = next(iter(job_waits(limits.job_seconds)[event.job_waits :]), None)
         stop, error = Stop.JOB_DEADLINE, f"a job was still running after {limits.job_seconds} s"

@@ -128,6 +128,7 @@ class WaitFor(StrEnum):
     MODEL = auto()
     JOB_SERVER = auto()
     REVIEW = auto()
+    PERSON = auto()
 
 
 class Task(StrEnum):
@@ -135,6 +136,8 @@ class Task(StrEnum):
     COUNT_GATHERED = auto()
     AGENT = auto()
     PREPARE = auto()
+    ASK = auto()
+    WAIT_FOR_ANSWER = auto()
     EXECUTE = auto()
     READ_BACK = auto()
     UNDO = auto()
@@ -142,6 +145,8 @@ class Task(StrEnum):
     READ_ALL = auto()
     CHOOSE_ROLLBACK = auto()
     WRITE_RECEIPT = auto()
+    READ_LEFTOVERS = auto()
+    WRITE_RESOLUTION = auto()
 
 
 class Next(StrEnum):
@@ -153,6 +158,8 @@ class Next(StrEnum):
     AGENT_AGAIN = auto()
     PREPARE = auto()
     PREPARE_AGAIN = auto()
+    ASK = auto()
+    WAIT_FOR_ANSWER = auto()
     EXECUTE = auto()
     RESEND = auto()
     WAIT_FOR_JOB = auto()
@@ -173,3 +180,4 @@ class Next(StrEnum):
     REJECTED = auto()
     NEEDS_ATTENTION = auto()
     CLOSED = auto()
+    RESOLVE = auto()

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from surestep.core.cursor import Cursor
 from surestep.core.events import Suspended
+from surestep.core.questions import Question
 from surestep.core.records import NO_USAGE, PlannedStep, Report, Send, Usage
 from surestep.core.words import WaitFor
 from surestep.engine.agent_workflow import AgentWorkflow
@@ -22,9 +23,9 @@ from surestep.payloads import PAYLOADS
 class Suspend(Exception):
     """The attempt can go on from its progress, after a wait with no function running."""
 
-    def __init__(self, waits_for: WaitFor, why: str = "") -> None:
+    def __init__(self, waits_for: WaitFor, why: str = "", question: Question | None = None) -> None:
         super().__init__(why)
-        self.waits_for = waits_for
+        self.waits_for, self.question = waits_for, question
 
 
 class OutOfTokens(Exception):
@@ -38,6 +39,9 @@ class Progress(BaseModel, extra="forbid"):
     """A snapshot, and with it the interrupts that are waiting for an answer."""
 
     interrupts: list[str] = []
+    question: str = ""
+    """The id of the question that the agent's interrupt has become."""
+
     sends: list[Send] = []
     resends: bool = False
     turns: int = 0
@@ -90,8 +94,9 @@ class Work:
         progress, for_a_job = self.progress, suspend.waits_for is WaitFor.JOB
         waits = (progress.job_waits, progress.pauses_in_a_row, pauses_in_run)
         progress.job_waits += for_a_job
-        progress.pauses_in_a_row += not for_a_job
-        return Suspended(suspend.waits_for, str(suspend), *waits, self.run.world.clock.luck())
+        progress.pauses_in_a_row += not (for_a_job or suspend.question)
+        luck = self.run.world.clock.luck()
+        return Suspended(suspend.waits_for, str(suspend), *waits, luck, suspend.question)
 
 
 @dataclass

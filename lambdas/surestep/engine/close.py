@@ -1,16 +1,21 @@
 """The recorder's tasks that can end a run: counting sources, choosing rollback, the receipt."""
 
 import logging
+from typing import TypeVar
 
 from botocore.exceptions import ClientError
+from pydantic import BaseModel
 
 from surestep.core.cursor import Closed, Cursor
 from surestep.core.events import ChoiceMade, Gathered
 from surestep.core.receipt import Receipt, build_receipt, ending, receipt_key
 from surestep.core.words import Choice
 from surestep.engine.run import Run
+from surestep.engine.world import World
 
 logger = logging.getLogger(__name__)
+
+Document = TypeVar("Document", bound=BaseModel)
 
 # S3 answers 409 while another put of the same key is under way, and boto3 does not retry that.
 CONFLICT_PAUSES = (0.1, 0.3, 1, 3)
@@ -35,38 +40,41 @@ def choose_rollback(run: Run, cursor: Cursor) -> Cursor:
 
 def write_receipt(run: Run, cursor: Cursor, *, redriven: bool) -> Closed:
     """Store the receipt once. The execution's status comes from the stored one."""
-    place = {"Bucket": run.world.bucket, "Key": receipt_key(run.id)}
+    world, key = run.world, receipt_key(run.id)
     was_open = bool(run.record.open_workflow)
     if was_open:
-        _store(run, place, receipt_of(run, cursor.rollback_from))
-    receipt = Receipt.model_validate_json(run.world.s3().get_object(**place)["Body"].read())
+        store_once(world, key, receipt_of(run, cursor.rollback_from))
+    receipt = stored(world, key, Receipt)
     if was_open:
-        run.world.on_outcome(receipt)
+        world.on_outcome(receipt)
         logger.info("Run closed", extra={"status": receipt.status})
-        run.ledger.close(run.id, _named(run, receipt))
-    uri = "s3://{Bucket}/{Key}".format(**place)
-    return ending(receipt, uri, already_closed=redriven and not was_open)
+        run.ledger.close(run.id, receipt.status, _named(run, receipt))
+    return ending(receipt, f"s3://{world.bucket}/{key}", already_closed=redriven and not was_open)
 
 
 def receipt_of(run: Run, rollback_from: int) -> Receipt:
-    readings, attempts = run.ledger.steps(run.id), run.ledger.attempts(run.id)
-    receipt = build_receipt(
-        run.record, readings, attempts, run.stretches, rollback_from, run.world.clock.now()
+    world, ledger = run.world, run.ledger
+    held = (
+        ledger.steps(run.id),
+        ledger.attempts(run.id),
+        run.stretches,
+        world.questions.of(run.id),
     )
-    return run.world.wrapper.receipt(run.record, receipt)
+    receipt = build_receipt(run.record, *held, rollback_from, world.clock.now())
+    return world.wrapper.receipt(run.record, receipt)
 
 
-def _named(run: Run, receipt: Receipt) -> list[str]:
-    """The records of the effects that it has left behind."""
-    records = (run.records.get(left.step) for left in receipt.left_behind)
-    return sorted({record.intent.record for record in records if record and record.intent} - {""})
+def stored(world: World, key: str, kind: type[Document]) -> Document:
+    return kind.model_validate_json(
+        world.s3().get_object(Bucket=world.bucket, Key=key)["Body"].read()
+    )
 
 
-def _store(run: Run, place: dict[str, str], receipt: Receipt) -> None:
-    body = receipt.model_dump_json(indent=2).encode()
+def store_once(world: World, key: str, document: BaseModel) -> None:
+    place, body = {"Bucket": world.bucket, "Key": key}, document.model_dump_json(indent=2).encode()
     for pause in (*CONFLICT_PAUSES, None):
         try:
-            run.world.s3().put_object(
+            world.s3().put_object(
                 **place, Body=body, ContentType="application/json", IfNoneMatch="*"
             )
             return
@@ -76,4 +84,10 @@ def _store(run: Run, place: dict[str, str], receipt: Receipt) -> None:
                 return
             if code != "ConditionalRequestConflict" or pause is None:
                 raise
-            run.world.clock.sleep(pause)
+            world.clock.sleep(pause)
+
+
+def _named(run: Run, receipt: Receipt) -> list[str]:
+    """The records of the effects that it has left behind."""
+    records = (run.records.get(left.step) for left in receipt.left_behind)
+    return sorted({record.intent.record for record in records if record and record.intent} - {""})

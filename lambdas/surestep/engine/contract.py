@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -59,6 +59,9 @@ class Step:
 
     max_attempts: ClassVar[int | None] = None
     """Fewer attempts than the deployment allows."""
+
+    needs_approval: ClassVar[bool | Callable[[Any, Context], bool]] = False
+    """True, or a method of `ctx`, if a person must agree to the step's public fields first."""
 
     @property
     def label(self) -> str:
@@ -147,8 +150,9 @@ def _problem_with(kind: type[Step], step: Step | type[Step]) -> str | None:
     if isinstance(step.max_attempts, int) and step.max_attempts < 1:
         return "must have max_attempts of at least 1"
     if issubclass(kind, Gather):
-        extra = step.writes or defines(kind, "reviewer") or defines(kind, "skip_if")
-        return "is a Gather, which has no writes, no reviewer and no skip_if" if extra else None
+        extra = step.writes or defines(kind, "reviewer") or step.needs_approval
+        extra = extra or defines(kind, "skip_if")
+        return "is a Gather, which has no writes, reviewer, skip_if or approval" if extra else None
     if not defines(kind, work := "write" if issubclass(kind, CodeStep) else "agent"):
         return f"has no {work}()"
     if work == "agent" and (not step.writes or isinstance(step.writes, str)):

@@ -30,12 +30,14 @@ def converse(run: Run, cursor: Cursor, deadline: float) -> Cursor:
 def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
     ctx = run.context(len(run.record.plan) + 1, 1)
     work, wait = Conversing(run, cursor, ctx, deadline, earlier=NO_USAGE), None
+    question = None
     if run.stretches:
         _resume(work, run.stretches[-1])
     with strays.watching() as reached:
         try:
             report = work.agents.converse(work)
         except Suspend as suspend:
+            question = suspend.question
             wait, report = wait_for(_suspended(work, suspend), run.world.limits)
         except Exception as error:
             report = report_of(error)
@@ -46,7 +48,14 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
     key = f"{PAYLOADS}{run.id}/stretches/{cursor.stretch}-{uuid4().hex}.json"
     ctx.s3().put_object(Bucket=ctx.bucket, Key=key, Body=work.progress.model_dump_json().encode())
     calls = tuple(work.calls)
-    return Stretch(number=cursor.stretch, report=report, calls=calls, progress=key, wait=wait or 0)
+    return Stretch(
+        number=cursor.stretch,
+        report=report,
+        calls=calls,
+        progress=key,
+        wait=wait or 0,
+        question=question,
+    )
 
 
 def _resume(work: Conversing, last: Stretch) -> None:

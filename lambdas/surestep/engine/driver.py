@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from surestep.core.routes import RUN, Each, End, Fork, Routes, Wait, Work
+from surestep.core.routes import RUN, Callback, Each, End, Fork, Routes, Wait, Work
 from surestep.core.words import Task
 
 Json = dict[str, Any]
@@ -33,12 +33,15 @@ class Execution:
         while not isinstance(here, End):
             match here:
                 case Work():
-                    then, state = self._work(here, state)
+                    then, state = self._work(here, state, 1 + here.retries)
                 case Fork():
                     then = here.routes.get(state["next"], here.otherwise)
                 case Wait():
                     self.sleep(state["wait"])
                     then = here.then
+                case Callback():
+                    _, after = self._work(Work(here.task, here.then, here.then), state, tries=1)
+                    then, state = here.then, state | {"error": after.get("error")}
                 case Each():
                     for cursor in state["gather"]:
                         self.follow(cursor, here.routes)
@@ -46,12 +49,12 @@ class Execution:
             here = routes[then]
         return here, state
 
-    def _work(self, work: Work, state: Any) -> tuple[str, Any]:
+    def _work(self, work: Work, state: Any, tries: int) -> tuple[str, Any]:
         event = {"task": work.task, "cursor": state}
         if work.task is Task.VALIDATE:
             event = {"task": work.task, "input": state, "execution": self.name}
             event["started"], state = self.started, {}
-        for _ in range(1 + work.retries):
+        for _ in range(tries):
             try:
                 return work.then, self.invoke(event)
             except TaskFailed as failure:

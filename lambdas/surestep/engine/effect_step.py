@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-from surestep.core.effects import judge
+from surestep.core.effects import behind_a_fence, judge
 from surestep.core.records import Intent
 from surestep.core.verdicts import Verdict
-from surestep.core.words import Answer
+from surestep.core.words import Answer, Course
 from surestep.engine import typed_json
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
@@ -32,6 +32,26 @@ GONE = Gone.GONE
 """What `expect` gives for a call that deletes its record."""
 
 
+class Mark(NamedTuple):
+    """What a fence holds for one step's key."""
+
+    written: bool = False
+    """A write of the step has landed, and has not been undone."""
+
+    tombstone: int = 0
+    """Writes of this attempt and earlier ones are refused."""
+
+
+class Fence(Protocol):
+    """A backend that takes a step's key in the same transaction as its write and its undo."""
+
+    def mark(self, ctx: Context) -> Mark:
+        """By a consistent read, which changes nothing."""
+
+    def close(self, ctx: Context) -> None:
+        """Unless a write has landed, leave a tombstone at `ctx.attempt`, so that none can."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
     """What an effect says of itself. Its functions take what they need by name."""
@@ -43,6 +63,7 @@ class Declaration:
     undo: Function | None = None
     visible_within: int | None = None
     idempotent: bool = False
+    fence: Fence | None = None
 
     @property
     def kind(self) -> str:
@@ -82,6 +103,7 @@ class EffectStep(CodeStep):
         vars(self).update(
             visible_within=declaration.visible_within,
             idempotent=declaration.idempotent,
+            fenced=declaration.fence is not None,
             irreversible=declaration.undo is None,
         )
 
@@ -124,20 +146,28 @@ class EffectStep(CodeStep):
             raise ContractError(f"`on` gave a {type(record).__name__}, not a dict or None")
         return record
 
-    def with_images(self, draft: Intent, ctx: Context, before: Record) -> Intent:
-        """Raises ContractError or NotComparable, or whatever `expect` raises."""
+    def expected(self, ctx: Context, before: Record) -> Record:
+        """None for a delete. Raises ContractError, or whatever `expect` raises."""
         expected = self._call(self._declaration.expect, ctx, before)
         if expected is not GONE and not (isinstance(expected, Mapping) and expected):
             raise ContractError("`expect` must give a dict with at least one field, or GONE")
-        fields = None if expected is GONE else expected.keys()
+        return None if expected is GONE else expected
+
+    def with_images(self, draft: Intent, before: Record, expected: Record) -> Intent:
+        """Raises NotComparable."""
+        fields = expected.keys() if expected else None
         images = {
             "before": image(before, fields),
-            "expected": None if expected is GONE else image(expected, fields),
+            "expected": image(expected, fields),
             "saved": self._saved(before),
         }
         return draft.model_copy(update=images)
 
-    def needs_approval(self, ctx: Context, before: Record) -> bool:
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        return self._arguments
+
+    def asks(self, ctx: Context, before: Record) -> bool:
         approve = self._declaration.approve
         return (self._call(approve, ctx, before) if callable(approve) else approve) is not False
 
@@ -148,7 +178,17 @@ class EffectStep(CodeStep):
         """Against the step's stored intent or, at the last read, what is left of that."""
         intent = intent or _intent(ctx)
         fields = intent.expected.digests if intent.expected else None
-        return judge(intent, whole_image(self.look(ctx), fields))
+        # A step that sent nothing has no mark.
+        if not (fence := self._declaration.fence) or intent.course is not Course.SEND:
+            return judge(intent, whole_image(self.look(ctx), fields))
+        mark, record = fence.mark(ctx), self.look(ctx)
+        if fence.mark(ctx) != mark:
+            return Verdict.unknown("a write or an undo landed during the read")
+        return behind_a_fence(judge(intent, whole_image(record, fields)), *mark)
+
+    def close_fence(self, ctx: Context) -> None:
+        assert self._declaration.fence
+        self._declaration.fence.close(ctx)
 
     def undo(self, ctx: Context) -> Any:
         assert self._declaration.undo

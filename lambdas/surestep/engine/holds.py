@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
+from surestep.core.effects import has_let_go
 from surestep.core.records import RunRecord
 from surestep.core.verdicts import Found
 from surestep.core.words import Hold
@@ -14,7 +15,7 @@ from surestep.engine.reads import read
 
 
 class Holds(Protocol):
-    def take(self, run: RunRecord, record: str, step: EffectStep) -> Hold:
+    def take(self, run: RunRecord, record: str, step: EffectStep, ctx: Context) -> Hold:
         """Hold the record until the run closes. A run may take its own again."""
 
 
@@ -36,13 +37,18 @@ class ProcessHolds:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders: dict[str, str] = {}
+        self._holders: dict[str, tuple[str, Context]] = {}
         self._leftovers: list[Leftover] = []
 
-    def take(self, run: RunRecord, record: str, step: EffectStep) -> Hold:
+    def take(self, run: RunRecord, record: str, step: EffectStep, ctx: Context) -> Hold:
         with self._lock:
-            if self._holders.setdefault(record, _holder(run)) != _holder(run):
+            holder, at = self._holders.get(record, (_holder(run), ctx))
+            if holder != _holder(run) and not has_let_go(
+                at.ledger.steps(at.run_id), record, at.step
+            ):
                 return Hold.BUSY
+            if holder != _holder(run) or ctx.step >= at.step:
+                self._holders[record] = _holder(run), ctx
         for left in self.leftovers_of(step):
             if left.record == record and not self.settle(left):
                 return Hold.NAMED
@@ -63,7 +69,7 @@ class ProcessHolds:
     def release(self, run: RunRecord, leftovers: Collection[Leftover]) -> None:
         with self._lock:
             self._leftovers += leftovers
-            self._holders = {r: by for r, by in self._holders.items() if by != _holder(run)}
+            self._holders = {r: by for r, by in self._holders.items() if by[0] != _holder(run)}
 
     def forget_leftovers(self, run_id: str | None) -> None:
         with self._lock:

@@ -11,6 +11,8 @@ from surestep.values import as_json
 MAX_FIELDS = 100
 # Of JSON, for a whole image. A verdict's evidence holds 8,000 bytes.
 MAX_SHOWN_BYTES = 6_000
+# A question passes from state to state.
+MAX_ASKED_BYTES = 20_000
 MAX_NAME_CHARS = 100
 _SHORTEST = 40
 
@@ -55,6 +57,14 @@ def shown(values: Mapping[str, Any]) -> dict[str, Any]:
         else:
             plain = dict(list(plain.items())[: len(plain) * 9 // 10])
     result: dict[str, Any] = plain
+    return result
+
+
+def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON with nothing cut, for a person who has to agree to all of it."""
+    if len(text := _encoded(as_json(values))) > MAX_ASKED_BYTES:
+        raise NotComparable(f"an approver can be shown at most {MAX_ASKED_BYTES:,} bytes of a call")
+    result: dict[str, Any] = json.loads(text)
     return result
 
 

@@ -30,8 +30,11 @@ class Ledger(Protocol):
     def choose(self, run_id: str, choice: Choice, reason: str, step: int = 0) -> None:
         """Make the run's one choice, unless it has been made."""
 
-    def close(self, run_id: str, named: Collection[str] = ()) -> None:
+    def close(self, run_id: str, status: str, named: Collection[str] = ()) -> None:
         """`named` are the records that it has left behind."""
+
+    def resolve(self, run_id: str) -> None:
+        """Note that an operator has settled it, which frees those records."""
 
     def stretches(self, run_id: str) -> list[Stretch]: ...
 

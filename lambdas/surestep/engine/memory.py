@@ -47,11 +47,14 @@ class MemoryLedger:
                 chosen = {"decision": choice, "reason": reason, "failed_step": step}
                 self._runs[run_id] = self._runs[run_id].model_copy(update=chosen)
 
-    def close(self, run_id: str, named: Collection[str] = ()) -> None:
+    def close(self, run_id: str, status: str, named: Collection[str] = ()) -> None:
         with self._lock:
             if self._runs[run_id].open_workflow:
-                closed = {"open_workflow": None, "named": tuple(named)}
+                closed = {"open_workflow": None, "status": status, "named": tuple(named)}
                 self._runs[run_id] = self._runs[run_id].model_copy(update=closed)
+
+    def resolve(self, run_id: str) -> None:
+        self._runs[run_id] = self._runs[run_id].model_copy(update={"resolved": True, "named": ()})
 
     def stretches(self, run_id: str) -> list[Stretch]:
         return list(self._stretches[run_id].values())

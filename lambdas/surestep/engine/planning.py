@@ -58,7 +58,7 @@ def _planned(step: Step, identity: str) -> PlannedStep:
         one_write=step.stop_after_write,
         reviewed=step.reviewed,
         max_attempts=step.max_attempts,
-        may_skip=defines(type(step), "skip_if"),
+        prepares=defines(type(step), "skip_if") or step.needs_approval is not False,
         effect=isinstance(step, EffectStep),
         relative=isinstance(step, EffectStep) and step.relative,
     )

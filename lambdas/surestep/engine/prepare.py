@@ -2,17 +2,21 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from surestep.core import effects
 from surestep.core.cursor import Cursor
 from surestep.core.events import Looked, Prepared, StepLost
+from surestep.core.questions import Question
 from surestep.core.records import Intent, PlannedStep
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Course, Hold, Next
+from surestep.engine.ask import question_of
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.fingerprint import fingerprint
+from surestep.engine.fingerprint import compared, fingerprint
 from surestep.engine.images import shown
 from surestep.engine.reads import explained, log_failure, read
 from surestep.engine.run import Run
@@ -35,13 +39,22 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
         return run.advance(state, StepLost(run.world.clock.now()))
     try:
         skipped = _is_skipped(step, ctx)
+        question = None if skipped else _question_for(step, ctx, state.step.label)
     except Exception as error:
-        log_failure("skip_if raised", error, private=state.step.effect)
-        return cursor.give_up(f"cannot go on: its skip_if raised {explained(error)}")
-    if isinstance(step, EffectStep) and not skipped:
-        return run.advance(state, _look(run, step, ctx, blocked=bool(state.step.blocked)))
-    intent = Intent(course=Course.SKIPPED if skipped else Course.SEND)
-    return run.advance(state, Prepared(run.ledger.fix_intent(run.id, cursor.step, intent)))
+        log_failure("skip_if or needs_approval raised", error, private=state.step.effect)
+        return cursor.give_up(f"cannot go on: skip_if or needs_approval raised {explained(error)}")
+    if skipped:
+        intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=Course.SKIPPED))
+        return run.advance(state, Prepared(intent))
+    if isinstance(step, EffectStep):
+        looked = _look(run, step, ctx, blocked=bool(state.step.blocked))
+        may_ask: object = step.declaration.approve
+    else:
+        looked, may_ask = Looked(Intent(), question=question), step.needs_approval
+    asked = [] if may_ask is False else run.world.questions.of(run.id)
+    # An agent's own HumanInTheLoop may have asked about another call under this step's number.
+    own = [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
+    return run.advance(state, replace(looked, asked=own))
 
 
 def _is_skipped(step: Step, ctx: Context) -> bool:
@@ -50,10 +63,17 @@ def _is_skipped(step: Step, ctx: Context) -> bool:
     return skipped
 
 
+def _question_for(step: Step, ctx: Context, label: str) -> Question | None:
+    asks: Any = step.needs_approval
+    if (asks(ctx) if callable(asks) else asks) is False:
+        return None
+    return question_of(ctx, label, compared(step))
+
+
 def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
     draft = step.draft(ctx)
     needs_hold = not (blocked or step.is_found_by_key)
-    hold = run.world.holds.take(run.record, draft.record, step) if needs_hold else Hold.TAKEN
+    hold = run.world.holds.take(run.record, draft.record, step, ctx) if needs_hold else Hold.TAKEN
     if hold is not Hold.TAKEN:
         return Looked(draft, hold)
     twin = _read_twin(run, step, ctx.step)
@@ -71,7 +91,11 @@ def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
         return Looked(draft, unread=f"`on` raised {explained(error)}")
     draft = draft.model_copy(update={"creates": draft.creates or before is None})
     try:
-        draft, asks = step.with_images(draft, ctx, before), step.needs_approval(ctx, before)
+        expected, question = step.expected(ctx, before), None
+        draft = step.with_images(draft, before, expected)
+        if step.asks(ctx, before):
+            fields = draft.before.shown if draft.before else None
+            question = question_of(ctx, step.label, step.arguments, fields, expected, before)
     except Refused as refusal:
         return Looked(draft, objection=str(refusal) or "Refused.")
     except Exception as error:
@@ -80,7 +104,7 @@ def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
         why = f"{missing}What to expect of the call could not be worked out ({explained(error)})."
         return Looked(draft, objection=why)
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
-    return Looked(draft, needs_approval=asks, digest=fingerprint([ctx.key, images]))
+    return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
 
 
 def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:

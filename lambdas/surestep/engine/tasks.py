@@ -1,10 +1,12 @@
 """The one entry to every task, for a Lambda and for the driver alike."""
 
-from typing import Any, assert_never
+from typing import Any
 
 from surestep.core.cursor import Cursor
+from surestep.core.resolution import Resolving
 from surestep.core.words import Task
-from surestep.engine import close, verify
+from surestep.engine import close, resolve, verify
+from surestep.engine.ask import ask, wait_for_answer
 from surestep.engine.converse import converse
 from surestep.engine.execute import execute
 from surestep.engine.prepare import prepare
@@ -21,22 +23,27 @@ def run_task(world: World, event: Json, seconds: float) -> Json:
     task, deadline = Task(event["task"]), world.clock.monotonic() + seconds
     if task is Task.VALIDATE:
         return validate(world, Start.model_validate(event)).model_dump()
+    if task in (Task.READ_LEFTOVERS, Task.WRITE_RESOLUTION):
+        settle = resolve.read_leftovers if task is Task.READ_LEFTOVERS else resolve.write_resolution
+        return settle(world, Resolving.model_validate(event["cursor"])).model_dump(mode="json")
+    run = Run.load(world, event["cursor"]["run_id"])
+    return do_task(run, event, deadline).model_dump(mode="json")
+
+
+def do_task(run: Run, event: Json, deadline: float) -> Cursor:
+    """For the tasks of a run that is open."""
     cursor = Cursor.model_validate(event["cursor"])
-    redriven = bool(event.get("execution", {}).get("RedriveCount"))
-    return do_task(Run.load(world, cursor.run_id), task, cursor, deadline, redriven).model_dump()
-
-
-def do_task(
-    run: Run, task: Task, cursor: Cursor, deadline: float, redriven: bool = False
-) -> Cursor:
-    assert task is not Task.VALIDATE
-    match task:
+    match Task(event["task"]):
         case Task.COUNT_GATHERED:
             return close.count_gathered(run, cursor)
         case Task.AGENT:
             return converse(run, cursor, deadline)
         case Task.PREPARE:
             return prepare(run, cursor)
+        case Task.ASK:
+            return ask(run, cursor)
+        case Task.WAIT_FOR_ANSWER:
+            return wait_for_answer(run, cursor, event.get("token", ""))
         case Task.EXECUTE:
             return execute(run, cursor, deadline)
         case Task.READ_BACK:
@@ -50,6 +57,6 @@ def do_task(
         case Task.CHOOSE_ROLLBACK:
             return close.choose_rollback(run, cursor)
         case Task.WRITE_RECEIPT:
+            redriven = bool(event.get("execution", {}).get("RedriveCount"))
             return close.write_receipt(run, cursor, redriven=redriven)
-        case _:
-            assert_never(task)
+    raise ValueError(f"{event['task']} is not a task of an open run.")

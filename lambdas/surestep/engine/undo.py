@@ -4,6 +4,7 @@ from surestep.core.cursor import Cursor
 from surestep.core.events import State
 from surestep.core.undoing import must_announce_undo, should_undo
 from surestep.core.words import Answer
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.ledger import AttemptId
 from surestep.engine.reads import log_failure
 from surestep.engine.run import Run
@@ -27,7 +28,10 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
 
     answer, note = Answer.SUCCESS, "says cancelled"
     try:
-        returned = step.undo(run.context(cursor.step, cursor.fence, cursor.key))
+        act = (
+            step.close_fence if isinstance(step, EffectStep) and cursor.closes_fence else step.undo
+        )
+        returned = act(run.context(cursor.step, cursor.fence, cursor.key))
         if isinstance(returned, Reply) and returned.status != "SUCCESS":
             answer, note = Answer.NONE, f"answered {returned.status}"
     except Exception as error:

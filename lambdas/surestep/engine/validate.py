@@ -124,11 +124,14 @@ def _check_conversation(
         raise Rejected(f"{AFTER_KEY}: this workflow has no such run")
     if earlier.open_workflow:
         raise Rejected(f"{AFTER_KEY}: that run has not ended")
-    was, varies = json.loads(earlier.request), {MESSAGE, *workflow.varies}
-    differing = sorted(name for name in request.keys() - varies if request[name] != was.get(name))
-    # With no field that is known to hold the message, nothing says which must stay the same.
-    if differing and varies & request.keys():
-        raise Rejected(f"{AFTER_KEY}: that run had another {', '.join(differing)}")
+    was = json.loads(earlier.request)
+    # A request of one field has nothing but the message.
+    fixed = request.keys() - {MESSAGE, *workflow.varies} if len(request) > 1 else set()
+    if differing := sorted(name for name in fixed if request[name] != was.get(name)):
+        raise Rejected(
+            f"{AFTER_KEY}: that run had another {', '.join(differing)}. "
+            "Only `message` and the fields in the workflow's `varies` may differ"
+        )
 
 
 def _check_steps(steps: Sequence[Step], limit: int) -> int:

@@ -15,6 +15,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import Step
 from surestep.engine.holds import Holds, ProcessHolds
 from surestep.engine.ledger import Ledger
+from surestep.engine.questions import MemoryQuestions, Questions
 
 
 class Rejected(Exception):
@@ -74,6 +75,7 @@ class World:
     limits: Limits
     ledger: Ledger
     holds: Holds = field(default_factory=ProcessHolds)
+    questions: Questions = field(default_factory=MemoryQuestions)
     s3: Callable[[], Any]
     """boto3's client, or `MemoryObjects`."""
 

@@ -49,7 +49,12 @@ async def _check_reply(call: InvokeModelContext, send: Any) -> AsyncGenerator[An
         if isinstance(event, ModelStopReason):
             _, message, *_ = event["stop"]
             uses = [block["toolUse"] for block in message["content"] if "toolUse" in block]
-            for use in uses:
+            seen: set[str] = set()
+            for position, use in enumerate(uses):
+                # Across an interrupt, Strands takes two calls with one id for the same call.
+                while use["toolUseId"] in seen:
+                    use["toolUseId"] += f"_{position}"
+                seen.add(use["toolUseId"])
                 try:
                     validate_tool_use_name(use)
                 except InvalidToolUseNameException:

@@ -3,11 +3,10 @@
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 import surestep.agents.strands_agents  # noqa: F401  (during init, not in the attempt's time)
-from surestep.core.words import Task
 from surestep.handlers.tasks import Event, handle
 from surestep.observability import logger
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> Event:
-    return handle(event, context, Task.EXECUTE)
+    return handle(event, context, "executor")

@@ -4,7 +4,7 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.core.words import Task
+from surestep.core.routes import TASKS_OF
 from surestep.engine.tasks import run_task
 from surestep.observability import logger, tags
 from surestep.on_aws.world import world_of
@@ -16,9 +16,9 @@ Event = dict[str, Any]
 SECONDS_TO_REPORT = 8
 
 
-def handle(event: Event, context: LambdaContext, *own: Task) -> Event:
+def handle(event: Event, context: LambdaContext, role: str) -> Event:
     """Do the event's task, if it is one of this function's own."""
-    if event["task"] not in own:
+    if event["task"] not in TASKS_OF[role]:
         raise ValueError(f"This function does not do the task {event['task']}.")
     cursor = event.get("cursor") or {"run_id": event["execution"].rpartition(":")[2]}
     where = {"step": cursor.get("step", 0), "attempt": cursor.get("attempt", 0)}

@@ -2,11 +2,10 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.core.words import Task
 from surestep.handlers.tasks import Event, handle
 from surestep.observability import logger
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> Event:
-    return handle(event, context, Task.UNDO)
+    return handle(event, context, "undoer")

@@ -62,14 +62,22 @@ class DynamoLedger:
             ExpressionAttributeValues={":decision": choice.value, ":reason": reason, ":step": step},
         )
 
-    def close(self, run_id: str, named: Collection[str] = ()) -> None:
+    def close(self, run_id: str, status: str, named: Collection[str] = ()) -> None:
         aws.update_if(
             self.table,
             Key=_run_key(run_id),
-            UpdateExpression="SET #named = :named REMOVE open_workflow",
+            UpdateExpression="SET #named = :named, #status = :how REMOVE open_workflow, question",
             ConditionExpression="attribute_exists(open_workflow)",
+            ExpressionAttributeNames={"#named": "named", "#status": "status"},
+            ExpressionAttributeValues={":named": list(named), ":how": status},
+        )
+
+    def resolve(self, run_id: str) -> None:
+        self.table.update_item(
+            Key=_run_key(run_id),
+            UpdateExpression="SET resolved = :yes REMOVE #named",
             ExpressionAttributeNames={"#named": "named"},
-            ExpressionAttributeValues={":named": list(named)},
+            ExpressionAttributeValues={":yes": True},
         )
 
     def stretches(self, run_id: str) -> list[Stretch]:

@@ -11,6 +11,7 @@ from surestep.on_aws import executions
 from surestep.on_aws.holds import DynamoHolds
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.metrics import count
+from surestep.on_aws.questions import DynamoQuestions
 from surestep.settings import Environment
 from surestep.wrappers import wrapper_for
 
@@ -24,6 +25,7 @@ def world_of(env: Environment) -> World:
         limits=env,
         ledger=DynamoLedger(table),
         holds=DynamoHolds(DynamoLedger(table)),
+        questions=DynamoQuestions(table, env.workflow_name, env.questions_topic),
         s3=partial(aws.client, "s3"),
         bucket=env.bucket,
         model=env.model,

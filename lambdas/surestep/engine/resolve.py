@@ -1,0 +1,60 @@
+"""The tasks that settle a run which needs attention: read its leftovers, and store the result."""
+
+from surestep.core.cursor import FENCE_FOR_GOOD, Closed, Cursor
+from surestep.core.effects import first_before
+from surestep.core.receipt import LeftBehind, Receipt, receipt_key
+from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve
+from surestep.core.verdicts import Verdict, shorten
+from surestep.core.words import Next
+from surestep.engine.close import store_once, stored
+from surestep.engine.reads import read
+from surestep.engine.run import Run
+from surestep.engine.world import World
+
+
+def read_leftovers(world: World, asked: Resolving) -> Cursor:
+    if isinstance(found := _needing_attention(world, asked.run_id), str):
+        return asked
+    run, receipt = found
+    left = {one.step for one in receipt.left_behind}
+    reread = {one.step: _read_again(run, one, left) for one in receipt.left_behind}
+    return asked.model_copy(update={"reread": reread})
+
+
+def write_resolution(world: World, asked: Resolving) -> Cursor:
+    """The first resolution stands. Nothing is stored while the run is not resolved."""
+    if isinstance(found := _needing_attention(world, asked.run_id), str):
+        return Closed(run_id=asked.run_id, next=Next.REJECTED, cause=found)
+    run, receipt = found
+    key = resolution_key(run.id)
+    resolution = resolve(receipt, asked.reread, asked.by, asked.accept, world.clock.now())
+    if resolution.resolved:
+        store_once(world, key, resolution)
+    if resolution.resolved or run.record.resolved:
+        resolution = stored(world, key, Resolution)
+        world.ledger.resolve(run.id)
+    return Closed(run_id=run.id, next=Next.RESOLVE, outcome=resolution.model_dump(mode="json"))
+
+
+def _needing_attention(world: World, run_id: str) -> tuple[Run, Receipt] | str:
+    """Or else why the run cannot be resolved."""
+    record = world.ledger.find_run(run_id)
+    if not record or record.workflow != world.name:
+        return "This workflow has no such run."
+    if record.open_workflow:
+        return "The run has not ended."
+    receipt = stored(world, receipt_key(run_id), Receipt)
+    if receipt.status != "needs_attention":
+        return f"The run is {receipt.status}, so there is nothing to resolve."
+    return Run.load(world, run_id), receipt
+
+
+def _read_again(run: Run, left: LeftBehind, all_left: set[int]) -> Reread:
+    if step := run.step(left.step):
+        records = {number: one for number, one in run.records.items() if number in all_left}
+        ctx = run.context(left.step, FENCE_FOR_GOOD)
+        verdict = read(step, ctx, first_before(records, left.step))
+    else:
+        verdict = Verdict.unknown("the deployed code has no such step")
+    found = {"found": verdict.found, "detail": shorten(verdict.detail, 300)}
+    return Reread.model_validate(left.model_dump() | found)
