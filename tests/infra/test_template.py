@@ -159,7 +159,7 @@ def test_only_tracing_and_log_delivery_are_granted_on_every_resource(variant):
 
 
 @both
-def test_the_verifier_only_reads_bookings_and_only_a_function_with_an_agent_calls_the_model(variant):
+def test_the_verifier_only_reads_bookings_and_only_agents_call_the_model(variant):
     on_bookings = {(id[:12], action) for id, action, on, _ in grants(variant) if "Bookings" in on}
     assert {action for id, action in on_bookings if id == "TripVerifier"} == {"dynamodb:Query"}
     assert {id for id, _ in on_bookings} == {"TripExecutor", "TripVerifier", "TripUndoerRo"}
