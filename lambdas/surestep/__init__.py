@@ -16,10 +16,11 @@ from surestep.replies import Refused, Reply
 
 if TYPE_CHECKING:
     from surestep.agents.effect import Effect, effect
+    from surestep.agents.effect_tools import Answers
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in ("Effect", "effect"):
+        if name in ("Answers", "Effect", "effect"):
             return getattr(import_module("surestep.agents.effect"), name)
         raise AttributeError(f"module 'surestep' has no attribute {name!r}")
 
@@ -27,6 +28,7 @@ else:
 __all__ = [
     "GONE",
     "AgentWorkflow",
+    "Answers",
     "CodeStep",
     "Context",
     "Effect",

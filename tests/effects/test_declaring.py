@@ -147,6 +147,23 @@ def test_a_record_that_cannot_be_kept_for_the_undo_is_not_written(before):
     assert (receipt.status, statuses(receipt), sent) == ("failed", ["refused"], 0)
 
 
+@pytest.mark.parametrize(
+    "check",
+    [lambda before: before["v"] == "new", lambda: "It has shipped.", lambda before: before["w"]],
+)
+def test_a_call_that_its_check_does_not_pass_is_refused(check):
+    receipt, sent = setting({"v": 1}, lambda: {"v": 1}, check=check)
+
+    assert (receipt.status, statuses(receipt), sent) == ("failed", ["refused"], 0)
+
+
+@pytest.mark.parametrize("check", [lambda before: before["v"] == "old", lambda before, ctx: None])
+def test_a_check_on_before_does_not_make_the_effect_relative(check):
+    receipt, _ = setting({"v": 1}, lambda: {"v": 1}, answer=raising(TimeoutError()), check=check)
+
+    assert receipt.status == "verified"
+
+
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
 

@@ -100,6 +100,8 @@ class Effect(AgentTool, Generic[P, R]):
             )
         self._check_names("`on`", declared.on, "ctx")
         self._check_names("`expect`", declared.expect, "ctx", "before")
+        if declared.check is not None:
+            self._check_names("`check`", declared.check, "ctx", "before")
         if not isinstance(declared.approve, bool):
             self._check_names("`approve`", declared.approve, "ctx", "before")
         bound = declared.visible_within
@@ -137,6 +139,7 @@ def effect(
     *,
     on: Function,
     expect: Function,
+    check: Function | None = None,
     visible_within: int | None = None,
     idempotent: bool = False,
     approve: bool | Function = False,
@@ -151,6 +154,7 @@ def effect(
     Args:
         on: Reads the record, as a dict, or gives None if there is none.
         expect: Gives all the fields that the call changes, or `GONE` for a delete.
+        check: Raises `Refused`, or gives False, if the call must not be made on this record.
         visible_within: The most seconds for which a write that was acknowledged stays hidden
             from `on`. Only with this is a dropped write sent again.
         idempotent: The backend acts once for each `ctx.idempotency_key`.
@@ -162,6 +166,8 @@ def effect(
 
     def decorate(write: Any, /) -> Any:
         declared = {"visible_within": visible_within, "idempotent": idempotent, "approve": approve}
-        return Effect(write, answers or {}, on=on, expect=expect, fence=fence, **declared)
+        return Effect(
+            write, answers or {}, on=on, expect=expect, check=check, fence=fence, **declared
+        )
 
     return decorate

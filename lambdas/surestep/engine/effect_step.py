@@ -17,6 +17,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
 from surestep.engine.fingerprint import fingerprint
 from surestep.engine.images import NotComparable, image, shown, whole_image
+from surestep.replies import Refused
 
 MAX_SAVED_BYTES = 100_000
 
@@ -59,6 +60,7 @@ class Declaration:
     name: str
     on: Function
     expect: Function
+    check: Function | None = None
     approve: bool | Function = False
     undo: Function | None = None
     visible_within: int | None = None
@@ -147,7 +149,11 @@ class EffectStep(CodeStep):
         return record
 
     def expected(self, ctx: Context, before: Record) -> Record:
-        """None for a delete. Raises ContractError, or whatever `expect` raises."""
+        """None for a delete. Raises ContractError, or whatever `check` or `expect` raises."""
+        check = self._declaration.check
+        # Not any true value: a sentence that says why not would be one.
+        if check and (passed := self._call(check, ctx, before)) is not None and passed is not True:
+            raise Refused("The call is not allowed on this record.")
         expected = self._call(self._declaration.expect, ctx, before)
         if expected is not GONE and not (isinstance(expected, Mapping) and expected):
             raise ContractError("`expect` must give a dict with at least one field, or GONE")

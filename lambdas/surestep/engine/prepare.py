@@ -100,8 +100,8 @@ def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
         return Looked(draft, objection=str(refusal) or "Refused.")
     except Exception as error:
         log_failure("An effect's declaration raised", error, private=True)
-        missing = "There is no such record. " if before is None and step.relative else ""
-        why = f"{missing}What to expect of the call could not be worked out ({explained(error)})."
+        missing = "`on` found no record. " if before is None else ""
+        why = f"{missing}The call could not be checked ({explained(error)})."
         return Looked(draft, objection=why)
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
     return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
