@@ -183,8 +183,8 @@ MUTANTS = [
             "TIMES_OUT ANSWERS_IN_TEXT keyless",
         ),
         (
-            "attempt=cursor.attempt + 1)",
-            "attempt=cursor.attempt + 1, key=cursor.key + 1)",
+            "+ 1)\n    if (tries",
+            "+ 1, key=cursor.key + 1)\n    if (tries",
             "TIMES_OUT idempotent",
         ),
     ),
@@ -207,7 +207,7 @@ MUTANTS = [
         ("report.passed_review == verdict.evidence", "True", "VETOES reviewed"),
     ),
     *_in(
-        "core.decide._after_last_read",
+        "core.committing.after_last_read",
         ("and state.step.reviewed", "and False", "SOMEONE_MEDDLES reviewed"),
     ),
     *_in("core.decide._after_gathering", (">= run.min_gathered", ">= 0", "bad")),
@@ -233,7 +233,7 @@ MUTANTS = [
     *_in(
         "engine.verify.read_undo_back",
         ("not attempt.sealed", "False", "STOPPED STALLS keyless"),
-        ("cursor.tries + 1", "0", "GARBLED TASK_OUTLIVES_ITS_CALLER bound"),
+        ("tried + 1", "0", "GARBLED TASK_OUTLIVES_ITS_CALLER bound"),
     ),
     *_in(
         "engine.sender.Sender.announce", ("if not self", "if None is self", "TASK_REPEATED keyless")
@@ -266,13 +266,13 @@ MUTANTS = [
     *_in(
         "engine.run.Run.step",
         (
-            "self._steps.get(identity)",
+            "self._steps.get(planned.identity)",
             "dict(enumerate(self._steps.values(), 1)).get(number)",
             "DEPLOY",
         ),
     ),
     *_in("core.records.key_of", (", salt)))", ")))", "twins")),
-    *_in("engine.close._store", (', IfNoneMatch="*"', "", "STOPPED")),
+    *_in("engine.close.store_once", (', IfNoneMatch="*"', "", "STOPPED")),
     *_in(
         "engine.validate._close",
         ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE calm"),
