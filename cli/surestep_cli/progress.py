@@ -3,11 +3,17 @@
 from typing import Any
 
 from surestep.core.receipt import Receipt
+from surestep.core.verdicts import shorten
 from surestep.core.words import Phase
 from surestep_cli import terminal
+from surestep_cli.changes import as_text, refused, rows, show_change
+
+NOT_VERIFIED = "Nothing shows that the request was met. Each change that is listed was read back."
 
 # The tasks that are about one attempt at one step.
 OF_A_STEP = {"Execute", "Read back", "Undo", "Read undo back", "Gather source", "Check source"}
+# The notes of these say what they wait for.
+SAY_THEIR_WAIT = {"Undo", "Agent", "Prepare"}
 
 
 def show_task(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:
@@ -17,19 +23,35 @@ def show_task(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:
         return
     else:
         style = terminal.STYLES.get(note.partition(":")[0], "")
-    where = ""
+    where = f"step {before['step']}" if name == "Prepare" else ""
     if name in OF_A_STEP:
         attempt = (
             "rollback" if before.get("phase") == Phase.ROLLBACK else f"attempt {before['attempt']}"
         )
         where = f"step {before['step']}, {attempt}"
-    again = (
-        "; will look again" if after.get("next", "").endswith("_again") and name != "Undo" else ""
-    )
+    looks_again = after.get("next", "").endswith("_again") and name not in SAY_THEIR_WAIT
+    again = "; will look again" if looks_again else ""
     terminal.say(f"  {where:<18} {name.lower():<19} {note[:300]}{again}", style)
 
 
 def show_outcome(receipt: Receipt) -> None:
+    """What code knows of the run and, marked apart from that, what its agent said."""
+    if receipt.unchecked_answer:
+        terminal.say(f"The agent's answer, unchecked: {as_text(receipt.unchecked_answer)}", "dim")
     terminal.say(f"{receipt.status}: {receipt.reason}", terminal.STYLES[receipt.status])
+    if receipt.status == "answered":
+        terminal.say(f"  {NOT_VERIFIED}")
+    for step in receipt.steps:
+        for row in rows(step.change) if step.change and step.status == "verified" else ():
+            change = f"{row.field}: {row.before} -> {row.found}"
+            terminal.say(f"  changed: step {step.step} ({step.label}) {shorten(change, 300)}")
+    for refusal in receipt.refusals:
+        terminal.say(f"  refused: {refused(refusal)}", "yellow" if refusal.stands else None)
+    if goal := receipt.goal:
+        terminal.say(f"  goal: {goal}", terminal.STYLES[goal.found])
     for left in receipt.left_behind:
-        terminal.say(f"  may be left: {left}. Last seen: {left.evidence or 'nothing'}", "red")
+        seen = "" if left.change else f" Last seen: {left.evidence or 'nothing'}"
+        terminal.say(f"  may be left: {left}.{seen}", "red")
+        if left.change:
+            terminal.say(f"  {'arguments':<11}{as_text(left.change.arguments)}")
+            show_change(left.change)

@@ -18,11 +18,12 @@ STYLES = {
     "absent": "yellow",
     "mismatch": "yellow",
     "unknown": "yellow",
+    "refused": "yellow",
     "failed": "red",
     "rejected": "red",
     "needs_attention": "bold red",
 }
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)

@@ -1,21 +1,30 @@
 """A receipt told in order, in the words that the terminal and the page share."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass
 
+from surestep.core.changes import Refusal
 from surestep.core.receipt import Attempt, Receipt, StepReceipt, Undo
 from surestep.core.verdicts import Found, shorten
 from surestep.settings import SCRIPTED_MODEL
-from surestep_cli import terminal
-from surestep_cli.progress import show_outcome
+from surestep_cli import changes, terminal
+from surestep_cli.progress import NOT_VERIFIED, show_outcome
 
 LINE_CHARS = 300
+NOT_SENT = {
+    "skipped": "Nothing was sent: the workflow skipped this step.",
+    "unchanged": "Nothing was sent: the record already held these values.",
+    "repeat": "Nothing was sent: the same call was made before, and its work was still there.",
+}
 
 
 @dataclass(frozen=True)
 class Timeline:
     receipt: Receipt
+
+    not_verified = NOT_VERIFIED
+    rows = staticmethod(changes.rows)
+    refused = staticmethod(changes.refused)
 
     @property
     def seconds(self) -> float | None:
@@ -43,6 +52,18 @@ class Timeline:
             if fault.step == step.step
         ]
 
+    def arguments(self, step: StepReceipt) -> str:
+        """Of an effect's call."""
+        call = step.change or self._refusal(step)
+        return changes.as_text(call.arguments) if call else ""
+
+    def why_not_done(self, step: StepReceipt) -> str:
+        refusal = self._refusal(step)
+        return f"Refused: {refusal.why}" if refusal else NOT_SENT.get(step.status, "")
+
+    def _refusal(self, step: StepReceipt) -> Refusal | None:
+        return next((one for one in self.receipt.refusals if one.step == step.step), None)
+
     @staticmethod
     def claim(attempt: Attempt) -> str:
         stopped = f"(stopped: {attempt.error})" if attempt.error else ""
@@ -64,12 +85,14 @@ class Timeline:
     def tools(attempt: Attempt) -> str:
         made = (f"{name} x{n}" if n > 1 else name for name, n in Counter(attempt.tools).items())
         blocked = attempt.usage.blocked_calls
-        return (", ".join(made) or "no tool calls") + (f" ({blocked} blocked)" if blocked else "")
+        none = "no tool calls" if attempt.usage.model_calls or attempt.error else "by code"
+        return (", ".join(made) or none) + (f" ({blocked} blocked)" if blocked else "")
 
     @staticmethod
     def spent(attempt: Attempt) -> str:
         usage = attempt.usage
         counts = [count(usage.model_calls, "model call"), count(usage.tokens, "token")]
+        counts = counts if usage.model_calls else []
         return ", ".join([*counts, count(attempt.reads, "read"), duration(attempt.seconds)])
 
     @staticmethod
@@ -90,16 +113,24 @@ def duration(seconds: float | None) -> str:
 def show(receipt: Receipt) -> None:
     timeline, usage = Timeline(receipt), receipt.usage
     terminal.say(f"Run {receipt.run_id}: {receipt.workflow}, {timeline.model}", "bold")
+    if receipt.after:
+        terminal.say(f"It continues the conversation of {receipt.after}.")
     for step in receipt.steps:
         terminal.say()
         style = terminal.STYLES.get(step.status)
         terminal.say(f"Step {step.step}, {step.label}: {step.status}", style)
+        if arguments := timeline.arguments(step):
+            _line("arguments", arguments)
         for fault in timeline.faults(step):
             _line("fault", fault)
         for attempt in step.attempts:
             _show_attempt(timeline, attempt)
+        if why := timeline.why_not_done(step):
+            terminal.say(f"  {why}")
+        if step.change:
+            changes.show_change(step.change)
         if step.evidence:
-            _line("evidence", json.dumps(step.evidence, ensure_ascii=False))
+            _line("evidence", changes.as_text(step.evidence))
         if step.rollback:
             _show_undo("rollback", step.rollback)
     terminal.say()

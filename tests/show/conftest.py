@@ -1,7 +1,22 @@
 import pytest
+import typer
 
 from show.markup import MARKUP
 from support import fault, trip
+from surestep_cli.commands import show as command
+
+
+@pytest.fixture
+def show(tmp_path, monkeypatch, capsys):
+    """The command's exit code and standard output, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, **options):
+        with pytest.raises(typer.Exit) as ended:
+            command.show(*arguments, **options)
+        return ended.value.exit_code, capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -3,28 +3,13 @@ import threading
 from pathlib import Path
 
 import pytest
-import typer
 
 from show.markup import MARKUP, Page
 from support import fault, surestep, trip
 from surestep.core.receipt import Receipt
-from surestep_cli.commands import show as command
 from surestep_cli.deployment import Deployment
 from surestep_cli.problem import EXIT, Problem
 from surestep_cli.receipt_file import kept_path
-
-
-@pytest.fixture
-def show(tmp_path, monkeypatch, capsys):
-    """The command's exit code and standard output, in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, **options):
-        with pytest.raises(typer.Exit) as ended:
-            command.show(*arguments, **options)
-        return ended.value.exit_code, capsys.readouterr().out
-
-    return run
 
 
 @pytest.fixture

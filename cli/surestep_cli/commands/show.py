@@ -3,7 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from surestep.core.receipt import Receipt
+from surestep.core.receipt import SUCCESSES, Receipt
+from surestep.core.verdicts import Found
 from surestep.engine.validate import RUN_ID
 from surestep_cli import options, pages, terminal, timeline
 from surestep_cli.deployment import Deployment
@@ -95,7 +96,24 @@ def _check(receipt: Receipt) -> None:
     """A file can say anything, and exit 0 must not rest on its status alone."""
     if receipt.schema_version != Receipt.model_fields["schema_version"].default:
         raise Problem(f"This Surestep cannot read version {receipt.schema_version} of a receipt.")
-    # Only a source may fail in a verified run, and the last step is never a source.
-    evidenced = [step.status == "verified" and step.evidence for step in receipt.steps]
-    if receipt.status == "verified" and (receipt.left_behind or not any(evidenced[-1:])):
-        raise Problem(f"The receipt of {receipt.run_id} says verified, but its steps do not.")
+    if receipt.status in SUCCESSES and not _is_borne_out(receipt):
+        raise Problem(
+            f"The receipt of {receipt.run_id} says {receipt.status}, but its steps do not."
+        )
+
+
+def _is_borne_out(receipt: Receipt) -> bool:
+    statuses = [step.status for step in receipt.steps]
+    # Only a source may fail in a run that succeeds, and the last step is never a source.
+    unfinished = {"undone", "needs_attention", "not_tried"} & {*statuses} or "failed" in statuses[
+        -1:
+    ]
+    unread = any(step.status == "verified" and not step.evidence for step in receipt.steps)
+    if receipt.left_behind or unfinished or unread:
+        return False
+    if receipt.goal:
+        return receipt.goal.found is Found.MATCHES
+    if receipt.status == "answered":
+        return True
+    stands = any(refusal.stands for refusal in receipt.refusals)
+    return bool({"verified", "unchanged"} & {*statuses}) and not stands
