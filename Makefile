@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# real_model.py needs a model to be named.
-BENCHMARKS := $(filter-out benchmarks/real_model.py,$(wildcard benchmarks/[a-z]*.py))
+# real_model.py needs a model to be named, and tau_writes.py a file of recorded runs.
+BENCHMARKS := $(filter-out benchmarks/real_model.py benchmarks/tau_writes.py,$(wildcard benchmarks/[a-z]*.py))
 
 .PHONY: setup demo test lint bench
 
