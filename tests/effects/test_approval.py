@@ -154,6 +154,18 @@ def test_a_planned_step_waits_for_its_own_approval_or_for_its_agents(hitl, answe
     assert [saw.arguments for saw in approver.saw] == [{"to": "ann"}]
 
 
+def test_an_approved_write_that_was_dropped_is_sent_again_with_no_new_question():
+    class Dropping(list):
+        def append(self, to):
+            self.append = super().append
+
+    sent, approver = Dropping(), Approver(True, False)
+    receipt = planned([Send("ann", sent, True)], approver, call("send", to="ann"))
+
+    assert (receipt.status, sent, len(approver.saw)) == ("verified", ["ann"], 1)
+    assert len(receipt.steps[0].attempts) == 2
+
+
 def test_one_yes_does_not_cover_a_second_call_with_the_same_id(monkeypatch):
     monkeypatch.setattr("guards.scripted_agents._ids", iter(lambda: 7, None))
     sent, both = [], batch(("send", {"to": "ann"}), ("send", {"to": "bob"}))

@@ -1,6 +1,8 @@
 """Effects on an Agent that is part of no workflow."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 from strands import tool
@@ -122,6 +124,18 @@ def test_async_tools_run_on_their_agents_loop_and_many_agents_share_it():
 
     loop, heard = asyncio.run(main())
     assert (heard, len(rows), loops) == ({"SUCCESS"}, 40, {loop})
+
+
+def test_an_agent_that_has_made_a_call_can_be_collected():
+    store = Store()
+    agent = agent_of([MOVE], store.tools)
+    agent("Help.")
+    alive = weakref.ref(agent)
+
+    del agent
+    gc.collect()
+
+    assert (alive(), store.address) == (None, "2 New Street")
 
 
 def test_a_tool_decorator_on_top_does_not_turn_the_reading_back_off():

@@ -7,7 +7,6 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
 
 from surestep.core import effects
 from surestep.core.changes import change_of
@@ -46,17 +45,22 @@ class _Memory:
     """Of one agent's calls that were sent: how each ended, by the call and its request."""
 
     calls: dict[str, tuple[Course | None, Leftover]] = field(default_factory=dict)
-    turns: WeakKeyDictionary[Any, asyncio.Lock] = field(default_factory=WeakKeyDictionary)
+    loop: asyncio.AbstractEventLoop | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-
-_memories: WeakKeyDictionary[Any, _Memory] = WeakKeyDictionary()
+    def lock_on(self, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+        """Each invocation of an agent may have a new event loop, and a lock serves only one."""
+        if loop is not self.loop:
+            self.loop, self.lock = loop, asyncio.Lock()
+        return self.lock
 
 
 async def call_alone(step: EffectStep, invocation_state: dict[str, Any]) -> Reply:
     agent, loop = invocation_state.get("agent"), asyncio.get_running_loop()
-    memory = _memories.setdefault(agent, _Memory()) if agent is not None else _Memory()
+    # On the agent itself: the calls refer to it, so a table of agents would keep each for ever.
+    memory: _Memory = getattr(agent, "__dict__", {}).setdefault("_surestep_calls", _Memory())
     # Strands runs the calls of one turn at once, and the lock puts them back in order.
-    async with memory.turns.setdefault(loop, asyncio.Lock()):
+    async with memory.lock_on(loop):
         # Not the loop's own threads: this one waits for the tool, which needs one of those.
         thread, context = ThreadPoolExecutor(1), contextvars.copy_context()
         try:

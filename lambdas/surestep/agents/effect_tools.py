@@ -143,8 +143,11 @@ async def _call(
     }
     if isinstance(tool, DecoratedFunctionTool):
         tool = answering_in_json(tool)
-    events = tool.stream(use, caller.state | {STATE_KEY: ctx}, **caller.options)
-    last = [event async for event in events][-1]
+    caller.state[STATE_KEY] = ctx
+    try:
+        last = [event async for event in tool.stream(use, caller.state, **caller.options)][-1]
+    finally:
+        caller.state.pop(STATE_KEY, None)
     if isinstance(last, ToolResultEvent):
         return last
     if not (isinstance(last, dict) and "content" in last):

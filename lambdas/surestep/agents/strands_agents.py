@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from strands import Agent
 from strands.hooks import BeforeToolCallEvent
 from strands.models import BedrockModel, Model
+from strands.vended_interventions.hitl import HumanInTheLoop
 
 from surestep.agents import conversation, snapshots
 from surestep.agents.asking import ask, error_of, tags_of
@@ -99,6 +100,8 @@ class StrandsAgents:
             # Not as keywords of the direct call, which has some of its own.
             event.tool_use["input"] = json.loads(call.arguments or "")
             event.invocation_state[STATE_KEY] = attempt.ctx
+            # The call was sent before, so whoever had to approve it has done so.
+            event.interrupt(HumanInTheLoop.name, response="yes")
 
         agent.hooks.add_callback(BeforeToolCallEvent, as_the_model_called, order=-1000)
         for call in calls:
