@@ -17,6 +17,8 @@ SAY_THEIR_WAIT = {"Undo", "Agent", "Prepare"}
 
 
 def show_task(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:
+    if name == "Wait for approval":
+        return  # Its note is that of the Ask before it, and the Ask after it says how it ended.
     if error := after.get("error"):
         note, style = f"the task failed with {error.get('Error')}", "red"
     elif name == "Validate" or not (note := after.get("note", "")):

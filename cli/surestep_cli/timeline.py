@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from surestep.core.changes import Refusal
 from surestep.core.receipt import Attempt, Receipt, StepReceipt, Undo
+from surestep.core.resolution import Resolution
 from surestep.core.verdicts import Found, shorten
 from surestep.settings import SCRIPTED_MODEL
-from surestep_cli import changes, terminal
+from surestep_cli import changes, people, terminal
 from surestep_cli.progress import NOT_VERIFIED, show_outcome
 
 LINE_CHARS = 300
@@ -22,6 +23,7 @@ NOT_SENT = {
 class Timeline:
     receipt: Receipt
 
+    people = people
     not_verified = NOT_VERIFIED
     rows = staticmethod(changes.rows)
     refused = staticmethod(changes.refused)
@@ -110,7 +112,7 @@ def duration(seconds: float | None) -> str:
     return "time not measured" if seconds is None else f"{seconds:.1f} s"
 
 
-def show(receipt: Receipt) -> None:
+def show(receipt: Receipt, resolution: Resolution | None = None) -> None:
     timeline, usage = Timeline(receipt), receipt.usage
     terminal.say(f"Run {receipt.run_id}: {receipt.workflow}, {timeline.model}", "bold")
     if receipt.after:
@@ -133,6 +135,10 @@ def show(receipt: Receipt) -> None:
             _line("evidence", changes.as_text(step.evidence))
         if step.rollback:
             _show_undo("rollback", step.rollback)
+    for asked in receipt.questions:
+        terminal.say()
+        people.show_question(asked.question)
+        terminal.say(f"  {'answer':<11}{people.answer(asked)}")
     terminal.say()
     terminal.say(
         f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}, "
@@ -140,6 +146,10 @@ def show(receipt: Receipt) -> None:
         f"{duration(timeline.seconds)}"
     )
     show_outcome(receipt)
+    if resolution:
+        people.show_resolution(resolution)
+    if resolution or any(asked.ruling and asked.ruling.by for asked in receipt.questions):
+        terminal.say(people.NAMES, "dim")
 
 
 def _show_attempt(timeline: Timeline, attempt: Attempt) -> None:

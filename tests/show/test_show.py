@@ -12,13 +12,6 @@ from surestep_cli.problem import EXIT, Problem
 from surestep_cli.receipt_file import kept_path
 
 
-@pytest.fixture
-def deployed(stack):
-    return next(
-        n for n, template in stack.templates.items() if "TripStateMachineArn" in template["Outputs"]
-    )
-
-
 def keep(receipt, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(receipt.model_dump_json())

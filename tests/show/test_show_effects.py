@@ -1,13 +1,11 @@
 """`show` on the receipts of real runs with effects."""
 
-from pathlib import Path
-
 import pytest
 from pydantic import BaseModel
 
 from effects.store import Store, edit
 from guards.scripted_agents import Turn, call
-from show.markup import MARKUP, Page
+from show.markup import MARKUP
 from surestep import Verdict, Workflow, run_here
 from surestep_cli.problem import Problem
 from surestep_cli.progress import show_task
@@ -15,19 +13,6 @@ from surestep_cli.progress import show_task
 MOVE = call("change_address", order_id="A1", address="2 New Street")
 NOWHERE = call("change_address", order_id="Z9", address="2 New Street")
 REFUND = call("refund", cents=500)
-
-
-@pytest.fixture
-def shown(show):
-    """The exit code, the terminal's text with single spaces, and the page."""
-
-    def both(receipt):
-        Path("r.json").write_text(receipt.model_dump_json())
-        code, printed = show("r.json", html=Path("r.html"))
-        lines = (" ".join(line.split()) for line in printed.splitlines())
-        return code, "\n".join(lines), Page(Path("r.html").read_text())
-
-    return both
 
 
 def test_a_change_is_given_as_before_expected_and_found_and_the_answer_as_unchecked(shown):

@@ -1,16 +1,18 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from surestep.core.receipt import SUCCESSES, Receipt
+from surestep.core.resolution import Resolution, resolution_key
 from surestep.core.verdicts import Found
 from surestep.engine.validate import RUN_ID
 from surestep_cli import options, pages, terminal, timeline
 from surestep_cli.deployment import Deployment
 from surestep_cli.problem import EXIT, Interrupted, Problem
 from surestep_cli.progress import show_task
-from surestep_cli.receipt_file import RUNS, kept_path, read_receipt
+from surestep_cli.receipt_file import RUNS, kept_path, read_receipt, read_resolution
 
 
 def show(
@@ -22,19 +24,21 @@ def show(
     """Show a run's timeline: what was claimed beside what was read. Exits as the run did."""
     terminal.reserve_stdout(as_json)
     if stack:
-        receipt = _on_stack(stack, run)
+        receipt, resolution = _on_stack(stack, run)
     else:
         path = _file_of(run)
         if html and html.exists() and html.samefile(path):
             raise Problem(f"{html} is the receipt itself: give --html another file.")
-        receipt = read_receipt(path)
-    _check(receipt)
+        receipt, resolution = read_receipt(path), read_resolution(path)
+    _check(receipt, resolution)
 
-    timeline.show(receipt)
+    timeline.show(receipt, resolution)
     if html:
-        pages.write(html, "run.html", receipt=receipt, timeline=timeline.Timeline(receipt))
+        told = timeline.Timeline(receipt)
+        pages.write(html, "run.html", receipt=receipt, resolution=resolution, timeline=told)
     if as_json:
-        terminal.document(receipt.model_dump(mode="json"))
+        beside = {"resolution": resolution.model_dump(mode="json")} if resolution else {}
+        terminal.document(receipt.model_dump(mode="json") | beside)
     raise typer.Exit(EXIT[receipt.status])
 
 
@@ -54,12 +58,12 @@ def _file_of(run: str) -> Path:
             raise Problem(f"Several stacks had a run {run}: name {' or '.join(map(str, several))}.")
 
 
-def _on_stack(name: str, run_id: str) -> Receipt:
+def _on_stack(name: str, run_id: str) -> tuple[Receipt, Resolution | None]:
     if not RUN_ID.fullmatch(run_id):
         raise Problem(f"{run_id!r} is not a run id: to show a receipt file, leave out --stack.")
     deployment = Deployment.of_stack(name)
     if receipt := deployment.receipt(run_id):
-        return receipt
+        return receipt, _resolution_of(receipt, deployment)
     try:
         executions = deployment.once_visible(lambda: _executions(deployment, run_id), seconds=2)
     except deployment.client("stepfunctions").exceptions.ExecutionDoesNotExist:
@@ -74,9 +78,20 @@ def _on_stack(name: str, run_id: str) -> Receipt:
     )
     terminal.say(f"Following {run_id}, on the stack {name}")
     try:
-        return deployment.follow(workflow, run_id, show_task).receipt
+        return deployment.follow(workflow, run_id, show_task).receipt, None
     except Interrupted:
         raise Interrupted("The run continues: give the same command to follow it again.") from None
+
+
+def _resolution_of(receipt: Receipt, deployment: Deployment) -> Resolution | None:
+    if receipt.status != "needs_attention":
+        return None
+    s3 = deployment.client("s3")
+    for bucket in sorted(set(map(deployment.bucket, deployment.workflows))):
+        with suppress(s3.exceptions.NoSuchKey):
+            stored = s3.get_object(Bucket=bucket, Key=resolution_key(receipt.run_id))
+            return Resolution.model_validate_json(stored["Body"].read())
+    return None
 
 
 def _executions(deployment: Deployment, run_id: str) -> dict[str, dict[str, Any]]:
@@ -92,10 +107,12 @@ def _executions(deployment: Deployment, run_id: str) -> dict[str, dict[str, Any]
     return found
 
 
-def _check(receipt: Receipt) -> None:
+def _check(receipt: Receipt, resolution: Resolution | None) -> None:
     """A file can say anything, and exit 0 must not rest on its status alone."""
     if receipt.schema_version != Receipt.model_fields["schema_version"].default:
         raise Problem(f"This Surestep cannot read version {receipt.schema_version} of a receipt.")
+    if resolution and resolution.run_id != receipt.run_id:
+        raise Problem(f"The resolution beside the receipt of {receipt.run_id} is another run's.")
     if receipt.status in SUCCESSES and not _is_borne_out(receipt):
         raise Problem(
             f"The receipt of {receipt.run_id} says {receipt.status}, but its steps do not."

@@ -1,0 +1,79 @@
+"""What people decided about a run: its approvals, and its resolution."""
+
+from datetime import datetime
+
+from surestep.core.changes import Change
+from surestep.core.questions import Asked, Question, Ruled
+from surestep.core.resolution import Resolution
+from surestep_cli import terminal
+from surestep_cli.changes import Row, as_text, rows
+
+NAMES = "A name is what that person's own client gave. Surestep has not checked it."
+
+
+def when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z}".strip()
+
+
+def title(question: Question) -> str:
+    asked = f", asked {when(question.asked)}" if question.asked else ""
+    of = "the agent's call" if question.by_agent else f"step {question.step}"
+    return f"Question {question.id}, about {of} ({question.label}){asked}"
+
+
+def proposed(question: Question) -> list[Row]:
+    """Empty unless the question is about an effect."""
+    if question.before is None and question.expected is None:
+        return []
+    return rows(
+        Change(arguments={}, before=question.before, expected=question.expected, found=None)
+    )
+
+
+def answer(asked: Asked) -> str:
+    if not (ruling := asked.ruling):
+        return "no answer was acted on"
+    outcome = "nobody could be asked" if ruling.outcome is Ruled.UNASKED else ruling.outcome
+    return f"{outcome}{_signed(ruling.by, ruling.at, ruling.note)}"
+
+
+def settlement(resolution: Resolution) -> list[str]:
+    """The first line says how it ended, and the others what was found."""
+    state = "resolved" if resolution.resolved else "not resolved"
+    left = "accepted as it is" if resolution.resolved else "still left"
+    return [
+        state + _signed(resolution.by, resolution.at, resolution.note),
+        *(f"gone: step {one.step} ({one.label})" for one in resolution.gone),
+        *(
+            f"{left}: step {one.step} ({one.label}), key {one.key}, "
+            + ": ".join(filter(None, [f"read as {one.found}", one.detail]))
+            for one in resolution.left_behind
+        ),
+    ]
+
+
+def show_question(question: Question) -> None:
+    """All that an approver is given, with nothing cut."""
+    terminal.say(title(question), "bold")
+    terminal.say(f"  {'arguments':<11}{as_text(question.arguments)}")
+    for row in proposed(question):
+        terminal.say(f"  {'field':<11}{row.field}")
+        terminal.say(f"    {'before':<9}{row.before}")
+        terminal.say(f"    {'expected':<9}{row.expected}")
+    if question.record:
+        terminal.say(f"  {'record':<11}{as_text(question.record)}")
+
+
+def show_resolution(resolution: Resolution) -> None:
+    first, *found = settlement(resolution)
+    terminal.say(first, "blue" if resolution.resolved else "red")
+    for line in found:
+        terminal.say(f"  {line}")
+
+
+def _signed(by: str, at: datetime, note: str) -> str:
+    who, why = (
+        f" by {as_text(by)}" if by else "",
+        f", with the note {as_text(note)}" if note else "",
+    )
+    return f"{who} at {when(at)}{why}"
