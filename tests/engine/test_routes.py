@@ -3,20 +3,27 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import pytest
 
+from engine.routes_taken import every_route, routes_taken, routes_with_a_person
 from support import eventually, example, fault, trip
-from surestep.core.routes import RUN, SOURCE, Each, Fork, Wait, Work
+from support_agent.shop import breaks_after
 from surestep.on_aws.reconcile import closing_name
 from surestep_cli.deployment import new_run_id
 from surestep_cli.local.functions import FunctionError
+from surestep_cli.testing import call, turns
+from surestep_lab import support_grader
 from surestep_lab.grader import live_bookings
+
+pytestmark = pytest.mark.ci
 
 ONE_LEG = trip(legs=1)
 DROPPED = trip(fault("silent_drop", 1, "always"), legs=1)
 INCIDENT = example("incident") | {"review": False}
+SUPPORT = example("support")
+# Calls that never reach a tool are steps too, and the agent goes on past them unsuspended.
+BAD_CALLS = turns(call("cancel_order"), call("refund"), when="Guess.")
 
 
 def fails(times=3):
@@ -37,6 +44,11 @@ def first_says(*nexts):
         return {"next": nexts[count - 1]} if count <= len(nexts) else proceed()
 
     return act
+
+
+def then_says(next):
+    """After its first run, the task asks for a route of a plan that has effects."""
+    return lambda proceed, count: proceed() | ({"next": next} if count == 1 else {})
 
 
 # The workflow, its request, what happens to some of its tasks, and how the execution ends.
@@ -97,6 +109,25 @@ SCENARIOS = {
     ),
     "no agent": ("incident", example("incident-lost-source"), {"validate": "no agent"}, "Failed"),
     "map fails": ("incident", INCIDENT, {"execute": "bad wait"}, "Failed"),
+    "prepared steps": (
+        "trip",
+        trip(legs=2),
+        {"validate": then_says("prepare"), "read_back": then_says("prepare")},
+        None,
+    ),
+    "prepared report": ("incident", INCIDENT, {"count_gathered": then_says("prepare")}, None),
+    "effects": (
+        "support",
+        SUPPORT,
+        {"agent": first_says("agent_again"), "prepare": first_says("prepare_again")},
+        None,
+    ),
+    "effects undone": ("support", SUPPORT | {"faults": [breaks_after(2)]}, {}, "Failed"),
+    "refused": ("support", example("support-refused"), {}, None),
+    "bad calls": ("support", SUPPORT | {"message": "Guess."}, {}, None),
+    "agent fails": ("support", SUPPORT, {"agent": fails()}, "Failed"),
+    "prepare fails": ("support", SUPPORT, {"prepare": fails()}, "Failed"),
+    "garbled prepare": ("support", SUPPORT, {"prepare": first_says("?")}, "Failed"),
 }
 
 
@@ -125,31 +156,14 @@ def played(stack):
         if name == "no choice":
             names.append(closing_name(ids[name], 1))
             eventually(lambda: stack.receipt(ids[name]))
-        return execution, {pair for id in names for pair in _pairs(stack.history(workflow, id))}
+        return execution, {pair for id in names for pair in routes_taken(stack, workflow, id)}
 
-    with stack.intercept(interfere), ThreadPoolExecutor(3) as pool:
+    with stack.intercept(interfere), stack.script(BAD_CALLS), ThreadPoolExecutor(3) as pool:
         return dict(zip(SCENARIOS, pool.map(play, SCENARIOS), strict=True))
 
 
-def _pairs(history):
-    entered = (event.get("stateEnteredEventDetails") for event in history)
-    names = [state["name"] for state in entered if state]
-    return {pair for part in (RUN, SOURCE) for pair in pairwise(n for n in names if n in part)}
-
-
-def _routes():
-    for name, route in (RUN | SOURCE).items():
-        match route:
-            case Fork():
-                yield from ((name, then) for then in (*route.routes.values(), route.otherwise))
-            case Work() | Each():
-                yield from ((name, route.then), (name, route.on_error))
-            case Wait():
-                yield name, route.then
-
-
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_a_scenario_ends_as_stated_and_leaves_no_booking_unless_it_is_verified(stack, played, name):
+def test_a_scenario_ends_as_stated_and_changes_nothing_unless_it_is_verified(stack, played, name):
     (execution, _), (workflow, request, _, error) = played[name], SCENARIOS[name]
 
     assert execution.get("error") == (error and f"Surestep.{error}")
@@ -157,9 +171,12 @@ def test_a_scenario_ends_as_stated_and_leaves_no_booking_unless_it_is_verified(s
         eventually(lambda: stack.receipt(execution["name"]))
     booked = len(request["legs"]) if workflow == "trip" and not error else 0
     assert len(live_bookings(stack, execution["name"])) == booked
+    if workflow == "support":
+        orders = support_grader.found(stack, support_grader.suffix_of(stack, execution["name"]))
+        assert (orders != support_grader.after()) == (name == "effects")
 
 
 def test_the_scenarios_take_every_route(played):
     taken = {pair for _, pairs in played.values() for pair in pairs}
 
-    assert set(_routes()) - taken == set()
+    assert every_route() - routes_with_a_person() - taken == set()

@@ -1,6 +1,7 @@
-from aws_cdk import App, Stack
+from aws_cdk import App, CfnOutput, Stack
 
-from surestep_cdk import VerifiedWorkflow, fenced_table
+from surestep_cdk import Jobs, VerifiedWorkflow, fenced_table
+from surestep_cdk.storage import table as plain_table
 
 WORKFLOWS = {
     "Tickets": ("tickets:workflow", "../../examples/tickets/src"),
@@ -18,4 +19,15 @@ for id, (workflow, source) in WORKFLOWS.items():
     table.grant(made.executor, "dynamodb:PutItem")
     table.grant(made.verifier, "dynamodb:Query")
     table.grant(made.undoer, "dynamodb:Query", "dynamodb:UpdateItem")
+
+parcels = plain_table(stack, "Parcels", "parcel_id")
+code = {"source": "src", "environment": {"PARCELS_TABLE": parcels.table_name}}
+jobs = Jobs(stack, "Jobs", functions=["parcels:weigh"], **code)
+clerk = VerifiedWorkflow(stack, "Clerk", workflow="parcels:clerk", jobs=jobs, **code)
+parcels.grant(clerk.agent, "dynamodb:GetItem")
+for made in (clerk, VerifiedWorkflow(stack, "Dispatch", workflow="parcels:dispatch", **code)):
+    parcels.grant(made.verifier, "dynamodb:GetItem")
+    parcels.grant(made.executor, "dynamodb:UpdateItem")
+    parcels.grant(made.undoer, "dynamodb:UpdateItem")
+CfnOutput(stack, "ParcelsTableName", value=parcels.table_name)
 app.synth()
