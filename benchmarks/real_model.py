@@ -1,8 +1,9 @@
-"""A real model books varied trips, under Surestep and as a trusting agent, graded from the table.
+"""A real model works under Surestep and as a trusting agent, and is graded from the tables.
 
     OPENAI_BASE_URL=http://127.0.0.1:8080/v1 python benchmarks/real_model.py openai:granite
 
-The model is anything that `--model` takes. Only a false success makes this fail.
+The model is anything that `--model` takes. Only a false success makes this fail. For the support
+requests alone, add `--trips 0 --incidents 0`.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import sys
 import time
 from collections import Counter
 from itertools import pairwise
+
+from _real_support import REQUESTS, support
 
 from surestep_cli.offline import offline_stack
 
@@ -79,6 +82,7 @@ def trusting(stack, request):
 
 def trips(stack, count, seed):
     """Prints the table, and returns Surestep's false successes."""
+    stack.warm("trip")
     rng = random.Random(seed)
     requests = [draw(rng, number) for number in range(count)]
     ours, theirs = Counter(), Counter()
@@ -124,12 +128,13 @@ def main():
     parser.add_argument("model", help="openai:NAME, ollama:NAME or a Bedrock id")
     parser.add_argument("--trips", type=int, default=24)
     parser.add_argument("--incidents", type=int, default=3)
+    parser.add_argument("--support", type=int, default=len(REQUESTS), help="the first so many")
     parser.add_argument("--seed", type=int, default=2030, help="draws the trips, not the replies")
     options = parser.parse_args()
     started = time.monotonic()
     with offline_stack(options.model, default_app=True, waits={"settle_seconds": 0}) as stack:
-        stack.warm("trip")
         false = trips(stack, options.trips, options.seed) if options.trips else 0
+        false += support(stack, REQUESTS[: options.support]) if options.support else 0
         false += incidents(stack, options.incidents) if options.incidents else 0
     print(
         f"\n{options.model}, on the offline stack, with {os.cpu_count()} {platform.machine()} "

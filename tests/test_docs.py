@@ -20,9 +20,9 @@ def block(page, language):
 
 
 def drawn(stack):
-    """The trip's definition as a Mermaid flowchart."""
+    """The support agent's definition, which has every state, as a Mermaid flowchart."""
     machine = stack.client("stepfunctions").describe_state_machine(
-        stateMachineArn=stack.machine("trip")
+        stateMachineArn=stack.machine("support")
     )
     states = json.loads(machine["definition"])["States"]
     ids = {name: re.sub(r"\W", "", name.title()) for name in states}

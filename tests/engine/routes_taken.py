@@ -5,14 +5,14 @@ from itertools import pairwise
 from surestep.core.routes import RUN, SOURCE, Fork
 
 # The routes into and out of these states need a person, and have tests of their own.
-WITH_A_PERSON = set()
+WITH_A_PERSON = {"Ask", "Answered?", "Wait for approval"}
 
 
 def every_route():
     found = set()
     for name, route in (RUN | SOURCE).items():
         ways = [*route.routes.values(), route.otherwise] if isinstance(route, Fork) else []
-        ways += [to for field, to in vars(route).items() if field == "then" or field[:3] == "on_"]
+        ways += [getattr(route, way) for way in ("then", "on_error") if hasattr(route, way)]
         found |= {(name, to) for to in ways}
     return found
 

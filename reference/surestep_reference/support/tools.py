@@ -1,7 +1,7 @@
 """The support agent's tools: one that reads, and four effects.
 
-Each `expect` checks the shop's rules first, and a call that it refuses is never sent. It reads the
-order for itself: one that took `before` would count as relative, like a counter.
+Each effect's `check` holds the shop's rules. A call that it refuses is never sent, and nothing of
+the record reaches the model or the receipt.
 """
 
 from decimal import Decimal
@@ -53,21 +53,24 @@ def order_refunds(order_id: str) -> Fields | None:
     return {key: paid for key, paid in found["refunds"].items() if paid} if found else None
 
 
-def open_order(order_id: str, ctx: Context) -> orders.Order:
-    found = orders.of_customer(order_id, ctx)
-    if found["status"] != orders.OPEN:
-        raise Refused(f"The order is already {found['status']}.")
-    return found
+def is_open(order_id: str, ctx: Context) -> None:
+    if (status := orders.of_customer(order_id, ctx)["status"]) != orders.OPEN:
+        raise Refused(f"The order is already {status}.")
 
 
-def new_address(order_id: str, address: str, ctx: Context) -> Fields:
-    open_order(order_id, ctx)
+def may_move(order_id: str, address: str, ctx: Context) -> None:
+    is_open(order_id, ctx)
     if not 0 < len(address.strip()) <= MAX_ADDRESS_CHARS:
         raise Refused(f"Give the whole address, in at most {MAX_ADDRESS_CHARS} characters.")
-    return {"address": address}
 
 
-@effect(on=order, expect=new_address, visible_within=0, idempotent=True)
+@effect(
+    on=order,
+    check=may_move,
+    expect=lambda address: {"address": address},
+    visible_within=0,
+    idempotent=True,
+)
 def change_address(order_id: str, address: str, ctx: Context) -> Reply:
     """Send an order to another address.
 
@@ -84,12 +87,13 @@ def restore_address(order_id: str, address: str, before: Fields, ctx: Context) -
     orders.restore_address(order_id, address, before["address"], ctx)
 
 
-def cancelled(order_id: str, ctx: Context) -> Fields:
-    open_order(order_id, ctx)
-    return {"status": orders.CANCELLED}
-
-
-@effect(on=order, expect=cancelled, visible_within=0, idempotent=True)
+@effect(
+    on=order,
+    check=is_open,
+    expect=lambda: {"status": orders.CANCELLED},
+    visible_within=0,
+    idempotent=True,
+)
 def cancel_order(order_id: str, ctx: Context) -> Reply:
     """Cancel a whole order.
 
@@ -105,16 +109,16 @@ def reopen_order(order_id: str, ctx: Context) -> None:
     orders.reopen(order_id, ctx)
 
 
-def no_line(order_id: str, item: str, ctx: Context) -> object:
-    items = open_order(order_id, ctx)["items"]
+def may_remove(order_id: str, item: str, ctx: Context) -> None:
+    is_open(order_id, ctx)
+    items = orders.of_customer(order_id, ctx)["items"]
     if item not in items:
         raise Refused(f"The order has no such item. It has: {', '.join(sorted(items))}.")
     if len(items) == 1:
         raise Refused("That is the order's only item. The customer can cancel the order.")
-    return GONE
 
 
-@effect(on=order_line, expect=no_line, visible_within=0, idempotent=True)
+@effect(on=order_line, check=may_remove, expect=lambda: GONE, visible_within=0, idempotent=True)
 def remove_item(order_id: str, item: str, ctx: Context) -> Reply:
     """Take one item out of an order, and keep the rest.
 
@@ -135,13 +139,12 @@ def exact(dollars: float) -> Decimal:
     return Decimal(str(dollars))
 
 
-def new_refund(order_id: str, dollars: float, ctx: Context) -> Fields:
+def may_refund(order_id: str, dollars: float, ctx: Context) -> None:
     left, amount = orders.of_customer(order_id, ctx)["refundable"], exact(dollars)
     if amount > left:
         raise Refused(f"Only ${left:.2f} of this order can be refunded.")
     if amount <= 0 or amount != round(amount, 2):
         raise Refused("Give an amount above 0, with at most two decimal places.")
-    return {ctx.key: amount}
 
 
 def is_large(dollars: float, before: Fields) -> bool:
@@ -149,7 +152,14 @@ def is_large(dollars: float, before: Fields) -> bool:
     return bool(sum(before.values()) + exact(dollars) > APPROVE_ABOVE)
 
 
-@effect(on=order_refunds, expect=new_refund, visible_within=0, idempotent=True, approve=is_large)
+@effect(
+    on=order_refunds,
+    check=may_refund,
+    expect=lambda dollars, ctx: {ctx.key: exact(dollars)},
+    approve=is_large,
+    visible_within=0,
+    idempotent=True,
+)
 def refund(order_id: str, dollars: float, ctx: Context) -> Reply:
     """Pay money back to the customer for an order.
 

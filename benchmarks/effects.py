@@ -1,0 +1,107 @@
+"""What verifying a write adds: time on a plain agent, model calls, and a machine's transitions."""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from strands import tool
+
+from surestep import Reply, effect
+from surestep_cli.local import converse
+from surestep_cli.offline import offline_stack
+from surestep_cli.testing import turns
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from guards.scripted_agents import agent_of, call, replies
+
+WRITES, ROUNDS = 10, 100
+MOST_MILLISECONDS, MOST_TRANSITIONS = 5, 8
+
+ORDERS = {"A1": {"address": "1 Old Road"}}
+
+
+def order(order_id):
+    return ORDERS.get(order_id)
+
+
+def change_address(order_id: str, address: str) -> Reply:
+    """Change where an order ships."""
+    ORDERS[order_id]["address"] = address
+    return Reply.success("Changed.")
+
+
+PLAIN = tool(change_address)
+VERIFIED = effect(on=order, expect=lambda address: {"address": address})(change_address)
+ADDRESSES = [f"{number} New Street" for number in range(1, WRITES + 1)]
+
+
+def on_a_plain_agent(write):
+    """Milliseconds for each write, and the model's calls in all."""
+    script = [call("change_address", order_id="A1", address=to) for to in ADDRESSES]
+    agent = agent_of(script, [write], context_manager=False)
+    start = time.perf_counter()
+    agent("Move it.")
+    seconds = time.perf_counter() - start
+    if [reply["status"] for reply in replies(agent.messages)] != ["SUCCESS"] * WRITES:
+        sys.exit("A write did not succeed")
+    return seconds * 1000 / WRITES, len(agent.model.requests)
+
+
+def on_the_machine(stack, writes):
+    """The states that a run of the support agent enters, and its model's calls."""
+
+    def script(talk):
+        moves = (
+            converse.call("change_address", order_id=talk.prompt, address=to)
+            for to in ADDRESSES[:writes]
+        )
+        return turns(*moves)(talk)
+
+    with stack.script(script):
+        receipt = stack.run("support", {"customer_id": "sample", "message": "A1"}).receipt
+    if [step.status for step in receipt.steps] != ["verified"] * writes:
+        sys.exit(f"The run did not verify every write: {receipt.reason}")
+    history = stack.history("support", receipt.run_id)
+    return sum("stateEnteredEventDetails" in event for event in history), receipt.usage.model_calls
+
+
+def main():
+    # In turns, so that a busy moment on the machine hits both alike.
+    rounds = [(on_a_plain_agent(PLAIN), on_a_plain_agent(VERIFIED)) for _ in range(ROUNDS)]
+    plain, verified = (statistics.median(pair[which][0] for pair in rounds) for which in (0, 1))
+    (_, plain_calls), (_, verified_calls) = rounds[0]
+    with offline_stack(default_app=True) as stack:
+        (few, _), (many, machine_calls) = (on_the_machine(stack, n) for n in (1, WRITES))
+    added, transitions = verified - plain, (many - few) / (WRITES - 1)
+
+    rows = [
+        (
+            "Time on a plain agent",
+            f"{added:.2f} ms: a turn takes {verified:.2f} ms, and {plain:.2f} ms undecorated",
+            f"under {MOST_MILLISECONDS} ms",
+            added < MOST_MILLISECONDS,
+        ),
+        *(
+            (
+                f"Model calls {where}",
+                f"{(calls - plain_calls) / WRITES:g}: {calls} in all, and {plain_calls} undecorated",
+                "none",
+                calls <= plain_calls,
+            )
+            for where, calls in (("on a plain agent", verified_calls), ("in a run", machine_calls))
+        ),
+        (
+            "States entered",
+            f"{transitions:g}: {few} in a run of one write, and {many} in one of {WRITES}",
+            f"at most {MOST_TRANSITIONS}",
+            transitions <= MOST_TRANSITIONS,
+        ),
+    ]
+    print("| A verified write adds | Result | Target | |\n|---|---|---|---|")
+    for *cells, met in rows:
+        print(f"| {' | '.join(cells)} | {'met' if met else 'missed'} |")
+
+
+if __name__ == "__main__":
+    main()
