@@ -85,7 +85,7 @@ def main():
         *(
             (
                 f"Model calls {where}",
-                f"{(calls - plain_calls) / WRITES:g}: {calls} in all, and {plain_calls} undecorated",
+                f"{(calls - plain_calls) / WRITES:g}: {calls}, and {plain_calls} undecorated",
                 "none",
                 calls <= plain_calls,
             )

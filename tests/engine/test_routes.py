@@ -127,7 +127,7 @@ SCENARIOS = {
     "bad calls": ("support", SUPPORT | {"message": "Guess."}, {}, None),
     "agent fails": ("support", SUPPORT, {"agent": fails()}, "Failed"),
     "prepare fails": ("support", SUPPORT, {"prepare": fails()}, "Failed"),
-    "garbled prepare": ("support", SUPPORT, {"prepare": first_says("?")}, "Failed"),
+    "prepare gives up": ("support", SUPPORT, {"prepare": first_says("roll_back")}, "Failed"),
 }
 
 
