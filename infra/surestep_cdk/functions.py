@@ -16,10 +16,12 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
+from surestep.secrets import AT_SYNTH, MissingSecret
 from surestep_cdk import bounds, versions
 from surestep_cdk.bundle import RUNTIME, Bundle
 from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.model import region_of
+from surestep_cdk.network import Network
 from surestep_cdk.settings import Settings, SettingsError
 
 StrPath = str | Path
@@ -42,8 +44,9 @@ class Functions:
         source: StrPath | ModuleType | None,
         requirements: StrPath | None,
         environment: Mapping[str, str],
+        network: Network,
     ) -> None:
-        self.scope, self.environment = scope, dict(environment)
+        self.scope, self.environment, self.network = scope, dict(environment), network
         is_package = isinstance(source, ModuleType)
         if isinstance(source, ModuleType):
             if source.__name__ != source.__package__ or "." in source.__name__:
@@ -68,8 +71,11 @@ class Functions:
         if self.bundle.source and not self.bundle.source_is_package:
             sys.path.insert(0, str(self.bundle.source))
         region = {"AWS_DEFAULT_REGION": region_of(Stack.of(self.scope))}
-        with patch.dict(os.environ, region | self.environment):
-            yield
+        with patch.dict(os.environ, region | self.environment | {AT_SYNTH: "1"}):
+            try:
+                yield
+            except MissingSecret as error:
+                raise SettingsError(str(error)) from error
 
     def add(self, id: str, handler: str, seconds: int, megabytes: int = 1024) -> lambda_.Function:
         log_group = expiring_logs(self.scope, f"{id}Logs")
@@ -90,9 +96,10 @@ class Functions:
             role=role,
             log_group=log_group,
             tracing=lambda_.Tracing.ACTIVE,
+            **self.network.place(handler, role),
         )
         accept(function, "L1", "The bundle's wheels are pinned and checked for Python 3.13.")
-        accept_wildcard(function, "*", "X-Ray has no resource-level permissions.")
+        accept_wildcard(function, "*", "Neither X-Ray nor a VPC attachment can name a resource.")
         return function
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+# Parts of Surestep that need a package which its own pins leave out.
+EXTRAS = {"surestep.sql": "sqlalchemy"}
+
 
 def missing_import(file: Path, bundle: Path) -> str | None:
     """The first package that the file is sure to import, and that the bundle lacks."""
@@ -18,7 +21,7 @@ def missing_import(file: Path, bundle: Path) -> str | None:
     # A script, such as an MCP server, also imports what is beside it.
     places = [str(bundle), str(file.parent)]
     for module in _imports(tree):
-        package = module.partition(".")[0]
+        package = EXTRAS.get(module) or module.partition(".")[0]
         if package not in sys.stdlib_module_names and not PathFinder.find_spec(package, places):
             return package
     return None

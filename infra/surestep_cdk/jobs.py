@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 from aws_cdk import CfnOutput, Stack
+from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
@@ -14,6 +15,8 @@ from surestep.jobs.store import GRACE_SECONDS
 from surestep.payloads import PAYLOADS
 from surestep_cdk.functions import Functions, StrPath, invoke, state_machine
 from surestep_cdk.model import region_of
+from surestep_cdk.network import Network
+from surestep_cdk.secrets import Secrets, grant_secrets
 from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage, grant_objects, table
 
@@ -26,7 +29,11 @@ NO_FUNCTION_URLS = {
 
 
 class Jobs(Construct):
-    """Serves each "module:function" in `functions`. Grant what they use to `worker`."""
+    """Serves each "module:function" in `functions`. Grant what they use to `worker`.
+
+    The other arguments are those of `VerifiedWorkflow`. Only the worker goes in the VPC, and the
+    one role in `secrets` is "worker".
+    """
 
     def __init__(
         self,
@@ -38,6 +45,10 @@ class Jobs(Construct):
         requirements: StrPath | None = None,
         environment: Mapping[str, str] | None = None,
         storage: Storage | None = None,
+        vpc: ec2.IVpc | None = None,
+        vpc_subnets: ec2.SubnetSelection | None = None,
+        security_groups: Sequence[ec2.ISecurityGroup] | None = None,
+        secrets: Secrets | None = None,
     ) -> None:
         super().__init__(scope, id)
         if (region := region_of(Stack.of(self))) in NO_FUNCTION_URLS:
@@ -47,7 +58,8 @@ class Jobs(Construct):
             )
         settings, storage = Settings.of(self), storage or Storage.of(self)
         jobs = table(self, "Table", "handle", expires=True)
-        make = Functions(self, source, requirements, environment or {})
+        self._network = Network(self, vpc, vpc_subnets, security_groups)
+        make = Functions(self, source, requirements, environment or {}, self._network)
         with make.importing():
             registry.load(functions)
         make.environment |= settings.environment() | storage.environment()
@@ -61,6 +73,7 @@ class Jobs(Construct):
         jobs.grant(self.worker, "dynamodb:GetItem", "dynamodb:UpdateItem")
         storage.grant_ledger(self.worker, "fault")
         storage.grant_payloads(self.worker)
+        grant_secrets(secrets or {}, {"worker": self.worker})
 
         run = invoke(self, "Run job", self.worker, {"handle.$": "$.handle"})
         text = tasks.DynamoAttributeValue.from_string
@@ -84,6 +97,11 @@ class Jobs(Construct):
         self._url = self.server.add_function_url(auth_type=lambda_.FunctionUrlAuthType.AWS_IAM)
         self.url = f"{self._url.url}mcp"
         CfnOutput(Stack.of(self), f"{id}Url", value=self.url)
+
+    @property
+    def connections(self) -> ec2.Connections:
+        """The worker's, as in `database.connections.allow_from`."""
+        return self._network.connections
 
     def connect(self, function: lambda_.Function) -> None:
         function.add_environment("SURESTEP_JOBS_URL", self.url)

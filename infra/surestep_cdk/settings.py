@@ -25,6 +25,7 @@ class Settings(Limits):
     model: str = Field("", description="a Bedrock model or inference profile id")
     chaos: bool = Field(False, description="whether requests may inject faults")
     keep_data: bool = Field(True, description="whether data outlives cdk destroy")
+    check_network: bool = Field(True, description="whether synth judges a VPC that the app makes")
     alarm_email: str = Field("", pattern=_EMAIL, description="an email address")
     approver_email: str = Field("", pattern=_EMAIL, description="an email address")
 

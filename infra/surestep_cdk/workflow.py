@@ -1,15 +1,17 @@
 """The one construct that a workflow needs."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from types import ModuleType
 
 from aws_cdk import CfnOutput, Duration, Stack
+from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from surestep import AgentWorkflow, Workflow
@@ -19,9 +21,12 @@ from surestep.on_aws.ledger import OPEN_INDEX
 from surestep_cdk import bounds, versions
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.functions import Functions, StrPath, state_machine
+from surestep_cdk.intake import Intake
 from surestep_cdk.jobs import Jobs
 from surestep_cdk.model import grant_model, model_of
 from surestep_cdk.monitoring import Monitoring
+from surestep_cdk.network import Network
+from surestep_cdk.secrets import Secrets, grant_secrets
 from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage, grant_objects
 from surestep_cdk.verify_loop import VerifyLoop
@@ -44,6 +49,12 @@ class VerifiedWorkflow(Construct):
         environment: Variables for that code, such as a table's name.
         storage: A ledger and bucket from elsewhere. By default the stack gets its own.
         jobs: The job server whose tools the agent takes from `job_tools()`.
+        vpc: Where the functions that touch the backend run. Let them in with `connections`.
+        vpc_subnets: By default its private subnets, as for any Lambda function.
+        security_groups: By default one new group, which lets everything out.
+        secrets: For each name that the code passes to `surestep.secret`, the secret of each
+            role: {"database_url": {"executor": writer, "undoer": writer, "verifier": reader}}.
+        queue: Each of its messages starts one run. Bad ones go to `intake.dead_letters`.
     """
 
     def __init__(
@@ -57,6 +68,11 @@ class VerifiedWorkflow(Construct):
         environment: Mapping[str, str] | None = None,
         storage: Storage | None = None,
         jobs: Jobs | None = None,
+        vpc: ec2.IVpc | None = None,
+        vpc_subnets: ec2.SubnetSelection | None = None,
+        security_groups: Sequence[ec2.ISecurityGroup] | None = None,
+        secrets: Secrets | None = None,
+        queue: sqs.IQueue | None = None,
     ) -> None:
         super().__init__(scope, id)
         stack, settings = Stack.of(self), Settings.of(self)
@@ -64,7 +80,8 @@ class VerifiedWorkflow(Construct):
         worst = bounds.checked_worst_case(settings, jobs=bool(jobs))
         model = model_of(stack, settings.model)
 
-        functions = Functions(self, source, requirements, environment or {})
+        self._network = Network(self, vpc, vpc_subnets, security_groups)
+        functions = Functions(self, source, requirements, environment or {}, self._network)
         with functions.importing():
             definition = resolve_name(workflow)
         if not isinstance(definition, Workflow | AgentWorkflow):
@@ -117,6 +134,7 @@ class VerifiedWorkflow(Construct):
             "undoer": self.undoer,
             **({"agent": self._agent} if self._agent else {}),
         }
+        grant_secrets(secrets or {}, roles)
         versions.publish(list(roles.values()))
         loop = VerifyLoop(self, "Loop", RUN if self._agent else PLANNED, roles)
         self.state_machine = state_machine(self, loop.start, worst.seconds, list(roles.values()))
@@ -130,6 +148,7 @@ class VerifiedWorkflow(Construct):
         versions.grant_pruning(self.reconciler, list(roles.values()))
         self._grant_execution_status(self.reconciler, self.recorder)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
+        self.intake = queue and Intake(functions, self.name, queue, self.state_machine, storage)
 
         # The description tells the command line whose workflow this is.
         title = self.name.title().replace("_", "")
@@ -149,6 +168,11 @@ class VerifiedWorkflow(Construct):
         if not self._agent:
             raise SettingsError(f"{self.name} is a planned Workflow: its agents run in `executor`.")
         return self._agent
+
+    @property
+    def connections(self) -> ec2.Connections:
+        """Those of the functions in the VPC, as in `database.connections.allow_from`."""
+        return self._network.connections
 
     @property
     def _executions(self) -> str:

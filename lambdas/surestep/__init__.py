@@ -13,6 +13,7 @@ from surestep.engine.effect_step import GONE
 from surestep.fenced_table import FencedTable
 from surestep.here import resolve_here, run_here
 from surestep.replies import Refused, Reply
+from surestep.secrets import MissingSecret, secret
 
 if TYPE_CHECKING:
     from surestep.agents.effect import Effect, effect
@@ -34,6 +35,7 @@ __all__ = [
     "Effect",
     "FencedTable",
     "Gather",
+    "MissingSecret",
     "Question",
     "Receipt",
     "Refused",
@@ -44,4 +46,5 @@ __all__ = [
     "effect",
     "resolve_here",
     "run_here",
+    "secret",
 ]
