@@ -16,7 +16,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from surestep_cli import commands, extras, terminal
 from surestep_cli.aws_errors import explain
-from surestep_cli.problem import OUTCOME_UNKNOWN, Interrupted, Problem
+from surestep_cli.problem import OUTCOME_UNKNOWN, Interrupted, Problem, exit_code
 
 GRACE_SECONDS = 5
 
@@ -44,7 +44,7 @@ def main() -> None:
     try:
         app()
     except Problem as problem:
-        _exit(str(problem), problem.exit_code)
+        _exit(str(problem), exit_code(problem))
     except (BotoCoreError, ClientError) as error:
         _exit(explain(error))
     except OSError as error:

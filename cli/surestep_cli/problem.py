@@ -1,17 +1,15 @@
-"""Exit codes, and the error that the commands show as one sentence."""
+"""Exit codes, and the errors that the commands show as one sentence."""
+
+from surestep.problems import BadInput, Problem
+
+__all__ = ["EXIT", "OUTCOME_UNKNOWN", "BadInput", "Interrupted", "Problem", "exit_code"]
 
 EXIT = {"verified": 0, "answered": 0, "failed": 1, "rejected": 2, "needs_attention": 3}
 OUTCOME_UNKNOWN = 4
 
 
-class Problem(Exception):
-    """Something the user can fix. The message says what and how."""
-
-    exit_code = OUTCOME_UNKNOWN
-
-
-class BadInput(Problem):
-    exit_code = EXIT["rejected"]
+def exit_code(problem: Problem) -> int:
+    return EXIT["rejected"] if isinstance(problem, BadInput) else OUTCOME_UNKNOWN
 
 
 class Interrupted(BaseException):

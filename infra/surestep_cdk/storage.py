@@ -8,6 +8,7 @@ from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from surestep.on_aws.ledger import OPEN_INDEX
+from surestep.on_aws.shelves import PROJECTED, RUNS_INDEX
 from surestep.payloads import PAYLOADS
 from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.settings import Settings
@@ -26,6 +27,14 @@ class Storage(Construct):
             index_name=OPEN_INDEX,
             partition_key=_string("open_workflow"),
             projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+        )
+        # CloudFormation adds at most one index to a table in an update.
+        self.ledger.add_global_secondary_index(
+            index_name=RUNS_INDEX,
+            partition_key=_string("workflow"),
+            sort_key=_string("started"),
+            projection_type=dynamodb.ProjectionType.INCLUDE,
+            non_key_attributes=list(PROJECTED),
         )
         self.bucket = s3.Bucket(
             self,

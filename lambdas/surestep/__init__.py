@@ -18,11 +18,14 @@ from surestep.secrets import MissingSecret, secret
 if TYPE_CHECKING:
     from surestep.agents.effect import Effect, effect
     from surestep.agents.effect_tools import Answers
+    from surestep.client import Client
 else:
 
     def __getattr__(name: str) -> Any:
         if name in ("Answers", "Effect", "effect"):
             return getattr(import_module("surestep.agents.effect"), name)
+        if name == "Client":
+            return import_module("surestep.client").Client
         raise AttributeError(f"module 'surestep' has no attribute {name!r}")
 
 
@@ -30,6 +33,7 @@ __all__ = [
     "GONE",
     "AgentWorkflow",
     "Answers",
+    "Client",
     "CodeStep",
     "Context",
     "Effect",

@@ -8,7 +8,7 @@ from show.markup import MARKUP, Page
 from support import fault, surestep, trip
 from surestep.core.receipt import Receipt
 from surestep_cli.deployment import Deployment
-from surestep_cli.problem import EXIT, Problem
+from surestep_cli.problem import EXIT, Problem, exit_code
 from surestep_cli.receipt_file import kept_path
 
 
@@ -89,7 +89,7 @@ def test_a_receipt_that_cannot_be_believed_is_no_pass(show, retried, changes, sa
     Path("r.json").write_text(json.dumps(retried.model_dump(mode="json") | changes))
     with pytest.raises(Problem, match=said) as problem:
         show("r.json")
-    assert problem.value.exit_code == 4
+    assert exit_code(problem.value) == 4
 
 
 def test_the_page_is_never_written_over_the_receipt(show, retried):

@@ -30,7 +30,8 @@ from surestep.core.records import (
 )
 from surestep.core.words import Answer, Choice, Course
 from surestep.engine.ledger import AttemptId
-from surestep.on_aws import format1
+from surestep.on_aws import format1, shelves
+from surestep.on_aws.shelves import RESOLVED, RUNNING, shelf
 
 OPEN_INDEX = "open"
 
@@ -45,6 +46,7 @@ class DynamoLedger:
         item = _run_key(run.run_id) | run.model_dump(mode="json", exclude_none=True)
         # Every task loads it, and the SDK takes far longer over a nested attribute than over text.
         item["plan"] = to_json(run.plan).decode()
+        item |= {"workflow": shelf(run.workflow, RUNNING), "started": shelves.sortable(run.started)}
         if aws.put_if(self.table, Item=item, ConditionExpression="attribute_not_exists(pk)"):
             return run
         return _run(self._get(_run_key(run.run_id)))
@@ -63,21 +65,27 @@ class DynamoLedger:
         )
 
     def close(self, run_id: str, status: str, named: Collection[str] = ()) -> None:
+        if not (run := self.find_run(run_id)):
+            return
+        values = {":named": list(named), ":how": status, ":shelf": shelf(run.workflow, status)}
         aws.update_if(
             self.table,
             Key=_run_key(run_id),
-            UpdateExpression="SET #named = :named, #status = :how REMOVE open_workflow, question",
+            UpdateExpression="SET #named = :named, #status = :how, workflow = :shelf "
+            "REMOVE open_workflow, question",
             ConditionExpression="attribute_exists(open_workflow)",
             ExpressionAttributeNames={"#named": "named", "#status": "status"},
-            ExpressionAttributeValues={":named": list(named), ":how": status},
+            ExpressionAttributeValues=values,
         )
 
     def resolve(self, run_id: str) -> None:
+        if not (run := self.find_run(run_id)):
+            return
         self.table.update_item(
             Key=_run_key(run_id),
-            UpdateExpression="SET resolved = :yes REMOVE #named",
+            UpdateExpression="SET resolved = :yes, workflow = :shelf REMOVE #named",
             ExpressionAttributeNames={"#named": "named"},
-            ExpressionAttributeValues={":yes": True},
+            ExpressionAttributeValues={":yes": True, ":shelf": shelf(run.workflow, RESOLVED)},
         )
 
     def stretches(self, run_id: str) -> list[Stretch]:
@@ -208,6 +216,7 @@ class DynamoLedger:
 
 
 def _run(item: Item) -> RunRecord:
+    item = item | {"workflow": shelves.workflow_of(item)}
     if item["format"] == 1:
         return RunRecord.model_validate(format1.run(item))
     return RunRecord.model_validate(item | {"plan": json.loads(item["plan"])})

@@ -12,6 +12,7 @@ from boto3.dynamodb.conditions import Key
 from surestep import aws
 from surestep.core.questions import Asked, Question, Ruling
 from surestep.engine.ask import NotWaiting
+from surestep.on_aws.shelves import RUNNING, WAITING, shelf
 
 
 class DynamoQuestions:
@@ -43,9 +44,9 @@ class DynamoQuestions:
         aws.update_if(
             self.table,
             Key=_run_key(question),
-            UpdateExpression="SET question = :id",
+            UpdateExpression="SET question = :id, workflow = :shelf",
             ConditionExpression="attribute_exists(open_workflow)",
-            ExpressionAttributeValues={":id": question.id},
+            ExpressionAttributeValues={":id": question.id, ":shelf": shelf(self.workflow, WAITING)},
         )
         ids = question.model_dump(mode="json", include={"run_id", "step", "expires"})
         aws.client("sns").publish(
@@ -62,9 +63,9 @@ class DynamoQuestions:
         aws.update_if(
             self.table,
             Key=_run_key(question),
-            UpdateExpression="REMOVE question",
+            UpdateExpression="SET workflow = :shelf REMOVE question",
             ConditionExpression="question = :id",
-            ExpressionAttributeValues={":id": question.id},
+            ExpressionAttributeValues={":id": question.id, ":shelf": shelf(self.workflow, RUNNING)},
         )
         self._set_once(_question_key(question), "ruling", ruling.model_dump_json())
 

@@ -1,0 +1,126 @@
+"""A person's side of a question: seeing it, answering it and waking its run."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from surestep.client.results import Answered
+from surestep.client.stack import DeployedStack
+from surestep.core.questions import Asked, Question, Ruled, Ruling
+from surestep.on_aws.ledger import DynamoLedger
+from surestep.on_aws.questions import DynamoQuestions
+from surestep.problems import NotAnswerable
+
+WATCH_SECONDS = 0.5
+
+
+class Approvals:
+    """The questions of one run."""
+
+    def __init__(self, stack: DeployedStack, workflow: str, run_id: str) -> None:
+        self.stack, self.run_id = stack, run_id
+        self.ledger = DynamoLedger(stack.ledger_table(workflow))
+        self.questions = DynamoQuestions(self.ledger.table, workflow)
+
+    def waiting(self) -> Question | None:
+        """The question that can be answered now."""
+        for asked in self.questions.of(self.run_id):
+            question = asked.question
+            if asked.ruling or _has_expired(question) or self.questions.answer_to(question):
+                continue
+            return question if self._is_running() else None
+        return None
+
+    def watcher(self, meet: Callable[[Question], None]) -> Callable[[], None]:
+        """Call the result as often as you like. It gives `meet` each question once."""
+        met, looked = set[str](), time.monotonic()
+
+        def watch() -> None:
+            nonlocal looked
+            if time.monotonic() - looked < WATCH_SECONDS:
+                return
+            if (question := self.waiting()) and question.id not in met:
+                met.add(question.id)
+                # It may expire, or somebody else may answer, while this approver thinks.
+                with suppress(NotAnswerable):
+                    meet(question)
+            looked = time.monotonic()
+
+        return watch
+
+    def answer(self, question_id: str, outcome: Ruled, note: str = "") -> Answered:
+        asked = self._find(question_id)
+        question = asked.question
+        by = self.stack.client("sts").get_caller_identity()["Arn"]
+        own = Ruling(outcome=outcome, at=datetime.now(UTC), by=by, note=note)
+        if not (stands := asked.ruling):
+            if not self._is_running():
+                self._refuse(question, "can no longer be answered: the run has stopped")
+            if _has_expired(question) and not self.questions.answer_to(question):
+                self._refuse(question, "has expired")
+            # Also after an earlier answer, whose giver may have been cut off before waking the run.
+            stands = self.questions.give_answer(question, own)
+            self._wake(question)
+            stands = self._acted_on(question) or stands
+        if stands.outcome is not outcome:
+            self._refuse(question, _told(stands))
+        given = stands.model_dump() | {"repeated": stands != own}
+        return Answered(run_id=self.run_id, step=question.step, question=question.id, **given)
+
+    def _find(self, question_id: str) -> Asked:
+        every = self.questions.of(self.run_id)
+        for place, asked in enumerate(every, 1):
+            if (question := asked.question).id != question_id:
+                continue
+            later = (one.question for one in every[place:] if not one.question.by_agent)
+            if not question.by_agent and any(one.step == question.step for one in later):
+                self._refuse(question, "has been replaced, because its record changed")
+            return asked
+        raise NotAnswerable(f"The run {self.run_id} has no question {question_id!r}.{self._now()}")
+
+    def _wake(self, question: Question) -> None:
+        sfn = self.stack.client("stepfunctions")
+        for token in self.questions.tokens(question):
+            # A token whose wait is over gives one of these.
+            over = (sfn.exceptions.TaskTimedOut, sfn.exceptions.TaskDoesNotExist)
+            with suppress(*over, sfn.exceptions.InvalidToken):
+                sfn.send_task_success(taskToken=token, output="{}")
+
+    def _acted_on(self, question: Question) -> Ruling | None:
+        """The run may have stopped, or the question expired, while the answer was on its way."""
+        running = self._is_running()
+        every = self.questions.of(self.run_id)
+        ruling = next(one.ruling for one in every if one.question.id == question.id)
+        if not (running or ruling):
+            self._refuse(question, "can no longer be answered: the run has stopped")
+        return ruling
+
+    def _is_running(self) -> bool:
+        run = self.ledger.find_run(self.run_id)
+        if not run or not run.open_workflow or run.decision:
+            return False
+        describe = self.stack.client("stepfunctions").describe_execution
+        execution = self.stack.once_visible(lambda: describe(executionArn=run.execution))
+        return bool(execution["status"] == "RUNNING")
+
+    def _refuse(self, question: Question, why: str) -> NoReturn:
+        raise NotAnswerable(f"Question {question.id} of {self.run_id} {why}.{self._now()}")
+
+    def _now(self) -> str:
+        question = self.waiting()
+        return f" The run is waiting on question {question.id}." if question else ""
+
+
+def _has_expired(question: Question) -> bool:
+    return question.expires is None or question.expires <= datetime.now(UTC)
+
+
+def _told(ruling: Ruling) -> str:
+    if ruling.outcome is Ruled.EXPIRED:
+        return "has expired"
+    if ruling.outcome is Ruled.UNASKED:
+        return "was refused, because nobody could be asked"
+    when = f"{ruling.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"was {ruling.outcome} by {ruling.by} at {when}, and that stands"

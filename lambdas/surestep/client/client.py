@@ -1,0 +1,189 @@
+"""Starts, waits for, lists, approves and resolves the runs of a deployed stack."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, Self
+
+from botocore.exceptions import ClientError
+from pydantic import BaseModel
+
+from surestep.client import listing
+from surestep.client.approvals import Approvals
+from surestep.client.results import Answered, Page, Run, StatusFilter
+from surestep.client.stack import DeployedStack, new_run_id
+from surestep.core.questions import Question, Ruled
+from surestep.core.receipt import Receipt
+from surestep.core.resolution import MAX_NOTE_CHARS, Resolution
+from surestep.on_aws.ledger import DynamoLedger
+from surestep.on_aws.starting import check_run_id, start_run
+from surestep.problems import BadInput, NoSuchRun, NotResolvable, Problem
+
+# For a run that has only just been started, and is not in the ledger yet.
+APPEARS_WITHIN = 2
+
+
+class Client:
+    """For one stack, with any number of workflows. Threads may share one.
+
+    A method that takes a `run` takes its id too. Each raises a `surestep.problems.Problem`, or
+    botocore's own error if AWS refuses a call.
+
+    Args:
+        stack_name: As CloudFormation knows it. Its outputs are read once, here.
+        session: A `boto3.Session`, for another profile or region than the environment's.
+    """
+
+    def __init__(self, stack_name: str, *, session: Any = None) -> None:
+        self.stack = DeployedStack.of_stack(stack_name, session)
+
+    @classmethod
+    def of(cls, stack: DeployedStack) -> Self:
+        """For a stack whose outputs are known, such as the offline one in a test."""
+        client = cls.__new__(cls)
+        client.stack = stack
+        return client
+
+    def start(
+        self, workflow: str, request: Mapping[str, Any] | BaseModel, run_id: str | None = None
+    ) -> Run:
+        """Start a run, and return at once. The same id and request again give the first run.
+
+        Raises IdTaken if the id belongs to another request or workflow.
+        """
+        if isinstance(request, BaseModel):
+            request = request.model_dump(mode="json", by_alias=True, round_trip=True)
+        request = dict(request) if isinstance(request, Mapping) else request
+        stack, run_id = self.stack, new_run_id(workflow) if run_id is None else run_id
+        sfn, table = stack.client("stepfunctions"), stack.ledger_table(workflow)
+        start_run(sfn, table, stack.machine(workflow), workflow, run_id, request)
+        return Run(run_id=run_id, workflow=workflow)
+
+    def wait(
+        self,
+        run: Run | str,
+        *,
+        timeout: float | None = None,
+        approver: Callable[[Question], bool] | None = None,
+    ) -> Receipt:
+        """The run's receipt, whatever its outcome. Raises StillOpen after `timeout` seconds.
+
+        `approver` is given each question: True approves it, and anything else declines it. Without
+        one, the run waits for somebody else's answer, and so does this.
+        """
+        run = self.find(run)
+        record = DynamoLedger(self.stack.ledger_table(run.workflow)).find_run(run.run_id)
+        is_closed = record and record.workflow == run.workflow and not record.open_workflow
+        if is_closed and (receipt := self.stack.receipt(run.run_id, run.workflow)):
+            return receipt  # Step Functions may have forgotten its execution.
+
+        def answer(question: Question) -> None:
+            approved = approver and approver(question) is True
+            (self.approve if approved else self.decline)(run, question)
+
+        watch = self._approvals(run).watcher(answer) if approver else lambda: None
+        arn = self.stack.execution_arn(run.workflow, run.run_id)
+        return self.stack.receipt_after(run.workflow, self.stack.until_ended(arn, watch, timeout))
+
+    def runs(
+        self,
+        *,
+        workflow: str | None = None,
+        status: StatusFilter | None = None,
+        since: datetime | timedelta | None = None,
+        limit: int = 50,
+        page: str | None = None,
+    ) -> Page:
+        """Runs by their start, newest first. A change can take a moment to show."""
+        if isinstance(since, timedelta):
+            since = datetime.now(UTC) - since
+        workflows = self.stack.workflows if workflow is None else [workflow]
+        return listing.page_of(self.stack, workflows, status, since, limit, page)
+
+    def question(self, run: Run | str) -> Question | None:
+        """What the run is waiting to have answered, if anything."""
+        return self._approvals(self.find(run)).waiting()
+
+    def approve(self, run: Run | str, question: Question | str, *, note: str = "") -> Answered:
+        """Let the run make the change that this question shows. Approving again is harmless.
+
+        Raises NotAnswerable if the question is unknown, expired, replaced or declined, or its run
+        has stopped.
+        """
+        return self._answer(run, question, Ruled.APPROVED, note)
+
+    def decline(self, run: Run | str, question: Question | str, *, note: str = "") -> Answered:
+        """Refuse the change that this question shows. Raises as `approve` does."""
+        return self._answer(run, question, Ruled.DECLINED, note)
+
+    def resolve(self, run: Run | str, *, note: str = "") -> Resolution:
+        """Have the verifier read what a `needs_attention` run left behind again.
+
+        The run is resolved if all of it is gone, or if a `note` accepts what is not. Raises
+        NotResolvable if the run is open or has another outcome.
+        """
+        _check_note(note)
+        run, stack = self.find(run), self.stack
+        by = stack.client("sts").get_caller_identity()["Arn"]
+        started = stack.client("stepfunctions").start_execution(
+            stateMachineArn=stack.resolver(run.workflow),
+            name=f"{run.run_id[:60]}-{secrets.token_hex(6)}",
+            input=json.dumps({"run_id": run.run_id, "by": by, "accept": note}),
+        )
+        ended = stack.until_ended(started["executionArn"])
+        if ended["status"] == "SUCCEEDED":
+            return Resolution.model_validate_json(ended["output"])
+        if ended.get("error") == "Surestep.NotResolvable":
+            raise NotResolvable(ended["cause"])
+        raise Problem(ended.get("cause") or f"The resolving execution is {ended['status']}.")
+
+    def find(self, run: Run | str) -> Run:
+        """The run with this id, in whichever workflow. Raises NoSuchRun."""
+        if isinstance(run, Run):
+            return run
+        run_id, stack, denied = check_run_id(run), self.stack, list[ClientError]()
+        for table in {t.name: t for t in map(stack.ledger_table, stack.workflows)}.values():
+            with _noting_denial(denied):
+                record = DynamoLedger(table).find_run(run_id)
+                if record and record.workflow in stack.workflows:
+                    return Run(run_id=run_id, workflow=record.workflow)
+        if len(denied) == len({stack.ledger_table(one).name for one in stack.workflows}) > 0:
+            raise denied[0]
+        missing = stack.client("stepfunctions").exceptions.ExecutionDoesNotExist
+        for seconds in (0, APPEARS_WITHIN / max(len(stack.workflows), 1)):
+            for workflow in stack.workflows:
+                with _noting_denial(denied), suppress(missing):
+                    stack.once_visible(partial(stack.describe, workflow, run_id), seconds)
+                    return Run(run_id=run_id, workflow=workflow)
+        raise NoSuchRun(f"The stack has no run {run_id}.")
+
+    def _approvals(self, run: Run) -> Approvals:
+        return Approvals(self.stack, run.workflow, run.run_id)
+
+    def _answer(self, run: Run | str, question: Question | str, how: Ruled, note: str) -> Answered:
+        _check_note(note)
+        question_id = question.id if isinstance(question, Question) else question
+        return self._approvals(self.find(run)).answer(question_id, how, note)
+
+
+def _check_note(note: str) -> None:
+    if len(note) > MAX_NOTE_CHARS:
+        raise BadInput(f"A note holds at most {MAX_NOTE_CHARS:,} characters.")
+    try:
+        note.encode()
+    except UnicodeEncodeError:
+        raise BadInput("The note is not UTF-8 text.") from None
+
+
+@contextmanager
+def _noting_denial(denied: list[ClientError]) -> Iterator[None]:
+    """A grant is for one workflow, and the stack may have others."""
+    try:
+        yield
+    except ClientError as error:
+        if error.response["Error"]["Code"] != "AccessDeniedException":
+            raise
+        denied.append(error)

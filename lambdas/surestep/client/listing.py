@@ -1,0 +1,98 @@
+"""One page of runs, merged from the shelves of the ledger's index."""
+
+import heapq
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby, islice
+from typing import NamedTuple, get_args
+
+from surestep.client.results import ListedRun, Page
+from surestep.client.stack import DeployedStack
+from surestep.core.receipt import Status
+from surestep.on_aws import shelves
+from surestep.on_aws.shelves import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
+from surestep.problems import BadInput
+
+MAX_PAGE = 1_000
+# In the order in which a run moves, so that one which moves meanwhile is still met.
+ALL = (UNSORTED, RUNNING, WAITING, *get_args(Status), RESOLVED)
+SHELVES_FOR = {name: (name,) for name in ALL if name} | {
+    "needs_attention": (UNRESOLVED, RESOLVED),
+    "unresolved": (UNRESOLVED,),
+}
+
+
+class Entry(NamedTuple):
+    started: str
+    run_id: str
+    item: Item
+
+
+def page_of(
+    stack: DeployedStack,
+    workflows: list[str],
+    status: str | None,
+    since: datetime | None,
+    limit: int,
+    page: str | None,
+) -> Page:
+    if status is not None and status not in SHELVES_FOR:
+        raise BadInput(f"There is no status {status!r}. Choose from: {', '.join(SHELVES_FOR)}.")
+    if not 1 <= limit <= MAX_PAGE:
+        raise BadInput(f"A page holds from 1 to {MAX_PAGE:,} runs.")
+    wanted = SHELVES_FOR[status] if status else ALL[1:]
+    oldest, (newest, last) = shelves.sortable(since) if since else "0", _position(page)
+    if oldest > newest:
+        return Page(runs=[])
+    streams = (
+        shelves.newest_first(stack.ledger_table(one), shelves.shelf(one, name), oldest, newest)
+        for one in workflows
+        for name in (UNSORTED, *wanted)
+    )
+    merged = heapq.merge(*streams, key=lambda item: item["started"], reverse=True)
+    placed = ((entry, _shelf_of(stack, entry.item)) for entry in _after(merged, newest, last))
+    found = list(islice(((entry, name) for entry, name in placed if name in wanted), limit + 1))
+    end = found[limit - 1][0] if len(found) > limit else None
+    return Page(
+        runs=[_listed(entry, name) for entry, name in found[:limit]],
+        next_page=f"{end.started}/{end.run_id}" if end else None,
+    )
+
+
+def _position(page: str | None) -> tuple[str, str]:
+    """The start and the id of the last run that was shown."""
+    if page is None:
+        return "9", ""
+    started, _, run_id = page.partition("/")
+    try:
+        datetime.fromisoformat(started)
+    except ValueError:
+        raise BadInput("That is not a page: give the `next_page` of the page before.") from None
+    return started, run_id
+
+
+def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Entry]:
+    """Runs that started at the same instant are put in order, and one that is moving comes once."""
+    for started, together in groupby(items, lambda item: item["started"]):
+        by_id = {shelves.run_id_of(item): item for item in together}
+        for run_id in sorted(by_id, reverse=True):
+            if (started, run_id) < (newest, last):
+                yield Entry(started, run_id, by_id[run_id])
+
+
+def _shelf_of(stack: DeployedStack, item: Item) -> str:
+    workflow, _, name = item["workflow"].partition("#")
+    return name or shelves.status_of_unsorted(item, stack.client("s3"), stack.bucket(workflow))
+
+
+def _listed(entry: Entry, name: str) -> ListedRun:
+    return ListedRun.model_validate(
+        {
+            "run_id": entry.run_id,
+            "workflow": shelves.workflow_of(entry.item),
+            "status": "needs_attention" if name == RESOLVED else name,
+            "started": entry.started,
+            "question": entry.item.get("question"),
+            "resolved": {RESOLVED: True, UNRESOLVED: False}.get(name),
+        }
+    )

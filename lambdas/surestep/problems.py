@@ -1,0 +1,30 @@
+"""What `Client` raises. Each message says what is wrong and what to do."""
+
+
+class Problem(Exception):
+    """The base of the others. Errors from AWS itself stay botocore's own."""
+
+
+class BadInput(Problem):
+    """What was asked for cannot be done, and nothing was changed."""
+
+
+class IdTaken(BadInput):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"The id {run_id} belongs to another request or workflow: choose another.")
+
+
+class NoSuchRun(BadInput):
+    """The stack has no run with this id."""
+
+
+class NotAnswerable(BadInput):
+    """The question is unknown, expired, replaced or answered otherwise, or its run has stopped."""
+
+
+class NotResolvable(BadInput):
+    """The run has not ended, or does not need attention."""
+
+
+class StillOpen(Problem, TimeoutError):
+    """The time to wait has passed. The run goes on."""
