@@ -35,9 +35,11 @@ LIMITS = Limits()
 REMEMBERED_CALLS = 1_000
 
 REPEAT = Reply.failed(NOT_SENT[Course.REPEAT])
-IN_DOUBT = Reply.failed("Not sent: the same call was made before, and may yet take effect.")
-WENT_WRONG = Reply.failed("Not sent: the same call was made before, and its record is not right.")
-DECLINED = Reply.failed("Not sent: the same call was refused for good.")
+IN_DOUBT = Reply.failed("Not done again: the same call was made before, and may yet take effect.")
+WENT_WRONG = Reply.failed(
+    "Not done again: the same call was made before, and its record is not right."
+)
+DECLINED = Reply.failed("Not done again: the same call was refused for good.")
 
 
 @dataclass

@@ -20,7 +20,9 @@ class BadArguments(Exception):
 
     @property
     def reply(self) -> Reply:
-        return Reply.failed(f"Not sent. Correct the arguments. {str(self)[:1500]}", retry=True)
+        return Reply.failed(
+            f"Nothing was changed. Correct the arguments. {str(self)[:1500]}", retry=True
+        )
 
 
 def argument_names(tool: AgentTool) -> list[str]:

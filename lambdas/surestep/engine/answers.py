@@ -16,9 +16,10 @@ from surestep.replies import Reply
 # A report holds this much of an answer, and the bucket holds the whole of a longer one.
 MAX_CLAIMED_CHARS = 4_000
 
+REFUSED = "Refused, and nothing was changed."
 NOT_SENT = {
-    Course.UNCHANGED: "Nothing was sent: the record already holds these values.",
-    Course.REPEAT: "Not sent again: the same call was made before, and its work is still there.",
+    Course.UNCHANGED: "Nothing was changed: the record already holds these values.",
+    Course.REPEAT: "Not done again: the same call was made before, and its work is still there.",
 }
 
 
@@ -32,10 +33,10 @@ def reply_for(run: Run, step: int) -> Reply:
     record = run.ledger.step(run.id, step)
     intent = record.intent or Intent()
     if intent.course is not Course.SEND:
-        return Reply.failed(NOT_SENT.get(intent.course) or f"Not sent. {intent.why}")
+        return Reply.failed(NOT_SENT.get(intent.course) or f"{REFUSED} {intent.why}")
     attempt = run.ledger.attempts(run.id, step)[-1]
     if record.course is not Course.MATCHED:
-        return Reply.failed(f"Refused, and nothing was changed. {attempt.claimed}".strip())
+        return Reply.failed(f"{REFUSED} {attempt.claimed}".strip())
     if not (attempt.report and attempt.sends and attempt.sends[-1].answer in rules.SEEMS_DONE):
         return Reply.success(
             "Done. The tool's answer was lost; this is the record.", record.evidence
