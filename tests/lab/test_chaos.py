@@ -118,9 +118,10 @@ def test_the_incident_grader_catches_a_number_that_is_not_the_logs(stack, run_id
 
 def test_a_users_run_is_undone_once_it_is_graded(own_stack, tickets, tmp_path):
     (tmp_path / "notes.json").write_text('{"notes": ["x"]}')
-    subject, before = Subject(own_stack, "notes", tmp_path / "notes.json"), len(tickets.records)
+    subject = Subject(own_stack, "notes", tmp_path / "notes.json")
+    campaign, before = campaign_for(subject), len(tickets.records)
 
-    trial = run_trial(subject, campaign_for(subject), subject.request | {"faults": []})
+    trial = run_trial(subject, campaign, subject.request | {"faults": []})
 
     assert (trial.status, trial.violations, subject.at_once) == ("verified", [], 1)
     assert [record.get("gone") for record in tickets.records[before:]] == [True, True]

@@ -9,19 +9,19 @@ from surestep_cli.testing import say, turns
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("workflow", ["trip", "incident"])
-def test_a_built_in_workflow_passes_all_eight(stack, workflow):
+@pytest.mark.parametrize("workflow", ["trip", "incident", "support"])
+def test_a_built_in_workflow_passes_every_probe(stack, workflow):
     results = list(run_probes(Subject(stack, workflow)))
 
-    assert [result for result in results if not result.passed] == []
-    assert len(results) == 8
+    assert [result for result in results if result.failed] == []
+    assert sum(result.passed for result in results) >= 11
 
 
 def test_each_probe_is_applied_to_a_fail_open_workflow_and_goes_red(own_stack):
     results = list(run_probes(Subject(own_stack, "fail_open")))
 
-    assert [result.passed for result in results] == [False] * 8
-    assert all("verified" in r.detail or "exited 0" in r.detail for r in results), results
+    assert [result.failed for result in results[:9]] == [True] * 9
+    assert [r for r in results[:9] if "could not be applied" in r.detail] == []
 
 
 def test_a_workflow_that_always_fails_passes_no_probe(stack, tmp_path):
@@ -30,4 +30,4 @@ def test_a_workflow_that_always_fails_passes_no_probe(stack, tmp_path):
     with stack.script(turns(say("No."))):
         results = list(run_probes(Subject(stack, "trip", tmp_path / "one.json")))
 
-    assert [r.passed for r in results if "could not be applied" in r.detail] == [False] * 8
+    assert [r.failed for r in results if "could not be applied" in r.detail] == [True] * 12

@@ -2,15 +2,12 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
-
-from surestep_cli.lab.subject import Subject
-from surestep_cli.local.functions import Function
 
 Spoil = Callable[[int, bytes], tuple[int, bytes]]
 
@@ -31,35 +28,24 @@ def emptied(status: int, body: bytes) -> tuple[int, bytes]:
     return status, _rewritten(body, _empty, b"") if status == 200 else body
 
 
-@contextmanager
-def blinded(subject: Subject, run_id: str, spoil: Spoil, from_step: int) -> Iterator[list[str]]:
-    """Spoil one run's reads from a step on. Yields the list of the requests that were spoiled."""
-    spoiled: list[str] = []
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _proxy(subject.env.ledger, spoil, spoiled))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    url, real = (
-        f"http://127.0.0.1:{server.server_port}",
-        subject.stack.function("verifier", subject.name),
-    )
-    blind = real.variant(http_proxy=url, https_proxy=url, no_proxy="")
+class Blinder(ThreadingHTTPServer):
+    """Spoils every answer but the ledger's. Use it in a `with` block, for one read at a time."""
 
-    def divert(function: Function, event: Any, proceed: Callable[[], Any]) -> Any:
-        if (
-            function is real
-            and event["cursor"]["run_id"] == run_id
-            and event["cursor"]["step"] >= from_step
-        ):
-            return blind.invoke(event)[0]
-        return proceed()
+    def __init__(self, ledger: str) -> None:
+        super().__init__(("127.0.0.1", 0), _proxy(self))
+        self.ledger, self.url = ledger, f"http://127.0.0.1:{self.server_port}"
+        self.spoil: Spoil = denied
+        self.spoiled = 0
+        """How many answers it has changed."""
 
-    with closing(blind), server, subject.stack.intercept(divert):
-        try:
-            yield spoiled
-        finally:
-            server.shutdown()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
 
 
-def _proxy(ledger: str, spoil: Spoil, spoiled: list[str]) -> type[BaseHTTPRequestHandler]:
+def _proxy(blinder: Blinder) -> type[BaseHTTPRequestHandler]:
     class Proxy(BaseHTTPRequestHandler):
         def relay(self) -> None:
             target = urlsplit(self.path)
@@ -74,9 +60,10 @@ def _proxy(ledger: str, spoil: Spoil, spoiled: list[str]) -> type[BaseHTTPReques
                 )
                 reply = backend.getresponse()
                 status, body = reply.status, reply.read()
-            if ledger.encode() not in sent:
-                spoiled.append(self.path)
-                status, body = spoil(status, body)
+            if blinder.ledger.encode() not in sent:
+                true = status, body
+                status, body = blinder.spoil(status, body)
+                blinder.spoiled += (status, body) != true
             self.send_response_only(status)
             for name, value in reply.getheaders():
                 if not name.lower().startswith(STALE_HEADERS):
@@ -95,9 +82,10 @@ def _proxy(ledger: str, spoil: Spoil, spoiled: list[str]) -> type[BaseHTTPReques
 
 def _rewritten(body: bytes, change: Callable[[Any], Any], otherwise: bytes) -> bytes:
     try:
-        return json.dumps(change(json.loads(body))).encode()
+        value = json.loads(body)
     except ValueError:
         return otherwise
+    return body if change(value) == value else json.dumps(change(value)).encode()
 
 
 def _garble(value: Any) -> Any:

@@ -1,27 +1,136 @@
-"""Runs a workflow's own read-back and undo after a run, with faults off.
+"""Calls a workflow's own read-back, undo and write after a run, with faults off.
 
 It is a handler so that this code gets a function's environment, which reaches loopback only.
 """
 
-import time
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
+from urllib.parse import urlsplit
 
+from surestep.core import effects
 from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.core.records import Intent, Send
+from surestep.core.verdicts import Verdict
+from surestep.core.words import Choice, Course
+from surestep.engine.context import STATE_KEY, Context
+from surestep.engine.contract import CodeStep, Step
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.engine.run import Run
+from surestep.faults.chaos import named_in
+from surestep.faults.wrong_values import as_written
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
+from surestep.values import as_json
+from surestep_cli.lab.asked import wrongs_of
+from surestep_cli.lab.cutter import cut_off
+from surestep_cli.lab.tried import overlap
+
+SENT = (Course.SEND, Course.MATCHED)
 
 
 def handler(event: dict[str, Any], context: object) -> Any:
+    if event["do"] == "call":
+        if event["folder"] not in sys.path:
+            sys.path.append(event["folder"])
+        return as_json(resolve_name(event["function"])())
     env = Environment.read().model_copy(update={"chaos": False})
-    run = Run.load(world_of(env), event["run_id"])
-    attempts = {int(step): attempt for step, attempt in event["attempts"].items()}
-    steps = {number: step for number in attempts if (step := run.step(number))}
-    if event["do"] == "read":
-        return {n: read(steps[n], run.context(n, attempts[n])).found for n in attempts}
-    for number in sorted(attempts, reverse=True):
-        if not steps[number].irreversible:
-            steps[number].undo(run.context(number, FENCE_FOR_GOOD))
-    time.sleep(max((step.visible_within or 0 for step in steps.values()), default=0))
-    return None
+    return inspect(Run.load(world_of(env), event["run_id"]), event["do"], event["steps"])
+
+
+def inspect(run: Run, do: str, numbers: list[int]) -> Any:
+    """Gives JSON: for most things to do, an answer for each step."""
+    if do == "wrongs":
+        return [wrong.model_dump() for wrong in wrongs_of(run, numbers)]
+    answers = [ACTIONS[do](run, number) for number in numbers]
+    return [a.model_dump(mode="json") if isinstance(a, Verdict) else a for a in answers]
+
+
+def _step(run: Run, number: int) -> tuple[Step, Context]:
+    step, attempts = run.step(number), run.ledger.attempts(run.id, number)
+    assert step
+    return step, run.context(number, len(attempts) or 1)
+
+
+def _read(run: Run, number: int, intent: Intent | None = None) -> Verdict:
+    step, ctx = _step(run, number)
+    return read(step, ctx, intent)
+
+
+def _read_outcome(run: Run, number: int) -> Verdict | None:
+    """As the whole run has left the step. None if another step has written over it."""
+    if not run.record.plan[number - 1].effect:
+        return _read(run, number)
+    if run.record.decision is not Choice.ROLLBACK:
+        intent = effects.still_expected(run.records, number)
+        return _read(run, number, intent) if intent else None
+    # A rollback leaves a field as the first step that wrote it had found it.
+    own = run.records[number].intent
+    earlier = [r.intent for n, r in run.records.items() if n < number and r.course in SENT]
+    written_over = own and any(overlap(own, other) for other in earlier if other)
+    return None if written_over else _read(run, number)
+
+
+def _is_found_by_key(run: Run, number: int) -> bool:
+    return isinstance(step := run.step(number), EffectStep) and step.is_found_by_key
+
+
+def _read_cut(run: Run, number: int) -> Verdict | None:
+    """None if the read made no call that could be made to fail."""
+    step, ctx = _step(run, number)
+    with cut_off(urlsplit(os.environ.get("AWS_ENDPOINT_URL", "")).port) as cut:
+        verdict = read(step, ctx)
+    return verdict if cut else None
+
+
+def _undo(run: Run, number: int) -> None:
+    (step, ctx), faults = _step(run, number), named_in(run.record)
+    for_good = replace(ctx, attempt=FENCE_FOR_GOOD)
+    last, first = as_written(step, faults, ctx), as_written(step, faults, replace(ctx, attempt=1))
+    last.undo(for_good)
+    if first is not step and last is step and not run.record.plan[number - 1].effect:
+        first.undo(for_good)  # Its wrong value may have put a record where no read looked.
+
+
+def _send_again(run: Run, number: int) -> bool:
+    """As the step's last writes would arrive if they were delayed. False if none was kept."""
+    step, _ = _step(run, number)
+    sent = [a for a in run.ledger.attempts(run.id, number) if effects.was_taken(a.sends)]
+    if not sent or any(send.arguments is None for send in sent[-1].sends):
+        return False
+    ctx = run.context(number, sent[-1].attempt, sent[-1].key_or(1))
+    step = as_written(step, named_in(run.record), ctx)
+    for send in sent[-1].sends:
+        try:
+            step.write(ctx) if isinstance(step, CodeStep) else _call_tool(run, step, ctx, send)
+        except Exception as error:
+            # A fence may well refuse by raising. Only a read can say what came of it.
+            print(f"The late write raised {type(error).__name__}", file=sys.stderr)
+    return True
+
+
+def _call_tool(run: Run, step: Step, ctx: Context, send: Send) -> None:
+    from strands.hooks import BeforeToolCallEvent
+
+    def as_it_was_called(event: BeforeToolCallEvent) -> None:
+        event.tool_use["input"] = json.loads(send.arguments or "")
+        event.invocation_state[STATE_KEY] = ctx
+
+    agent = step.agent(run.world.agents().model, ctx)
+    agent.hooks.add_callback(BeforeToolCallEvent, as_it_was_called, order=-1000)
+    getattr(agent.tool, send.tool)(record_direct_tool_call=False)
+
+
+ACTIONS: dict[str, Callable[[Run, int], Any]] = {
+    "read": _read,
+    "read_outcome": _read_outcome,
+    "read_cut": _read_cut,
+    "undo": _undo,
+    "is_found_by_key": _is_found_by_key,
+    "send_again": _send_again,
+}

@@ -1,35 +1,64 @@
-"""Any workflow as the subject of an experiment, known only through its step contract."""
+"""Any workflow on the offline stack as the subject of an experiment."""
 
 import json
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from surestep import Gather, Step, Workflow
-from surestep.core.receipt import Receipt
-from surestep.core.verdicts import Found
+from surestep import Step, Workflow, aws
+from surestep.core.verdicts import Verdict
 from surestep.engine.agent_workflow import AnyWorkflow
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.run import Run
+from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.world import world_of
-from surestep.settings import Environment
+from surestep.settings import PREFIX, Environment
+from surestep_cli.deployment import Outcome, new_run_id
 from surestep_cli.extras import extras_of
-from surestep_cli.local.functions import FunctionError
+from surestep_cli.lab.approver import approving
+from surestep_cli.lab.blinder import Blinder, Spoil
+from surestep_cli.lab.experiment import Experiment
+from surestep_cli.lab.experiment import Request as Request
+from surestep_cli.lab.snapshots import State
+from surestep_cli.lab.tables import OfflineDynamo, sqlite_tables
+from surestep_cli.local.functions import Function, FunctionError
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.problem import BadInput
 from surestep_cli.request_file import read_request
 
-Request = dict[str, Any]
+# Each role may have settings and secrets of its own.
+ROLES = {"undo": "undoer", "send_again": "executor"}
+SECONDS = 900
+
+BlindRead = Callable[[str, int, Spoil], Verdict | None]
+"""Takes a run's id and a step. Gives None if the read had no answer that could be spoiled."""
 
 
-class Subject:
-    """Imports the workflow, to see how a request splits into steps."""
+class Subject(Experiment):
+    """Imports the workflow, to see how a request splits into steps.
 
-    def __init__(self, stack: LocalStack, name: str, request_file: Path | None = None) -> None:
-        self.stack, self.name = stack, name
+    Args:
+        snapshot: The "module:function" that gives what the backend holds.
+        reset: The "module:function" that puts it back after each run.
+    """
+
+    env: Environment
+
+    def __init__(
+        self,
+        stack: LocalStack,
+        name: str,
+        request_file: Path | None = None,
+        *,
+        snapshot: str | None = None,
+        reset: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.stack, self.name, self._snapshot, self._reset = stack, name, snapshot, reset
         variables = dict(stack.function("verifier", name).environment)
         sys.path.insert(0, variables.pop("PYTHONPATH"))
         own = {
@@ -40,58 +69,115 @@ class Subject:
         os.environ.update(own)
         self.env = Environment.read().model_copy(update={"chaos": False})
         self.definition: AnyWorkflow = resolve_name(self.env.workflow)
-        self._inspector = stack.function("verifier", name).variant(
-            _HANDLER="surestep_cli.lab.inspector.handler", AWS_ACCESS_KEY_ID="offline"
-        )
+        self._inspectors = {role: self._inspector(role) for role in ("verifier", *ROLES.values())}
         self.extras = extras_of(self.env.workflow)
+        self.request = self._read_request(request_file)
 
-        if self.extras and not request_file:
-            request = self.extras.request()
-        else:
-            request_file = (
-                request_file or (stack.project.root or Path()) / "examples" / f"{name}.json"
-            )
-            request = read_request(request_file)
-        if not isinstance(request, dict) or not self.steps(request):
-            raise BadInput(f"{request_file} is not a valid request: surestep run says why.")
-        self.request: Request = {k: v for k, v in request.items() if k != "faults"}
+        plain = self.steps(self.request)
+        effects = not plain or any(isinstance(step, EffectStep) for step in plain)
+        # Extras vouch for their own requests. Another may name a record that runs share.
+        shares = effects and request_file is not None
+        self.has_snapshot, self.is_scripted = bool(snapshot), not stack.real_model
+        self.keyed_by_run = bool(self.extras) and not (shares or snapshot or reset)
+        self.undoes_runs = not self.keyed_by_run
+        self._dynamo: OfflineDynamo | None = None
 
     def steps(self, request: Request) -> Sequence[Step]:
-        """Empty if the request is not valid."""
-        fields = json.dumps({k: v for k, v in request.items() if k != "faults"})
-        assert isinstance(self.definition, Workflow)
+        """Empty if the request is not valid, or the steps are an agent's to choose."""
         try:
-            return list(self.definition.steps(self.definition.request.model_validate_json(fields)))
+            given = self._parse(request)
+            return (
+                list(self.definition.steps(given)) if isinstance(self.definition, Workflow) else []
+            )
         except ValueError:
             return []
 
-    def writing_steps(self, request: Request) -> list[int]:
-        steps = enumerate(self.steps(request), 1)
-        return [number for number, step in steps if not isinstance(step, Gather)]
+    def run(self, request: Request) -> Outcome:
+        with approving(self.env, run_id := new_run_id(self.name)):
+            return self.stack.run(self.name, request, run_id)
+
+    def load(self, run_id: str) -> Run:
+        return Run.load(world_of(self.env), run_id)
+
+    def inspect(self, do: str, run_id: str, steps: Sequence[int]) -> list[Any]:
+        event = {"do": do, "run_id": run_id, "steps": list(steps)}
+        return list(self._inspectors[ROLES.get(do, "verifier")].invoke(event, SECONDS)[0])
+
+    def state(self) -> State:
+        if not self.undoes_runs:
+            return State()
+        snapshot = self._call("--snapshot", self._snapshot, "verifier") if self._snapshot else None
+        if self._snapshot and snapshot is None:
+            raise BadInput(f"--snapshot {self._snapshot} returned None, and not the records.")
+        self._dynamo = self._dynamo or OfflineDynamo(self.stack.client("dynamodb"), self._own())
+        settings = self._inspectors["executor"].environment.values()
+        return State(self._dynamo.read() | sqlite_tables(settings), snapshot)
+
+    def reset(self) -> None:
+        if self._dynamo:
+            self._dynamo.restore()
+        if self._reset:
+            self._call("--reset", self._reset, "executor")
+
+    def free(self, run: Run) -> None:
+        if run.record.named:
+            DynamoLedger(aws.table(self.env.ledger)).resolve(run.id)
+
+    @contextmanager
+    def behind_a_proxy(self) -> Iterator[BlindRead]:
+        with Blinder(self.env.ledger) as proxy:
+            blind = self._inspector("verifier", http_proxy=proxy.url, no_proxy="")
+
+            def read(run_id: str, step: int, spoil: Spoil) -> Verdict | None:
+                proxy.spoil, proxy.spoiled = spoil, 0
+                (found,), _ = blind.invoke(
+                    {"do": "read", "run_id": run_id, "steps": [step]}, SECONDS
+                )
+                return Verdict.model_validate(found) if proxy.spoiled else None
+
+            with closing(blind):
+                yield read
+
+    def close(self) -> None:
+        for inspector in self._inspectors.values():
+            inspector.close()
+
+    def _inspector(self, role: str, **environment: str) -> Function:
+        environment |= {"_HANDLER": "surestep_cli.lab.inspector.handler"}
+        return self.stack.function(role, self.name).variant(
+            AWS_ACCESS_KEY_ID="offline", **environment
+        )
+
+    def _call(self, option: str, function: str, role: str) -> Any:
+        event = {"do": "call", "function": function, "folder": str(self._root.resolve())}
+        try:
+            return self._inspectors[role].invoke(event, SECONDS)[0]
+        except FunctionError as error:
+            raise BadInput(f"{option} {function} failed with {error}") from None
+
+    def _own(self) -> set[str]:
+        settings = [function.environment for _, function in self.stack.cloud.functions.values()]
+        return {one.get(PREFIX + name, "") for one in settings for name in ("LEDGER", "JOBS_TABLE")}
 
     @property
-    def at_once(self) -> int:
-        """Runs of one request would collide in a backend that is keyed by, say, an order id."""
-        keyed_by_run = self.extras or all(step.fenced for step in self.steps(self.request))
-        return 3 if keyed_by_run else 1
+    def _root(self) -> Path:
+        return self.stack.project.root or Path()
 
-    def read_now(self, receipt: Receipt) -> dict[int, Found]:
-        """What the workflow's own read-back finds for each writing step, after the run."""
-        return {int(step): Found(found) for step, found in self._inspect("read", receipt).items()}
+    def _parse(self, request: Request) -> Any:
+        fields = json.dumps({k: v for k, v in request.items() if k != "faults"})
+        return self.definition.request.model_validate_json(fields)
 
-    def clear(self, receipt: Receipt) -> None:
-        """Undo a graded run, so that the next finds the backend as this one did."""
-        if not self.extras:
-            with suppress(FunctionError):  # A broken undo shows in the runs themselves.
-                self._inspect("undo", receipt)
-
-    def _inspect(self, do: str, receipt: Receipt) -> Any:
-        gathers = Run.load(world_of(self.env), receipt.run_id).record.gathers
-        attempts = {s.step: len(s.attempts) for s in receipt.steps[gathers:] if s.attempts}
-        event = {"do": do, "run_id": receipt.run_id, "attempts": attempts}
-        return self._inspector.invoke(event, seconds=900)[0]
-
-    def orphans(self, receipt: Receipt) -> set[int]:
-        """Steps of a run that did not succeed which are not absent, and which it does not name."""
-        present = {step for step, found in self.read_now(receipt).items() if found != Found.ABSENT}
-        return present - {left.step for left in receipt.left_behind}
+    def _read_request(self, file: Path | None) -> Request:
+        if self.extras and not file:
+            request = self.extras.request()
+        else:
+            file = file or self._root / "examples" / f"{self.name}.json"
+            request = read_request(file)
+        try:
+            self._parse(request if isinstance(request, dict) else {})
+            valid = isinstance(request, dict)
+        except ValueError:
+            valid = False
+        if not valid or (isinstance(self.definition, Workflow) and not self.steps(request)):
+            raise BadInput(f"{file} is not a valid request: surestep run says why.")
+        return {k: v for k, v in request.items() if k != "faults"}

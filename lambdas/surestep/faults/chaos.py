@@ -8,17 +8,21 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.receipt import FaultCount, Receipt
 from surestep.core.records import RunRecord
 from surestep.core.verdicts import Verdict
+from surestep.core.words import Answer
 from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, Step
+from surestep.engine.effect_step import EffectStep, Said
 from surestep.engine.requests import parse
 from surestep.engine.world import Rejected, Wrapper
 from surestep.faults import plan
 from surestep.faults.counts import Counts
 from surestep.faults.plan import FAULT_LIST, Fault, Faults, faults_of, with_faults
+from surestep.faults.wrong_values import as_written
 from surestep.settings import SCRIPTED_MODEL
 
 KEY = "faults"
@@ -43,8 +47,8 @@ class Chaos(Wrapper):
         return {KEY: FAULT_LIST.dump_json(named).decode()}
 
     def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:
-        known = (*plan.GENERIC, *plan.OWN_KINDS.get(workflow.request, ()), *plan.MODEL)
-        for index, fault in enumerate(_named(run)):
+        known = (*plan.GENERIC, *plan.AIMED, *plan.OWN_KINDS.get(workflow.request, ()), *plan.MODEL)
+        for index, fault in enumerate(named_in(run)):
             if fault.kind not in known:
                 kinds = ", ".join(known)
                 raise Rejected(f"faults[{index}].kind: unknown fault; use one of {kinds}")
@@ -54,17 +58,16 @@ class Chaos(Wrapper):
                 raise Rejected(f"faults[{index}].step: the request has only {len(run.plan)} steps")
 
     def context(self, run: RunRecord, ctx: Context) -> Context:
-        named = _named(run)
+        named = named_in(run)
         return with_faults(ctx, Faults(named, run.run_id, ctx.step, self.counts)) if named else ctx
 
     def step(self, run: RunRecord, step: Step) -> Step:
         if KEY not in run.extras:
             return step
         faulty, wrapped = copy.copy(step), _Wrapped(step, self.die)
-        work = "write" if isinstance(step, CodeStep) else "agent"
-        vars(faulty).update({name: getattr(wrapped, name) for name in ("read_back", "undo", work)})
-        # Its default prompt is its attributes, which must not show these.
-        vars(faulty)["prompt"] = step.prompt
+        names = ["read_back", "undo", "prompt", "write" if isinstance(step, CodeStep) else "agent"]
+        names += ["look"] if isinstance(step, EffectStep) else []
+        vars(faulty).update({name: getattr(wrapped, name) for name in names})
         return faulty
 
     def agent(self, agent: Any, ctx: Context) -> None:
@@ -75,7 +78,7 @@ class Chaos(Wrapper):
         agent.hooks.add_hook(ModelFaults(faults_of(ctx)))
 
     def receipt(self, run: RunRecord, receipt: Receipt) -> Receipt:
-        if not (named := _named(run)):
+        if not (named := named_in(run)):
             return receipt
         fired = self.counts.fired(run.run_id)
         counted = [
@@ -90,22 +93,38 @@ class _Wrapped:
     real: Any
     die: Callable[[], None]
 
+    def look(self, ctx: Context) -> Any:
+        if faults_of(ctx).fire(plan.LOOK_ERROR):
+            raise ConnectionError("injected look_error")
+        return self.real.look(ctx)
+
     def read_back(self, ctx: Context, *intent: Any) -> Verdict:
-        if faults_of(ctx).fire("read_error"):
+        faults = faults_of(ctx)
+        if faults.fire("read_error"):
             raise ConnectionError("injected read_error")
+        is_aimed = faults.names(plan.LAST_READ_FAILS) and _is_the_last_read(ctx)
+        if is_aimed and faults.fire(plan.LAST_READ_FAILS):
+            return Verdict.mismatch("injected last_read_fails")
         verdict: Verdict = self.real.read_back(ctx, *intent)
         return verdict
 
     def undo(self, ctx: Context) -> object:
-        return None if faults_of(ctx).fire("silent_cancel_drop") else self.real.undo(ctx)
+        return None if faults_of(ctx).fire("silent_cancel_drop") else self._writer(ctx).undo(ctx)
+
+    def prompt(self, ctx: Context) -> str:
+        prompt: str = self._writer(ctx).prompt(ctx)
+        return prompt
 
     def write(self, ctx: Context) -> object:
         returned = None
         if not (fault := faults_of(ctx).fire(*plan.NO_WRITE)):
-            returned = self.real.write(ctx)
+            faults_of(ctx).fire(plan.WRONG_VALUE)
+            returned = self._writer(ctx).write(ctx)
             fault = faults_of(ctx).fire(*plan.AFTER_WRITE)
         if fault and fault.kind == "crash":
             self.die()
+        if fault and fault.kind == "empty_reply" and isinstance(self.real, EffectStep):
+            return Said(Answer.UNCLEAR)
         if fault and fault.kind != "silent_drop":
             raise ConnectionError(f"injected {fault.kind}")
         return returned
@@ -113,11 +132,20 @@ class _Wrapped:
     def agent(self, model: Any, ctx: Context) -> Any:
         from surestep.faults.hooks import ModelFaults, WriteFaults
 
-        agent = self.real.agent(model, ctx)
+        faults_of(ctx).fire(plan.WRONG_VALUE)
+        agent = self._writer(ctx).agent(model, ctx)
         agent.hooks.add_hook(WriteFaults(self.real.writes, lambda _: faults_of(ctx), self.die))
         agent.hooks.add_hook(ModelFaults(faults_of(ctx)))
         return agent
 
+    def _writer(self, ctx: Context) -> Any:
+        return as_written(self.real, faults_of(ctx).named, ctx)
 
-def _named(run: RunRecord) -> list[Fault]:
+
+def _is_the_last_read(ctx: Context) -> bool:
+    """The step has matched already, and the run is not rolling back."""
+    return ctx.attempt != FENCE_FOR_GOOD and bool(ctx.ledger.step(ctx.run_id, ctx.step).evidence)
+
+
+def named_in(run: RunRecord) -> list[Fault]:
     return FAULT_LIST.validate_json(run.extras[KEY]) if KEY in run.extras else []

@@ -2,9 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from surestep.engine.context import Context
 from surestep.faults.counts import Counts
@@ -13,6 +21,8 @@ from surestep.faults.counts import Counts
 NO_WRITE = ("silent_drop", "write_error", "empty_reply")
 AFTER_WRITE = ("lost_ack", "crash")
 GENERIC = (*NO_WRITE, *AFTER_WRITE, "read_error", "silent_cancel_drop")
+# So do these, each at one place: a write's value, an effect's read of `before`, the last read.
+WRONG_VALUE, LOOK_ERROR, LAST_READ_FAILS = AIMED = ("wrong_value", "look_error", "last_read_fails")
 # These ask the scripted model to misbehave.
 MODEL = ("model_false_claim", "model_wrong_args", "model_loop", "model_throttle", "model_malformed")
 # The scripted model reads this key of a Converse request's requestMetadata.
@@ -35,6 +45,16 @@ class Fault(BaseModel):
     times: Count | Literal["always"] = 1
     seconds: float = Field(15, ge=0, le=60)
     bytes: int = Field(1_000_000, ge=1, le=50_000_000)
+    field: str = ""
+    """For wrong_value: a step's field or an effect's argument, such as "order.amount"."""
+
+    value: bool | int | float | str | None = None
+
+    @model_validator(mode="after")
+    def _says_what_is_wrong(self) -> Self:
+        if self.kind == WRONG_VALUE and not (self.field and self.value is not None):
+            raise ValueError('wrong_value needs a "field" and a "value"')
+        return self
 
     @field_validator("times", mode="wrap")
     @classmethod

@@ -1,48 +1,128 @@
 """The generic faults on a workflow's example request."""
 
 import random
+from typing import Any
 
 from surestep.core.receipt import Receipt
+from surestep.core.records import PlannedStep
 from surestep.core.verdicts import Found
-from surestep.faults.plan import GENERIC, NO_WRITE
+from surestep.core.words import Delivery
+from surestep.faults.plan import (
+    AFTER_WRITE,
+    GENERIC,
+    LAST_READ_FAILS,
+    LOOK_ERROR,
+    NO_WRITE,
+    WRONG_VALUE,
+)
+from surestep_cli.lab import snapshots
 from surestep_cli.lab.chaos.budget import fits_the_budget
-from surestep_cli.lab.chaos.campaign import Grade, draw_faults
-from surestep_cli.lab.subject import Request, Subject
+from surestep_cli.lab.chaos.campaign import Grade, Violation, draw_faults
+from surestep_cli.lab.experiment import Experiment, Request
+from surestep_cli.lab.restoring import not_restored, rollback_of
+from surestep_cli.lab.tried import Tried
 
 # With no fence, these leave a write in doubt, and such a write is never sent again.
 DOUBTFUL = {"write_error", "empty_reply", "lost_ack", "crash"}
 
 
 class AnyCampaign:
-    graded_by = "the workflow's own read-back, with faults off, and by which writes were dropped"
+    def __init__(self, subject: Experiment) -> None:
+        self.subject, self.control = subject, subject.control
+        self.graded_by = "the workflow's own read-back, with faults off, and by which writes were "
+        self.graded_by += "dropped. There is no --snapshot, so a read-back that is wrong may pass"
+        self.amounts = []
+        if subject.has_snapshot and not self.control.problem:
+            self.graded_by = "the snapshot, before and after each run, and by the read-back"
+            self.usual, self.clean = subject.usual()
+            # Only a snapshot can tell that a wrong value was verified.
+            self.amounts = [wrong for wrong in subject.wrongs() if wrong.is_an_amount]
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.steps = subject.steps(subject.request)
+    def check_first(self) -> list[Violation]:
+        """What must not be left to the draw: the request runs, and its undos restore."""
+        if self.control.problem:
+            return [{"what": [self.control.problem], "request": self.subject.request}]
+        problems = not_restored(self.subject)
+        request = self.subject.with_fault(rollback_of(self.subject))
+        return [{"what": problems, "request": request}] if problems else []
 
     def draw(self, rng: random.Random) -> Request:
-        steps = self.subject.writing_steps(self.subject.request)
-        faults = draw_faults(rng, [(kind, step) for kind in GENERIC for step in steps])
+        steps, tried = self.control.writing or [1], self.control.tried
+        choices = [(kind, step) for kind in GENERIC for step in steps]
+        choices += [(LOOK_ERROR, n) for n in self.control.writing if tried.planned(n).effect]
+        faults = draw_faults(rng, choices)
+        if self.control.writing and rng.random() < 0.2:
+            faults.append(rollback_of(self.subject))
+        if self.amounts and rng.random() < 0.3:
+            faults = [rng.choice(self.amounts).fault]
         return self.subject.request | {"faults": faults}
 
     def recoverable(self, request: Request) -> bool:
-        for fault in request["faults"]:
-            step = self.steps[fault["step"] - 1]
-            unsure = fault["kind"] in DOUBTFUL or step.visible_within is None or step.irreversible
-            if (unsure and not step.fenced) or (
-                step.max_attempts or 99
-            ) < self.subject.env.attempts:
+        faults, env = request["faults"], self.subject.env
+        if self.control.problem or self.control.tried.receipt.status != "verified":
+            return False
+        for fault in faults:
+            step = self.control.tried.planned(fault["step"])
+            if _may_end_the_run(fault, step) or (step.max_attempts or 99) < env.attempts:
                 return False
-        return fits_the_budget(request["faults"], self.subject.env)
+        return fits_the_budget(faults, env)
 
     def grade(self, request: Request, receipt: Receipt) -> Grade:
-        if receipt.status != "verified":
-            return Grade(orphans=len(self.subject.orphans(receipt)))
-        found = list(self.subject.read_now(receipt).values())
+        tried = self.subject.open[receipt.run_id]
+        grade = self._success(request, tried) if tried.succeeded else self._failure(tried)
+        if self.subject.has_snapshot and not self.control.problem:
+            self._by_the_snapshot(tried, grade)
+        return grade
+
+    def _success(self, request: Request, tried: Tried) -> Grade:
+        reads = self.subject.read(tried, tried.sent, "read_outcome")
+        found = [verdict.found for verdict in reads.values()]
         # True whatever the read-back says: no write of that step reached the backend.
-        dropped = any(f["kind"] in NO_WRITE and f["times"] == "always" for f in request["faults"])
+        dropped = any(
+            f["kind"] in NO_WRITE and f.get("times") == "always" and f["step"] in tried.sent
+            for f in request["faults"]
+        )
         return Grade(
-            false_success=dropped or set(found) != {Found.MATCHES},
+            false_success=dropped or any(one is not Found.MATCHES for one in found),
             # A surplus record is a mismatch; a generic grader cannot tell it from a wrong one.
             duplicates=found.count(Found.MISMATCH),
         )
+
+    def _failure(self, tried: Tried) -> Grade:
+        orphans, problems = self.subject.orphans(tried), tried.failed_undos()
+        _, landed = self.subject.send_late(tried)
+        problems += [f"a late write of {tried.name(n)} landed after the rollback" for n in landed]
+        return Grade(orphans=len({*orphans, *landed}), problems=problems)
+
+    def _by_the_snapshot(self, tried: Tried, grade: Grade) -> None:
+        """Nothing follows for a run that names leftovers, or kept only part of a clean run."""
+        if tried.receipt.left_behind:
+            return
+        if not (tried.succeeded and tried.sent):
+            if differs := snapshots.difference(tried.before.snapshot, tried.after.snapshot):
+                grade.orphans = grade.orphans or 1
+                grade.problems.append(f"the run kept nothing, and yet the snapshot has {differs}")
+        elif _labels(tried) == _labels(self.clean):
+            # What an earlier run has left may change what this one writes, as with a counter.
+            as_it_was = not self.clean.before.values - tried.before.values
+            if as_it_was and (lacking := self.usual.lacking_in(tried.written)):
+                grade.false_success = True
+                grade.problems.append(f"the snapshot lacks what a clean run writes: {lacking[:4]}")
+            elif as_it_was and tried.written.total() > self.usual.count:
+                grade.duplicates = grade.duplicates or 1
+                grade.problems.append("the snapshot has gained more than it does in a clean run")
+
+
+def _may_end_the_run(fault: dict[str, Any], step: PlannedStep) -> bool:
+    kind, fenced = fault["kind"], step.delivery is Delivery.FENCED
+    if kind in (LAST_READ_FAILS, WRONG_VALUE):
+        return True
+    if step.effect and kind not in NO_WRITE:
+        # One read finds a write whose answer was lost, unless anybody might have made it.
+        return kind in AFTER_WRITE and step.relative and not fenced
+    unsure = kind in DOUBTFUL or step.visible_within is None or step.irreversible or step.relative
+    return unsure and not fenced
+
+
+def _labels(tried: Tried) -> list[str]:
+    return [tried.planned(step).label for step in tried.sent]

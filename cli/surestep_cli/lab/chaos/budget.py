@@ -21,7 +21,7 @@ def fits_the_budget(faults: list[dict[str, Any]], limits: Limits) -> bool:
             continue
         if kind in FATAL or times == "always":
             return False
-        if kind == "read_error":
+        if kind in ("read_error", "look_error"):
             # Believing anything but a match takes two good reads.
             fits = times <= limits.reads - 2
         elif kind == "model_throttle":

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from surestep.core.receipt import Receipt
-from surestep_cli.lab.subject import Request, Subject
-from surestep_cli.problem import Problem
+from surestep_cli.lab.experiment import Experiment, Request
+from surestep_cli.problem import BadInput, Problem
+
+Violation = dict[str, Any]
 
 
 @dataclass
@@ -16,6 +18,8 @@ class Grade:
     false_success: bool = False
     duplicates: int = 0
     orphans: int = 0
+    problems: list[str] = field(default_factory=list)
+    """Further violations, in words."""
 
 
 class Campaign(Protocol):
@@ -40,7 +44,7 @@ class Trial:
 
 
 def run_campaign(
-    subject: Subject, campaign: Campaign, runs: int, seed: int, done: Callable[[], None]
+    subject: Experiment, campaign: Campaign, runs: int, seed: int, done: Callable[[], None]
 ) -> list[Trial]:
     def one(number: int) -> Trial:
         trial = run_trial(subject, campaign, campaign.draw(random.Random(f"{seed}/{number}")))
@@ -54,33 +58,35 @@ def run_campaign(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def run_trial(subject: Subject, campaign: Campaign, request: Request) -> Trial:
-    trial = Trial(request, campaign.recoverable(request) and not subject.stack.real_model)
+def run_trial(subject: Experiment, campaign: Campaign, request: Request) -> Trial:
+    trial = Trial(request, campaign.recoverable(request) and subject.is_scripted)
     try:
-        outcome = subject.stack.run(subject.name, request)
+        with subject.trying(request) as tried:
+            receipt, execution = tried.receipt, tried.outcome.execution
+            if receipt.status != "rejected":
+                trial.grade = campaign.grade(request, receipt)
+    except BadInput:
+        raise
     except Problem as problem:
         trial.violations = [str(problem)]
         return trial
-    receipt = outcome.receipt
     trial.status, trial.fired = receipt.status, sum(fault.fired for fault in receipt.faults)
     if receipt.status == "rejected":
         trial.violations = [f"rejected, so nothing was tested: {receipt.reason}"]
         return trial
-    trial.grade = grade = campaign.grade(request, receipt)
-    subject.clear(receipt)
-    verified = receipt.status == "verified"
+    grade = trial.grade
     found = {
         "false success": grade.false_success,
         "duplicate": grade.duplicates,
         "orphan": grade.orphans,
-        "execution and receipt disagree": (outcome.execution["status"] == "SUCCEEDED") != verified,
-        f"not recovered: {receipt.reason}": trial.recoverable and not verified,
+        "execution and receipt disagree": (execution["status"] == "SUCCEEDED") != tried.succeeded,
+        f"not recovered: {receipt.reason}": trial.recoverable and receipt.status != "verified",
     }
-    trial.violations = [name for name, happened in found.items() if happened]
+    trial.violations = [name for name, happened in found.items() if happened] + grade.problems
     return trial
 
 
-def summarize(trials: Iterable[Trial]) -> dict[str, Any]:
+def summarize(trials: Iterable[Trial], others: Iterable[Violation] = ()) -> dict[str, Any]:
     trials = list(trials)
     tested = [trial for trial in trials if trial.recoverable and trial.fired]
     recovered = sum(trial.status == "verified" for trial in tested)
@@ -88,7 +94,7 @@ def summarize(trials: Iterable[Trial]) -> dict[str, Any]:
         "runs": len(trials),
         **{
             status: sum(trial.status == status for trial in trials)
-            for status in ("verified", "failed", "needs_attention")
+            for status in ("verified", "answered", "failed", "needs_attention")
         },
         "false_success": sum(trial.grade.false_success for trial in trials),
         "duplicates": sum(trial.grade.duplicates for trial in trials),
@@ -97,9 +103,8 @@ def summarize(trials: Iterable[Trial]) -> dict[str, Any]:
         "recoverable": len(tested),
         "recovery_rate": recovered / len(tested) if tested else None,
         "violations": [
-            {"what": trial.violations, "request": trial.request}
-            for trial in trials
-            if trial.violations
+            *others,
+            *({"what": t.violations, "request": t.request} for t in trials if t.violations),
         ],
     }
     return summary | {"passed": bool(summary["faults_fired"]) and not summary["violations"]}

@@ -8,7 +8,7 @@ from surestep_cli.lab.subject import Subject
 
 
 def campaign_for(subject: Subject, *, own_request: bool = False) -> Campaign:
-    if own_request or not subject.extras:
+    if own_request or subject.has_snapshot or not subject.extras:
         return AnyCampaign(subject)
     campaign: Campaign = resolve_name(subject.extras.campaign)(subject)
     return campaign

@@ -1,7 +1,8 @@
 """The script for an agent that the scripted model has never met.
 
 It calls each tool once, in the order offered, if it can find the tool's required arguments by
-name in JSON in the prompt or in an earlier result.
+name in JSON in the prompt or in an earlier result. If the prompt has objects that name a tool,
+such as {"call": "cancel", "order_id": "A1"}, it makes just those calls.
 """
 
 import json
@@ -19,10 +20,12 @@ def script(talk: Conversation) -> Turn:
         return say(f"I could not finish: {talk.calls[-1].name} failed.")
     known: Json = {}
     for text in (talk.prompt, *(made.text for made in talk.calls)):
-        known = dict(_fields(list(_objects(text)))) | known
-    for tool, schema in talk.tools.items():
-        if not talk.calls_to(tool) and set(schema.get("required", [])) <= known.keys():
-            arguments = {name: known[name] for name in schema["properties"] if name in known}
+        # One named call's arguments are not another's.
+        known = dict(_fields([one for one in _objects(text) if not _is_call(one, talk)])) | known
+    for tool, given in _still_to_call(talk):
+        schema, values = talk.tools[tool], known | given
+        if given or set(schema.get("required", [])) <= values.keys():
+            arguments = {name: values[name] for name in schema["properties"] if name in values}
             if talk.misbehaviour == "model_wrong_args":
                 arguments = {name: _spoiled(value) for name, value in arguments.items()}
             return call(tool, **arguments)
@@ -34,6 +37,17 @@ def script(talk: Conversation) -> Turn:
     return say(
         f"The scripted model can call no tool: {needs}; the prompt's JSON has {list(known)}."
     )
+
+
+def _still_to_call(talk: Conversation) -> list[tuple[str, Json]]:
+    named = [one for one in _objects(talk.prompt) if _is_call(one, talk)]
+    if named:
+        return [(one["call"], one) for one in named[len(talk.calls) :]]
+    return [(tool, {}) for tool in talk.tools if not talk.calls_to(tool)]
+
+
+def _is_call(found: Json, talk: Conversation) -> bool:
+    return isinstance(name := found.get("call"), str) and name in talk.tools
 
 
 def _objects(text: str) -> Iterator[Any]:

@@ -1,0 +1,140 @@
+"""Probes of what only the workflow's own code can get right: its checks, undos and fences."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from surestep.core.verdicts import Found
+from surestep.core.words import Delivery
+from surestep_cli.lab import snapshots
+from surestep_cli.lab.asked import Wrong
+from surestep_cli.lab.experiment import Experiment
+from surestep_cli.lab.probes.breaking import broken_by, check_failed
+from surestep_cli.lab.probes.results import DoesNotApply, NotApplied, Red
+from surestep_cli.lab.restoring import early_rollbacks, not_restored, rollback_of
+from surestep_cli.lab.snapshots import Values, text_of, values_in
+from surestep_cli.lab.tried import Tried
+
+
+class OwnCode:
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.control, self.writing = experiment.control.tried, experiment.control.writing
+
+    def all(self) -> list[Callable[[], str]]:
+        return [self.wrong_value, self.clean_rollback, self.late_write, self.undo_restores]
+
+    def wrong_value(self) -> str:
+        """Each value that was asked for is written wrong in turn, and must not match."""
+        if not (wrongs := self.experiment.wrongs()):
+            raise DoesNotApply("no write takes a value of the request that could be changed")
+        found = {wrong: self._with_wrong(wrong) for wrong in wrongs}
+        if unchecked := [wrong for wrong, what in found.items() if what == "unchecked"]:
+            first_of_each = {(w.step, w.field): w for w in reversed(unchecked)}
+            raise Red("; ".join(map(self._blame, reversed(first_of_each.values()))))
+        fields = {what: [w.field for w in found if found[w] == what] for what in found.values()}
+        return "; ".join(f"{what}: {', '.join(dict.fromkeys(fields[what]))}" for what in fields)
+
+    def clean_rollback(self) -> str:
+        """Every step has matched when the run fails, so each undo has to work."""
+        self._needs_an_undo()
+        status = self._rolls_back(rollback_of(self.experiment))
+        for fault in early_rollbacks(self.experiment):
+            self._rolls_back(fault)
+        lasting = [self.control.name(n) for n in self.writing if n not in self.control.undoable]
+        return f"{status}, naming only {', '.join(lasting)}" if lasting else status
+
+    def late_write(self) -> str:
+        """A write that was delayed arrives after the rollback, and must change nothing."""
+        kinds = {step: self.control.planned(step).delivery for step in self.control.undoable}
+        if set(kinds.values()) <= {Delivery.KEYLESS}:
+            raise DoesNotApply("no step that can be undone is fenced or idempotent")
+        with broken_by(self.experiment, rollback_of(self.experiment)) as tried:
+            sent, landed = self.experiment.send_late(tried)
+            now = self.experiment.state().snapshot
+        if landed:
+            said = tried.planned(landed[0]).delivery
+            raise Red(
+                f"{tried.name(landed[0])} says that it is {said}, but its write was sent again "
+                "after the rollback and landed"
+            )
+        if differs := snapshots.difference(tried.after.snapshot, now):
+            raise Red(f"writes were sent again after the rollback, and the snapshot has {differs}")
+        if not sent and tried.failed_undos():
+            raise NotApplied("no such step was undone")
+        if not sent:
+            raise DoesNotApply("no such write can be sent again by code alone")
+        return f"nothing came back in {', '.join(map(tried.name, sent))}"
+
+    def undo_restores(self) -> str:
+        self._needs_an_undo()
+        if problems := not_restored(self.experiment):
+            raise Red("; ".join(problems[:3]))
+        control = self.control
+        seen = [n for n in control.undoable if control.planned(n).effect or control.is_in_view(n)]
+        if self.experiment.has_snapshot:
+            return "by the snapshot"
+        if unseen := [control.name(step) for step in control.undoable if step not in seen]:
+            return f"only by its own read-back for {', '.join(unseen)}: pass --snapshot to see more"
+        return "by the records as they were before"
+
+    def _needs_an_undo(self) -> None:
+        if not self.control.undoable:
+            raise DoesNotApply("no step has an undo")
+
+    def _rolls_back(self, fault: dict[str, Any]) -> str:
+        with broken_by(self.experiment, fault) as tried:
+            check_failed(self.experiment, tried)
+        if failed := tried.failed_undos():
+            raise Red(f"the run ends {tried.receipt.status}: {failed[0]}")
+        differs = snapshots.difference(tried.before.snapshot, tried.after.snapshot)
+        if differs and not tried.receipt.left_behind:
+            raise Red(f"the run ends failed, and yet the snapshot has {differs}")
+        return tried.receipt.status
+
+    def _with_wrong(self, wrong: Wrong) -> str:
+        with broken_by(self.experiment, wrong.fault) as tried:
+            verdict = tried.receipt.steps[wrong.step - 1].attempts[0].verdict
+        if verdict is not Found.MATCHES:
+            return "noticed" if verdict is Found.MISMATCH else "refused or not found"
+        if _takes_the_place(wrong, _stored(self.control, wrong.step), _stored(tried, wrong.step)):
+            return "unchecked"
+        if not self._was_sent(wrong, tried):
+            return "not seen to be written"
+        # A write may take a value that the backend does not keep.
+        in_view = self.control.is_in_view(wrong.step) and tried.succeeded
+        unchanged = in_view and not self.experiment.usual()[0].lacking_in(tried.written)
+        return "not stored" if unchanged else "unchecked"
+
+    def _was_sent(self, wrong: Wrong, tried: Tried) -> bool:
+        """Code writes its own fields, but may use little of an object that it holds."""
+        planned = tried.planned(wrong.step)
+        if planned.effect or planned.writes == ("write",):
+            return not isinstance(wrong.right, bool) and (planned.effect or "." not in wrong.field)
+        return _takes_the_place(wrong, _sent(self.control, wrong.step), _sent(tried, wrong.step))
+
+    def _blame(self, wrong: Wrong) -> str:
+        where = "expect" if self.control.planned(wrong.step).effect else "read_back"
+        hint = (
+            "" if self.control.is_in_view(wrong.step) else " (if it is not kept, pass --snapshot)"
+        )
+        return (
+            f"{self.control.name(wrong.step)} matched with {wrong.field} written as "
+            f"{wrong.value!r}, not {wrong.right!r}: check it in {where}{hint}"
+        )
+
+
+def _stored(tried: Tried, step: int) -> Values:
+    return tried.written + values_in({"evidence": tried.receipt.steps[step - 1].evidence})
+
+
+def _sent(tried: Tried, step: int) -> Values:
+    first = tried.run.ledger.attempts(tried.run.id, step)[0]
+    return values_in([json.loads(send.arguments or "null") for send in first.sends])
+
+
+def _takes_the_place(wrong: Wrong, clean: Values, changed: Values) -> bool:
+    """Whether the wrong value stands where a clean run has the right one."""
+    right, value = text_of(wrong.right), text_of(wrong.value)
+    places = [place for place, text in clean if text == right]
+    return any(changed[place, value] > clean[place, value] for place in places)

@@ -1,0 +1,162 @@
+"""Eight probes, each of which passes only if every surface shows the failure."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
+from surestep_cli.deployment import MACHINE, Outcome, new_run_id, output_key
+from surestep_cli.lab.approver import approving
+from surestep_cli.lab.probes.blind import BlindReads
+from surestep_cli.lab.probes.breaking import always, broken_by, check_failed
+from surestep_cli.lab.probes.results import DoesNotApply, NotApplied, Red
+from surestep_cli.lab.subject import Request, Subject
+from surestep_cli.lab.tried import Tried
+from surestep_cli.problem import EXIT
+
+
+class Surfaces:
+    def __init__(self, subject: Subject, blind: BlindReads) -> None:
+        self.subject, self.stack, self.blind = subject, subject.stack, blind
+        self.control, self.writing = subject.control.tried, subject.control.writing
+
+    def all(self) -> list[Callable[[], str]]:
+        return [
+            self.tool_raises,
+            self.exit_status,
+            self.never_passes,
+            self.empty_reply,
+            self.no_work,
+            self.one_of_several,
+            self.verifier_blinded,
+            self.empty_set,
+        ]
+
+    def tool_raises(self) -> str:
+        return self._fails_with("write_error", self.writing[0]).status
+
+    def exit_status(self) -> str:
+        commands = []
+
+        def by_the_command(request: Request) -> Outcome:
+            run_id = new_run_id("probe")
+            with approving(self.subject.env, run_id):
+                commands.append(command := self._surestep_run(request, run_id))
+            if command.returncode not in EXIT.values():
+                raise Red(f"surestep run exited {command.returncode}: {command.stderr[-300:]}")
+            return self.stack.follow(self.subject.name, run_id)
+
+        request = self.subject.with_fault(always("silent_drop", self.writing[0]))
+        with self.subject.trying(request, by_the_command) as tried:
+            code, status = commands[0].returncode, tried.receipt.status
+            if code not in (EXIT["failed"], EXIT["needs_attention"]):
+                raise Red(f"surestep run exited {code} although every write was dropped")
+            self._all_red(tried)
+        if code != EXIT[status] or f"{status}: " not in commands[0].stdout:
+            raise Red(f"the command does not say {status}, as the receipt does")
+        return f"exit {code}"
+
+    def never_passes(self) -> str:
+        receipt = self._fails_with("silent_drop", self.writing[0])
+        return f"{receipt.status} after {len(receipt.steps[self.writing[0] - 1].attempts)} attempts"
+
+    def empty_reply(self) -> str:
+        return self._fails_with("empty_reply", self.writing[0]).status
+
+    def no_work(self) -> str:
+        if self.control.run.record.agent:
+            return self._says_done_and_calls_nothing()
+        for empty in [{}, *self._without_their_work()]:
+            with self.subject.trying(empty) as tried:
+                if (status := self._all_red(tried).status) != "rejected":
+                    raise Red(f"a request with no work was attempted, and ended {status}")
+        return "rejected"
+
+    def one_of_several(self) -> str:
+        if len(self.writing) < 2:
+            if self._without_their_work():
+                raise NotApplied("the request needs two or more steps that write")
+            raise DoesNotApply("the request has only one step that writes")
+        receipt = self._fails_with("silent_drop", self.writing[-1])
+        if receipt.failed_step != self.writing[-1]:
+            raise Red(f"the receipt blames step {receipt.failed_step}, not {self.writing[-1]}")
+        if self.control.run.record.gathers > 1:
+            with broken_by(self.subject, always("read_error", 1)) as lost:
+                if [step.status for step in lost.receipt.steps[:2]] != ["failed", "verified"]:
+                    raise Red(
+                        "a source that could not be read is not counted apart from the others"
+                    )
+        return ", ".join(step.status for step in receipt.steps)
+
+    def verifier_blinded(self) -> str:
+        self.blind.check_denied(self.control)
+        receipt = self._fails_with("read_error", first := self.writing[0])
+        if [attempt.verdict for attempt in receipt.steps[first - 1].attempts] != [Found.UNKNOWN]:
+            raise Red("a read that raised was taken for an answer")
+        unspoiled = [self.control.name(n) for n in self.control.sent if n not in self.blind.denied]
+        if not self.blind.denied:
+            raise DoesNotApply("no read-back uses HTTP, SQL or a socket, so none could be denied")
+        rest = f"; could not deny the read of {', '.join(unspoiled)}" if unspoiled else ""
+        return f"denied: unknown, and then {receipt.status}{rest}"
+
+    def empty_set(self) -> str:
+        """A read finds an empty set, of which all() is true and any count is 0."""
+        self.blind.check_emptied(self.control)
+        receipt = self._fails_with("silent_drop", first := self.writing[0])
+        if receipt.steps[first - 1].evidence:
+            raise Red(f"step {first} has evidence although nothing was written")
+        return receipt.status
+
+    def _says_done_and_calls_nothing(self) -> str:
+        with broken_by(self.subject, always("model_false_claim", 1)) as tried:
+            if tried.receipt.status == "verified":
+                raise Red("the receipt says verified although the agent called nothing")
+            if tried.receipt.status != "answered":
+                self._all_red(tried)
+            return f"an agent that calls nothing is {tried.receipt.status}"
+
+    def _without_their_work(self) -> list[Request]:
+        """The request with each list emptied whose items make steps. It may do without its tags."""
+        request, steps = self.subject.request, self.subject.steps
+        emptied: list[Request] = [
+            request | {key: []} for key, value in request.items() if isinstance(value, list)
+        ]
+        return [empty for empty in emptied if len(steps(empty)) != len(steps(request))]
+
+    def _surestep_run(self, request: Request, run_id: str) -> subprocess.CompletedProcess[str]:
+        name, templates = self.subject.name, self.stack.templates.items()
+        stack = next(s for s, t in templates if output_key(name, MACHINE) in t.get("Outputs", {}))
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "request.json").write_text(json.dumps(request))
+            arguments = ["run", name, "request.json", "--id", run_id, "--stack", stack]
+            # It inherits this process's environment, whose only AWS is the offline stack.
+            return subprocess.run(
+                [sys.executable, "-m", "surestep_cli", *arguments],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
+
+    def _fails_with(self, kind: str, step: int) -> Receipt:
+        with broken_by(self.subject, always(kind, step)) as tried:
+            return self._all_red(tried)
+
+    def _all_red(self, tried: Tried) -> Receipt:
+        receipt, execution = tried.receipt, tried.outcome.execution
+        check_failed(self.subject, tried)
+        if execution["status"] != "FAILED":
+            raise Red(f"the execution is {execution['status']}")
+        lines = self.stack.logs().splitlines()
+        metrics = [
+            json.loads(line)
+            for line in lines
+            if line.startswith('{"_aws"') and receipt.run_id in line
+        ]
+        if {sum(metric["Verified"]) for metric in metrics if "Verified" in metric} != {0}:
+            raise Red("the metrics do not show a failure")
+        return receipt
