@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from surestep.backends.changes import Add, Delete, Insert, Update
+from surestep.backends.items import FencedItems
 from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
@@ -31,20 +33,25 @@ else:
 
 __all__ = [
     "GONE",
+    "Add",
     "AgentWorkflow",
     "Answers",
     "Client",
     "CodeStep",
     "Context",
+    "Delete",
     "Effect",
+    "FencedItems",
     "FencedTable",
     "Gather",
+    "Insert",
     "MissingSecret",
     "Question",
     "Receipt",
     "Refused",
     "Reply",
     "Step",
+    "Update",
     "Verdict",
     "Workflow",
     "effect",

@@ -61,7 +61,7 @@ class MemoryRows:
         self.rows = rows
 
     def put(self, item: Record) -> bool:
-        item = _as_dynamodb_keeps_it(item)
+        item = as_dynamodb_keeps_it(item)
         with self._lock:
             if row := self._find(item):
                 earlier = row.get("status") == TOMBSTONE and row["attempt"] < item["attempt"]
@@ -72,7 +72,7 @@ class MemoryRows:
             return True
 
     def cancel(self, key: dict[str, str], attempt: int, owner: str) -> None:
-        marker = _as_dynamodb_keeps_it(
+        marker = as_dynamodb_keeps_it(
             key | {"status": TOMBSTONE, "attempt": attempt, OWNER: owner}
         )
         with self._lock:
@@ -96,7 +96,7 @@ def _owned_by(owner: str) -> Any:
     return Attr(OWNER).not_exists() | Attr(OWNER).eq(owner)
 
 
-def _as_dynamodb_keeps_it(item: Record) -> Record:
+def as_dynamodb_keeps_it(item: Record) -> Record:
     """A float is refused, and every number comes back as a Decimal."""
     kept: Record = TypeDeserializer().deserialize(TypeSerializer().serialize(item))
     return kept

@@ -1,0 +1,1 @@
+"""Fenced writes to tables that already exist, with the fence in a side table."""

@@ -1,0 +1,86 @@
+"""Fenced writes to items in DynamoDB tables that already exist."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from surestep.backends import changes
+from surestep.backends.changes import Change, Insert, Row, Update
+from surestep.backends.fence import FencedBackend, FenceRow, Transaction
+from surestep.backends.item_stores import DynamoItems, MemoryItems, Planned
+from surestep.engine.contract import ContractError
+from surestep.engine.effect_step import GONE
+from surestep.fenced_rows import IN_MEMORY
+from surestep.replies import Refused
+
+TRIES = 10
+# Longer than a Step Functions execution can last.
+KEPT_SECONDS = 400 * 86_400
+
+
+class FencedItems(FencedBackend):
+    """Writes that land once or never, in tables that stay as they are.
+
+    Within `FencedTable.in_memory()`, its tables are the lists in memory too.
+
+    Args:
+        fence_table: The name of a side table, as `surestep_cdk.fenced_table` makes it.
+    """
+
+    def __init__(self, fence_table: str) -> None:
+        self.fence_table = fence_table
+
+    def get(self, table: str, key: Row) -> dict[str, Any] | None:
+        return _store().get(table, key)
+
+    def _read_fence(self, key: str) -> FenceRow:
+        return _fence_in(self.get(self.fence_table, _fence_key(key)))
+
+    def _transact(self, key: str, work: Callable[[Transaction], None]) -> None:
+        """DynamoDB has no locks: read, and then write on condition that nothing has changed."""
+        for tries in range(TRIES):
+            time.sleep(random.uniform(0, min(0.02 * (2**tries - 1), 1)))
+            item = self.get(self.fence_table, _fence_key(key))
+            transaction = _Transaction(_fence_in(item))
+            work(transaction)
+            if transaction.fence == _fence_in(item):
+                return
+            fence = self._change_of_fence(key, item, transaction.fence)
+            if _store().commit([Planned(fence, item), *transaction.planned]):
+                return
+        raise Refused(f"Others changed the items first, {TRIES} times in a row.")
+
+    def _change_of_fence(self, key: str, item: Row | None, fence: FenceRow) -> Change:
+        values = {
+            "attempt": fence.attempt,
+            "journal": fence.journal or GONE,
+            "expires_at": int(time.time()) + KEPT_SECONDS,
+        }
+        return (Update if item else Insert)(self.fence_table, _fence_key(key), values)
+
+
+class _Transaction:
+    def __init__(self, fence: FenceRow) -> None:
+        self.fence = fence
+        self.planned: list[Planned] = []
+
+    def apply(self, change: Change) -> Change:
+        if not isinstance(change, Change):
+            raise ContractError("A write takes Insert, Update, Delete or Add.")
+        before = _store().get(change.table, change.key)
+        changes.check(change, before)
+        self.planned.append(Planned(change, before))
+        return changes.inverse(change, before, changes.changed(change, before))
+
+
+def _store() -> DynamoItems | MemoryItems:
+    return MemoryItems(IN_MEMORY[-1]) if IN_MEMORY else DynamoItems()
+
+
+def _fence_key(key: str) -> Row:
+    return {"run_id": key, "step": "fence"}
+
+
+def _fence_in(item: Row | None) -> FenceRow:
+    return FenceRow(int(item["attempt"]), item.get("journal")) if item else FenceRow()
