@@ -98,9 +98,11 @@ class Timeline:
         return ", ".join([*counts, count(attempt.reads, "read"), duration(attempt.seconds)])
 
     @staticmethod
-    def undone(undo: Undo) -> str:
+    def undone(undo: Undo, step: StepReceipt | None = None) -> str:
         state = "undone" if undo.undone else "not shown to be undone"
         tries = "1 try" if undo.tries == 1 else f"{undo.tries} tries"
+        if step and step.change:  # An effect's record is also read before its undo.
+            tries = count(undo.tries, "read")
         return f"{state} after {tries} (read back as {undo.read})"
 
 
@@ -134,7 +136,7 @@ def show(receipt: Receipt, resolution: Resolution | None = None) -> None:
         if step.evidence:
             _line("evidence", changes.as_text(step.evidence))
         if step.rollback:
-            _show_undo("rollback", step.rollback)
+            _show_undo("rollback", step.rollback, step)
     for asked in receipt.questions:
         terminal.say()
         people.show_question(asked.question)
@@ -169,8 +171,8 @@ def _show_attempt(timeline: Timeline, attempt: Attempt) -> None:
         _show_undo("  undo", attempt.undo)
 
 
-def _show_undo(label: str, undo: Undo) -> None:
-    _line(label, Timeline.undone(undo), "yellow" if undo.undone else "red")
+def _show_undo(label: str, undo: Undo, step: StepReceipt | None = None) -> None:
+    _line(label, Timeline.undone(undo, step), "yellow" if undo.undone else "red")
 
 
 def _line(label: str, text: str, style: str | None = None) -> None:
