@@ -63,8 +63,8 @@ def test_the_verifier_and_the_built_in_workflows_load_no_strands():
 def test_init_writes_a_small_project_and_never_overwrites(tmp_path):
     assert surestep("init", "new", cwd=tmp_path).returncode == 0
     project = tmp_path / "new"
-    assert len((project / "src/refund.py").read_text().splitlines()) < 80
-    assert len((project / "app.py").read_text().splitlines()) < 30
+    for name, most in (("src/refund.py", 80), ("src/accounts.py", 80), ("app.py", 50)):
+        assert len((project / name).read_text().splitlines()) <= most
     assert ROOT.as_uri() in (project / "requirements.txt").read_text()
 
     (project / "app.py").write_text("mine")

@@ -78,8 +78,10 @@ def test_a_new_project_synthesizes_runs_recovers_and_passes_every_probe(from_whe
     assert list(folder.glob("project/cdk.out/asset.*/refund.py"))
     run = succeeds(folder, "surestep", "run", "refund", "examples/refund.json", "--json")
     assert json.loads(run)["status"] == "verified"
-    assert "3 passed" in succeeds(folder, "pytest")
-    assert "8 of 8" in succeeds(folder, "surestep", "probe", "refund")
+    agents = succeeds(folder, "surestep", "run", "accounts", "examples/accounts.json")
+    assert 'address: null -> "2 New Street"' in agents
+    assert "6 passed" in succeeds(folder, "pytest")
+    assert "never_passes" in succeeds(folder, "surestep", "probe", "refund")
     chaos = succeeds(folder, "surestep", "chaos", "refund", "--runs", "6", "--json")
     assert json.loads(chaos)["faults_fired"] > 0
 

@@ -17,7 +17,7 @@ def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
     as_json: options.Json = False,
 ) -> None:
-    """Write a new project with one workflow of its own. No file is ever overwritten."""
+    """Write a new project with two workflows of its own. No file is ever overwritten."""
     terminal.reserve_stdout(as_json)
     files = {
         directory / path.relative_to(SCAFFOLD): path.read_bytes()
@@ -36,7 +36,8 @@ def init(
         path.write_bytes(content)
     terminal.say(f"Wrote {len(files)} files to {directory}. From there, run:")
     terminal.say("  surestep run refund examples/refund.json")
-    terminal.say("Then read src/refund.py and README.md.")
+    terminal.say("  surestep run accounts examples/accounts.json")
+    terminal.say("Then read README.md, src/refund.py and src/accounts.py.")
     if as_json:
         terminal.document({"files": list(map(str, files))})
 

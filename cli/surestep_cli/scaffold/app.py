@@ -1,20 +1,46 @@
-from aws_cdk import App, Stack
+from aws_cdk import App, CfnOutput, Stack
+from aws_cdk import aws_dynamodb as dynamodb
 
-from surestep_cdk import VerifiedWorkflow, fenced_table
+from surestep_cdk import VerifiedWorkflow
 
 app = App()
 stack = Stack(app, "Refunds")
 
-table = fenced_table(stack, "Refunds")
+
+def table(name: str, key: str) -> dynamodb.Table:
+    made = dynamodb.Table(
+        stack,
+        name,
+        partition_key=dynamodb.Attribute(name=key, type=dynamodb.AttributeType.STRING),
+        billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+    )
+    CfnOutput(stack, f"{name}Table", value=made.table_name)
+    return made
+
+
+refunds = table("Refunds", "order_id")
 refund = VerifiedWorkflow(
     stack,
     "Refund",
     workflow="refund:workflow",
     source="src",
-    environment={"REFUNDS_TABLE": table.table_name},
+    environment={"REFUNDS_TABLE": refunds.table_name},
 )
-table.grant(refund.executor, "dynamodb:PutItem")
-table.grant(refund.verifier, "dynamodb:Query")
-table.grant(refund.undoer, "dynamodb:Query", "dynamodb:UpdateItem")
+refunds.grant(refund.executor, "dynamodb:UpdateItem")
+refunds.grant(refund.verifier, "dynamodb:GetItem")
+refunds.grant(refund.undoer, "dynamodb:UpdateItem")
+
+customers = table("Customers", "customer_id")
+accounts = VerifiedWorkflow(
+    stack,
+    "Accounts",
+    workflow="accounts:workflow",
+    source="src",
+    environment={"CUSTOMERS_TABLE": customers.table_name},
+)
+customers.grant(accounts.agent, "dynamodb:GetItem")  # The model's function cannot write.
+customers.grant(accounts.executor, "dynamodb:UpdateItem")
+customers.grant(accounts.verifier, "dynamodb:GetItem")
+customers.grant(accounts.undoer, "dynamodb:UpdateItem")
 
 app.synth()

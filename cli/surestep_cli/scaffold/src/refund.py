@@ -1,19 +1,17 @@
-"""Refund every order in a request, or none."""
+"""Refund every order in a request, or none. No order is refunded twice."""
 
-import os
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import refund_rows
 from pydantic import BaseModel, Field
 
-from surestep import Context, FencedTable, Reply, Step, Verdict, Workflow
+from surestep import Context, Refused, Reply, Step, Verdict, Workflow
 
 if TYPE_CHECKING:
     from strands import Agent
     from strands.models import Model
-
-refunds = FencedTable(os.environ["REFUNDS_TABLE"])
 
 
 class Order(BaseModel):
@@ -30,7 +28,7 @@ class Refund(Step):
     order: Order
 
     writes = ("issue_refund",)
-    fenced = True  # FencedTable honours ctx.key and ctx.attempt.
+    fenced = True  # refund_rows honours ctx.key and ctx.attempt.
 
     @property
     def label(self) -> str:
@@ -41,26 +39,29 @@ class Refund(Step):
 
     def agent(self, model: "Model", ctx: Context) -> "Agent":
         # Imported here, so that the verifier never loads Strands.
-        from strands import Agent, ToolContext, tool
+        from strands import Agent, tool
 
-        @tool(context=True)
-        def issue_refund(order_id: str, amount: str, tool_context: ToolContext) -> Reply:
+        @tool
+        def issue_refund(order_id: str, amount: str) -> Reply:
             """Refund an amount, such as "19.99", on an order."""
-            record = {"order_id": order_id, "amount": Decimal(amount)}
-            if refunds.write(Context.of(tool_context), record):
-                return Reply.success("Refunded.")
-            return Reply.failed("This order already has a refund.")
+            if order_id != self.order.order_id:  # The read-back would never find that row.
+                raise Refused(f"The order to refund is {self.order.order_id}.")
+            if not refund_rows.add(ctx, order_id, Decimal(amount)):
+                raise Refused("This order already has a refund.", final=True)
+            return Reply.success("Refunded.")
 
         return Agent(model, tools=[issue_refund])
 
     def read_back(self, ctx: Context) -> Verdict:
-        def problems(record: dict[str, Any]) -> list[str]:
-            return [f"its {name} is wrong" for name, want in self.order if record.get(name) != want]
-
-        return refunds.verdict(ctx, problems)
+        amount, marker = refund_rows.read(ctx, self.order.order_id)
+        if amount is None:
+            return Verdict.absent("this run has made no refund", tombstone=marker)
+        if amount != self.order.amount:
+            return Verdict.mismatch("its amount is wrong")
+        return Verdict.matches({"order_id": self.order.order_id, "amount": amount})
 
     def undo(self, ctx: Context) -> None:
-        refunds.undo(ctx)
+        refund_rows.remove(ctx, self.order.order_id)
 
 
 workflow = Workflow(
