@@ -1,0 +1,275 @@
+"""Runs the code that the README and the pages on effects show, and looks at the backend."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from pydantic import BaseModel
+from strands import Agent
+
+from guards.scripted_agents import ScriptedModel, call, replies
+from guide.backend import Shop, crm_server
+from support import ROOT
+from surestep import AgentWorkflow, Workflow, effect, resolve_here, run_here
+from surestep.engine.world import Clock
+
+MOVE = call("change_address", order_id="A1", address="2 New Street")
+TICKET = call("open_ticket", subject="Late parcel")
+TAKE = call("take_stock", sku="pen", n=3)
+EMAIL = call("email", to="ann@example.com", text="It is on its way.")
+# A refusal that stands, which rolls the run back.
+NOWHERE = call("change_address", order_id="Z9", address="2 New Street")
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def defined(*code, **names):
+    names["__name__"] = "guide"
+    for block in code:
+        exec(block, names)
+    return names
+
+
+def first_step(*marks):
+    """The lines of the guide's diff that have one of these marks."""
+    (diff,) = blocks("docs/effects.md", "diff")
+    return "\n".join(line[1:] for line in diff.splitlines() if line[:1] in marks)
+
+
+@pytest.fixture(autouse=True)
+def shop(monkeypatch):
+    monkeypatch.setitem(sys.modules, "shop", Shop())
+    monkeypatch.setattr(Clock, "sleep", lambda *_: None)
+    yield sys.modules["shop"]
+    resolve_here()
+
+
+@pytest.fixture
+def recipes(shop):
+    return defined(*blocks("docs/effects.md")[1:])
+
+
+@pytest.fixture
+def run(recipes):
+    """A run of an agent that has the recipes' tools. What its model was told is in `run.told`."""
+    tools = ["change_address", "delete_order", "open_ticket", "take_stock", "email"]
+
+    def agent(model):
+        return Agent(model, tools=[recipes[name] for name in tools])
+
+    def run(*turns, agent=agent, given=None, **options):
+        model, workflow = ScriptedModel(turns), AgentWorkflow(name="shop", agent=agent, **options)
+        receipt = run_here(workflow, given or {"message": "Help."}, model=model)
+        run.told = replies(model.requests[-1]["messages"])
+        return receipt
+
+    return run
+
+
+def told_by(agent):
+    agent.model = ScriptedModel([MOVE])
+    agent("Ship A1 to 2 New Street.")
+    return replies(agent.messages)[0]["status"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "told", "address"),
+    [
+        (None, "SUCCESS", "2 New Street"),
+        ("drop", "SUCCESS", "2 New Street"),
+        ("wrong", "FAILED", "2 New"),
+    ],
+)
+def test_the_readmes_agent_sends_a_dropped_write_again_and_reports_a_wrong_one(
+    shop, fault, told, address
+):
+    shop.faults = [fault]
+    agent = defined(blocks("README.md")[0])["agent"]
+
+    assert (told_by(agent), shop.orders["A1"]["address"]) == (told, address)
+
+
+def test_the_readmes_first_screen_has_the_effect_and_the_commands():
+    screen = "\n".join((ROOT / "README.md").read_text().splitlines()[:30])
+
+    assert "@effect(" in screen
+    assert "make demo" in screen
+
+
+@pytest.mark.parametrize(
+    ("fault", "told", "address"),
+    [(None, "SUCCESS", "2 New Street"), ("drop", "FAILED", "1 Old Road")],
+)
+def test_at_most_five_more_lines_verify_an_existing_tool(shop, fault, told, address):
+    assert (len(first_step("+").splitlines()) <= 5, first_step("-")) == (True, "")
+    shop.faults = [fault]
+    existing, verified = (defined(first_step(*m))["agent"] for m in (["", " "], ["", " ", "+"]))
+
+    assert (told_by(verified), shop.orders["A1"]["address"]) == (told, address)
+    assert (
+        verified.tool_registry.get_all_tool_specs() == existing.tool_registry.get_all_tool_specs()
+    )
+
+
+@pytest.mark.ci
+def test_a_type_checker_still_sees_the_tools_signature(tmp_path):
+    uses = "\nreveal_type(change_address('A1', address='x'))\nchange_address('A1', address=5)\n"
+    (tmp_path / "stacked.py").write_text(first_step("", " ", "+") + uses)
+    (tmp_path / "bare.py").write_text("\n".join(blocks("docs/effects.md")[1:3]) + uses)
+    (tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nmypy_path = {ROOT / 'lambdas'}\nfollow_imports = silent\n"
+        "ignore_missing_imports = True\n"
+    )
+
+    command = [sys.executable, "-m", "mypy", "stacked.py", "bare.py"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert re.search(r'stacked.py.*Revealed type is "(builtins.)?str"', said), said
+    assert re.search(r'bare.py.*Revealed type is "surestep.replies.Reply"', said), said
+    assert said.count('has incompatible type "int"; expected "str"') == said.count("error:") == 2
+
+
+def test_the_guides_whole_run_gives_the_change_and_fails_a_model_that_only_talks(shop):
+    handle = defined(first_step("", " ", "+"), blocks("docs/effects.md")[0])["handle"]
+    assert handle("Move A1.", ScriptedModel([])) == ("failed", [])
+
+    status, (change,) = handle("Move A1.", ScriptedModel([call("get_order", order_id="A1"), MOVE]))
+
+    assert (status, change.before) == ("verified", {"address": "1 Old Road"})
+    assert shop.orders["A1"]["address"] == "2 New Street"
+
+
+def test_the_guides_construct_is_the_one_that_init_writes():
+    (construct,) = blocks("docs/effects.md", "py")
+
+    assert construct in (ROOT / "cli/surestep_cli/scaffold/app.py").read_text()
+
+
+@pytest.mark.parametrize("fault", [None, "drop", "lost"])
+@pytest.mark.parametrize(
+    ("turn", "is_done"),
+    [
+        (MOVE, lambda shop: shop.orders["A1"]["address"] == "2 New Street"),
+        (call("delete_order", order_id="A1"), lambda shop: list(shop.orders) == ["B2"]),
+        (TICKET, lambda shop: [t["subject"] for t in shop.tickets] == ["Late parcel"]),
+        (EMAIL, lambda shop: [m["to"] for m in shop.queued.values()] == ["ann@example.com"]),
+    ],
+    ids=["update", "delete", "create", "email"],
+)
+def test_a_recipes_write_is_made_once(shop, run, turn, is_done, fault):
+    shop.faults = [fault]
+
+    assert (run(turn).status, is_done(shop)) == ("verified", True)
+
+
+def test_a_failed_run_undoes_every_recipe_and_sends_no_email(shop, run, recipes):
+    receipt = run(MOVE, call("delete_order", order_id="B2"), TICKET, TAKE, EMAIL, NOWHERE)
+    recipes["send_emails"](receipt)
+
+    assert [step.status for step in receipt.steps] == ["undone"] * 5 + ["refused"]
+    assert (receipt.status, shop.orders, shop.stock) == ("failed", Shop().orders, {"pen": 10})
+    assert (shop.open_tickets(), shop.queued, shop.sent) == ([], {}, [])
+
+
+def test_the_email_of_a_verified_run_is_sent(shop, run, recipes):
+    recipes["send_emails"](run(EMAIL, EMAIL))
+
+    assert shop.sent == ["It is on its way."]
+
+
+def test_the_model_learns_the_servers_id_though_the_answer_was_lost(shop, run):
+    shop.faults = ["lost"]
+    run(TICKET)
+
+    assert run.told[0]["data"]["id"] == shop.tickets[0]["id"]
+
+
+def test_a_ticket_that_was_opened_twice_is_named(shop, run):
+    shop.faults = ["twice"]
+
+    (left,) = run(TICKET).left_behind
+
+    assert left.change.found["copies"] == len(shop.open_tickets()) == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "count"),
+    [
+        (None, "verified", 7),
+        ("drop", "needs_attention", 10),
+        ("lost", "needs_attention", 7),
+        ("twice", "needs_attention", 4),
+    ],
+)
+def test_a_counter_is_verified_or_flagged_and_never_moved_on_a_guess(
+    shop, run, fault, status, count
+):
+    shop.faults = [fault]
+
+    assert (run(TAKE).status, shop.stock["pen"]) == (status, count)
+
+
+def test_an_mcp_tool_that_answers_in_text_is_verified_repaired_and_refused(
+    shop, run, recipes, monkeypatch
+):
+    def set_phone(contact_id, phone):
+        turn = call("set_phone", contact_id=contact_id, phone=phone)
+        receipt = run(turn, agent=recipes["crm_agent"], reads=["get_contact"])
+        return receipt.status, len(receipt.steps[0].attempts), shop.contacts
+
+    with crm_server(shop) as url:
+        monkeypatch.setenv("CRM_URL", url)
+        try:
+            assert set_phone("c1", "222") == ("verified", 1, {"c1": {"phone": "222"}})
+            shop.faults = ["drop"]
+            assert set_phone("c1", "333") == ("verified", 2, {"c1": {"phone": "333"}})
+            assert set_phone("c9", "444") == ("failed", 1, {"c1": {"phone": "333"}})
+        finally:
+            recipes["crm"]().stop(None, None, None)
+
+
+@pytest.mark.parametrize(("asked", "status"), [("A1", "verified"), ("B2", "failed")])
+def test_the_documented_goal_rolls_back_a_move_of_the_wrong_order(shop, run, asked, status):
+    page = defined(*blocks("docs/agent-workflows.md"))
+    given = {"order_id": asked, "address": "2 New Street"}
+
+    receipt = run(MOVE, given=given, request=page["Move"], goal=page["has_moved"])
+
+    assert (receipt.status, shop.orders == Shop().orders) == (status, status == "failed")
+
+
+@pytest.mark.parametrize(("customer", "status"), [("ann", "verified"), ("bo", "failed")])
+def test_the_documented_check_keeps_a_customer_to_their_own_orders(
+    shop, run, recipes, customer, status
+):
+    class Chat(BaseModel):
+        message: str
+        customer_id: str
+
+    check = defined(*blocks("docs/agent-workflows.md"))["is_own_order"]
+    write = recipes["change_address"].__wrapped__
+    recipes["change_address"] = effect(
+        on=shop.find, expect=lambda address: {"address": address}, check=check, visible_within=0
+    )(write)
+    shop.faults = ["drop"]
+
+    receipt = run(MOVE, given={"message": "Move A1.", "customer_id": customer}, request=Chat)
+
+    assert (receipt.status, shop.orders == Shop().orders) == (status, status == "failed")
+
+
+@pytest.mark.parametrize(("order_id", "tickets"), [("A1", 0), ("B2", 1)])
+def test_the_documented_plan_opens_a_ticket_only_for_an_order_that_has_shipped(
+    shop, recipes, order_id, tickets
+):
+    steps = defined(blocks("docs/your-own-workflow.md", "py")[0], **recipes)["steps"]
+    request = defined(*blocks("docs/agent-workflows.md"))["Move"]
+    workflow = Workflow(name="move", request=request, steps=steps)
+
+    receipt = run_here(workflow, {"order_id": order_id, "address": "2 New Street"})
+
+    assert (receipt.status, len(shop.tickets)) == ("verified", tickets)
+    assert shop.orders[order_id]["address"] == "2 New Street"
