@@ -30,7 +30,7 @@ STATED_OF_SUPPORT = {
     "support-permanent-drop": ("needs_attention", [1, 3], []),
     "support-refused": ("answered", [0], []),
     "support-other-customer": ("answered", [], []),
-    "support-large-refund": ("answered", [0], []),
+    "support-large-refund": ("verified", [1], [("refund", "A2", 320)]),
 }
 FILES = sorted(set((ROOT / "examples").glob("*.json")) - set((ROOT / "examples").glob("support*")))
 
@@ -67,9 +67,11 @@ def test_a_support_example_has_its_stated_outcome_whatever_was_pasted_before(sta
     stack.client("stepfunctions").start_execution(
         stateMachineArn=stack.machine("support"), name=run_id, input=file.read_text()
     )
+    asked = []
 
-    outcome = stack.follow("support", run_id)
+    outcome = stack.follow("support", run_id, approver=lambda question: not asked.append(question))
 
+    assert [question.arguments["dollars"] for question in asked] == [320] * ("large" in file.stem)
     assert (ended(outcome), attempts(outcome)) == (status, tries)
     shop = support_grader.found(stack, support_grader.suffix_of(stack, run_id))
     assert shop == support_grader.after(done)

@@ -1,6 +1,6 @@
 """Grades a support run from the orders table itself. It shares no code with the verifier."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from copy import deepcopy
 from decimal import Decimal
 from typing import Any
@@ -50,7 +50,7 @@ def after(wishes: Iterable[Wish] = ()) -> Shop:
 
 def as_wish(tool: str, arguments: dict[str, Any]) -> Wish:
     """Of a call that a receipt lists."""
-    values: Sequence[Any] = [value for name, value in arguments.items() if name != "order_id"]
+    values = [value for name, value in arguments.items() if name != "order_id"]
     return tool, arguments["order_id"].partition("-")[0], values[0] if values else None
 
 

@@ -12,7 +12,7 @@ from support_agent.shop import breaks_after
 from surestep import run_here
 from surestep.guards.model_errors import TRIES
 from surestep_cli.deployment import new_run_id
-from surestep_cli.testing import call, say, scripted_model
+from surestep_cli.testing import call, say, scripted_model, turns
 from surestep_lab.scripts.support import script
 from surestep_reference.support import sample
 
@@ -50,7 +50,9 @@ def overlapping(stack, first, second):
         stack.intercept(after_its_first_change(ids[0], start_second)),
         stack.intercept(on_task("prepare", ids[1], prepare)),
     ):
-        return stack.run("support", first, ids[0]), stack.follow("support", ids[1])
+        outcomes = stack.run("support", first, ids[0]), stack.follow("support", ids[1])
+    assert "Wait for record" in str(stack.history("support", ids[1]))
+    return outcomes
 
 
 @pytest.mark.parametrize(
@@ -107,6 +109,26 @@ def test_a_customers_edit_of_another_field_survives_and_the_change_is_undone(sta
 
     assert ended(outcome) == "failed"
     assert shop.has_only(("cancel_order", "A1", None))
+
+
+def test_a_run_that_waits_for_approval_holds_no_order_that_it_was_refused(stack, shop):
+    owners = shop.request("Cancel B1.", customer_id=f"other{shop.suffix}")
+    meanwhile = []
+
+    def decline(question):
+        meanwhile.append(ended(stack.run("support", owners)))
+        return False
+
+    tries = (
+        call("cancel_order", order_id=shop.others),
+        call("refund", order_id=shop.shipped, dollars=320),
+    )
+    with stack.script(turns(*tries, when="Mine.")):
+        outcome = stack.run("support", shop.request("Mine."), approver=decline)
+
+    assert (ended(outcome), len(outcome.receipt.refusals)) == ("answered", 2)
+    assert meanwhile == ["verified"]
+    assert shop.has_only(("cancel_order", "B1", None))
 
 
 def test_a_model_that_says_refunded_and_calls_nothing_is_not_verified(stack, shop):

@@ -51,7 +51,8 @@ class SupportCampaign:
             # A real model's choices are its own, so it is held only to the calls that it made.
             asked = [wish for words, wish in SENTENCES.items() if words in request["message"]]
             made = [wish for status, wish in calls if status == "verified"]
-            right = grader.after(made if stack.real_model else asked)
+            scripted = not stack.real_model
+            right = grader.after(asked if scripted and receipt.status == "verified" else made)
             return Grade(false_success=shop != right, duplicates=doubled)
         named = [wish for status, wish in calls if status == "needs_attention"]
         may_remain = (left for n in range(len(named) + 1) for left in combinations(named, n))
