@@ -108,9 +108,8 @@ def test_a_steps_verdict_reads_the_rows_and_notices_any_other_change(shop):
     assert found(MOVE, TAKE) == "mismatch"
 
 
+@pytest.mark.parametrize("shop", ["sqlite", "moto"], indirect=True)
 def test_a_missing_side_table_is_named(shop):
-    if hasattr(shop, "tables"):
-        pytest.skip("A table in memory exists once it is named.")
     db = type(shop.db)(*([shop.url] if hasattr(shop, "url") else []), fence_table="missing")
 
     with pytest.raises(ContractError, match="no table missing"):

@@ -9,6 +9,13 @@ from backends.shops import A1, ORDER, PEN, START, run, state, units
 from surestep import Add, CodeStep, Refused, Update, Verdict, effect
 
 
+@pytest.fixture(
+    params=["sqlite", *(pytest.param(one, marks=pytest.mark.ci) for one in ("moto", "postgres"))]
+)
+def shop(request):
+    return request.getfixturevalue(f"{request.param}_shop")
+
+
 def effects_on(db, send=lambda write: write()):
     def order(order_id):
         return db.get("orders", {"id": order_id})

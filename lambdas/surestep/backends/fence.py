@@ -18,6 +18,7 @@ from surestep.replies import Refused, Reply
 
 # A DynamoDB transaction holds 100 items, and the fence is one of them.
 MAX_CHANGES = 99
+ROWS_IN_EVIDENCE = 20
 
 
 class FenceRow(NamedTuple):
@@ -106,7 +107,8 @@ class FencedBackend(ABC):
             problems += self._problems(change, made)
         if self._read_fence(ctx.key) != fence:
             return Verdict.unknown("a write or an undo landed during the read")
-        rows = {"rows": [{"table": back.table, "key": back.key} for back in made if back]}
+        first = made[:ROWS_IN_EVIDENCE]
+        rows = {"rows": [{"table": back.table, "key": back.key} for back in first if back]}
         return Verdict.mismatch("; ".join(problems), rows) if problems else Verdict.matches(rows)
 
     def _problems(self, change: Change, made: Sequence[Change | None]) -> list[str]:
