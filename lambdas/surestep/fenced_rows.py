@@ -72,9 +72,7 @@ class MemoryRows:
             return True
 
     def cancel(self, key: dict[str, str], attempt: int, owner: str) -> None:
-        marker = as_dynamodb_keeps_it(
-            key | {"status": TOMBSTONE, "attempt": attempt, OWNER: owner}
-        )
+        marker = as_dynamodb_keeps_it(key | {"status": TOMBSTONE, "attempt": attempt, OWNER: owner})
         with self._lock:
             if not (row := self._find(key)):
                 self.rows.append(marker)
