@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surestep.secrets import NO_VALUE
 from surestep_cli import terminal
 from surestep_cli.extras import Extras, extras_of, offered
 from surestep_cli.local.isolation import isolate
@@ -27,7 +28,14 @@ def offline_stack(
 
     project = Project() if default_app else Project.find(Path.cwd())
     with LocalStack(project, model=real_model, **options) as stack:
-        yield stack
+        for variable in stack.values.unset:
+            terminal.note(f"The functions may read a value that is not given: set {variable}.")
+        try:
+            yield stack
+        finally:
+            # A read tool's error goes only to the model, so the receipt may not say this.
+            for sentence in sorted(set(NO_VALUE.findall(stack.logs()))):
+                terminal.note(sentence)
 
 
 def extras_here(workflow: str) -> Extras | None:

@@ -15,16 +15,22 @@ from surestep_cli.local.synth import Project
 if TYPE_CHECKING:
     from surestep_cli.local.stack import LocalStack
 
-__all__ = ["call", "say", "scripted_model", "stack", "turns"]
+__all__ = ["call", "say", "scripted_model", "stack", "stack_values", "turns"]
 
 
 @pytest.fixture(scope="session")
-def stack(request: pytest.FixtureRequest) -> Iterator["LocalStack"]:
+def stack_values() -> dict[str, str]:
+    """Define it again to give `stack` values, such as {"SURESTEP_SECRET_DATABASE_URL": url}."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def stack(request: pytest.FixtureRequest, stack_values: dict[str, str]) -> Iterator["LocalStack"]:
     """The project's CDK app on the offline stack, with chaos on."""
     isolate()
     from surestep_cli.local.stack import LocalStack
 
-    with LocalStack(Project.find(request.config.rootpath)) as running:
+    with LocalStack(Project.find(request.config.rootpath), values=stack_values) as running:
         yield running
 
 

@@ -1,11 +1,21 @@
 """The one logger and the one set of metrics. Neither is given request fields or evidence."""
 
+import json
+
 from aws_lambda_powertools import Logger, Metrics
 from botocore.exceptions import ClientError
 
+from surestep.redaction import redact
+from surestep.secrets import MissingSecret
+
 NAMESPACE = "Surestep"
 
-logger = Logger()
+# A line's extra fields are added after its record has been redacted.
+logger = Logger(
+    json_serializer=lambda line: redact(
+        json.dumps(line, default=str, separators=(",", ":"), ensure_ascii=False)
+    )
+)
 metrics = Metrics(namespace=NAMESPACE)
 
 
@@ -18,6 +28,8 @@ def named(error: BaseException) -> str:
     """An error for a receipt. Its message may hold anything, so that goes only to the log."""
     if isinstance(error, ClientError):
         return f"{error.response['Error']['Code']} on {error.operation_name}"
+    if isinstance(error, MissingSecret):
+        return f"MissingSecret ({str(error).rstrip('.')})"
     if isinstance(error, ImportError) and error.name:
         return f"{type(error).__name__} for {error.name}"
     cause = f" from {type(error.__cause__).__name__}" if error.__cause__ else ""

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
+
+from surestep.redaction import redact, redact_data
 
 
 class Refused(Exception):
@@ -17,6 +19,9 @@ class Refused(Exception):
         super().__init__(*args)
         self.final = final
 
+    def __str__(self) -> str:
+        return redact(super().__str__())
+
 
 class Reply(BaseModel):
     """A tool's answer. Return it from a tool, and Strands sends it to the model as JSON."""
@@ -25,6 +30,12 @@ class Reply(BaseModel):
     message: str
     retry: bool | None = Field(default=None, exclude_if=lambda value: value is None)
     data: Any = Field(default=None, exclude_if=lambda value: value is None)
+
+    @model_validator(mode="after")
+    def _failure_tells_no_secret(self) -> Self:
+        if self.status == "FAILED":
+            self.message, self.data = redact(self.message), redact_data(self.data)
+        return self
 
     @classmethod
     def success(cls, message: str, data: Any = None) -> Self:

@@ -1,5 +1,6 @@
 """The one call by which a workflow's code gets a secret, wherever it runs."""
 
+import logging
 import os
 import re
 from functools import cache
@@ -19,6 +20,9 @@ IDS = "SURESTEP_SECRETS"
 AT_SYNTH = "SURESTEP_AT_SYNTH"
 OFFLINE = "SURESTEP_OFFLINE_DIR"
 CACHE_SECONDS = 60
+NO_VALUE = re.compile(r"The secret \w+ has no value here: set \w+\.")
+
+logger = logging.getLogger(__name__)
 
 
 class MissingSecret(Exception):
@@ -48,7 +52,8 @@ def secret(name: str, *, local: str | None = None) -> str:
         redaction.remember(value)
         return value
     if local is None:
-        raise MissingSecret(f"The secret {name} has no value here: set {variable_of(name)}.")
+        logger.error(why := f"The secret {name} has no value here: set {variable_of(name)}.")
+        raise MissingSecret(why)
     return local
 
 

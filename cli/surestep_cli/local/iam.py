@@ -1,6 +1,7 @@
 """Whether a function's role allows a request. moto's own check knows no condition keys."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -47,7 +48,9 @@ def accesses(service: str, operation: str, resource: str, body: Any) -> Iterator
     elif service == "secretsmanager":
         secret = call.get("SecretId", "")
         named = f"arn:aws:secretsmanager:{REGION}:{ACCOUNT}:secret:{secret}-xxxxxx"
-        yield Access(action, secret if secret.startswith("arn:") else named)
+        if secret.startswith("arn:"):
+            named = secret if re.search(r"-\w{6}$", secret) else f"{secret}-xxxxxx"
+        yield Access(action, named)
     elif "TransactItems" in call:
         for ((verb, item),) in map(dict.items, call["TransactItems"]):
             yield _on_table(f"dynamodb:{TRANSACTION_ACTIONS[verb]}", item)

@@ -25,6 +25,7 @@ from moto.moto_server import werkzeug_app
 from moto.s3.exceptions import S3AccessDeniedError
 from moto.s3.models import s3_backends
 from moto.s3.responses import S3Response
+from moto.secretsmanager.models import secretsmanager_backends
 from moto.stepfunctions import models as sfn_models
 from moto.stepfunctions.parser.asl.component.common.retry import retrier_decl
 from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
@@ -97,6 +98,24 @@ def rule_targets(event: Any) -> list[str]:
         r for r in rules if r.event_pattern.get_pattern() and r.event_pattern.matches_event(event)
     ]
     return [target["Arn"] for rule in matching for target in rule.targets]
+
+
+def put_secret(id: str, name: str, value: str) -> None:
+    """If `id` is an ARN, under that very ARN, which the templates hold already."""
+    backend: Any = secretsmanager_backends[ACCOUNT][REGION]
+    delete_secret(name)
+    backend._add_secret(name, secret_string=value)
+    if id.startswith("arn:"):
+        backend.secrets[name].arn = id
+
+
+def secret_value(name: str) -> str | None:
+    found: Any = secretsmanager_backends[ACCOUNT][REGION].secrets.get(name)
+    return found.secret_string if found else None
+
+
+def delete_secret(name: str) -> None:
+    secretsmanager_backends[ACCOUNT][REGION].secrets.pop(name)
 
 
 def _query_one_partition() -> None:

@@ -3,26 +3,31 @@
 import json
 import os
 import secrets
+import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 import boto3
 
+from surestep.secrets import OFFLINE as OFFLINE_DIR
 from surestep.settings import PREFIX
-from surestep_cli.deployment import Deployment
+from surestep_cli.deployment import Deployment, output_key
 from surestep_cli.extras import offered
-from surestep_cli.local import bucket_files, iam, scripted, seams
+from surestep_cli.local import bucket_files, iam, queues, scripted, seams
 from surestep_cli.local.cloud import Cloud
 from surestep_cli.local.converse import Json
 from surestep_cli.local.functions import Function
 from surestep_cli.local.isolation import NOWHERE, REGION, isolated
 from surestep_cli.local.real_models import RealModel
 from surestep_cli.local.synth import OFFLINE, Project, Template
+from surestep_cli.local.values import Values
 from surestep_cli.problem import Problem
 
 # moto lacks these, and no run depends on them. Any other type that it lacks is an error.
@@ -30,6 +35,7 @@ SKIPPABLE = {
     "AWS::CDK::Metadata",
     "AWS::CloudWatch::Alarm",
     "AWS::CloudWatch::Dashboard",
+    "AWS::KMS::Alias",
     "AWS::S3::BucketPolicy",
     "AWS::SNS::Subscription",
     "AWS::SNS::TopicPolicy",
@@ -59,6 +65,8 @@ class LocalStack(Deployment):
         context: CDK context, on top of chaos=true and the scripted model.
         waits: Other lengths for `settle_seconds`, `job_seconds` or `throttle_seconds`.
         environment: More variables for every function.
+        values: Secrets and parameters, by the names of the environment variables that they
+            stand in for, such as SURESTEP_SECRET_DATABASE_URL.
         model: Answers in place of the scripted model.
     """
 
@@ -69,6 +77,7 @@ class LocalStack(Deployment):
         context: Mapping[str, Any] | None = None,
         waits: Mapping[str, int] | None = None,
         environment: Mapping[str, str] | None = None,
+        values: Mapping[str, str] | None = None,
         model: RealModel | None = None,
         port: int = 0,
     ) -> None:
@@ -91,28 +100,40 @@ class LocalStack(Deployment):
         self._log = tempfile.NamedTemporaryFile("a+b", prefix="surestep-", suffix=".log")  # noqa: SIM115
         self.log_path = self._log.name
         super().__init__(boto3.Session("offline", "offline", region_name=REGION), {})
+        self.values = Values({**os.environ, **(values or {})}, self.client("ssm"))
+        self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
         self.cloud.stacks[self.id] = self
+        # Where the functions can keep files for as long as this stack lasts.
+        self.folder = Path(tempfile.mkdtemp(prefix="surestep-"))
         try:
             for name, template in self.templates.items():
-                self._deploy(name, bucket_files.without_deployments(template))
+                body = bucket_files.without_deployments(queues.without_readers(name, template))
+                self._deploy(name, self.values.fill(name, body))
                 bucket_files.put_files(template, self.outputs, self.client("s3"))
+            self.values.give_secrets(self.functions)
+            for starter in (function for function in self.functions if function.kind == "starter"):
+                url = self.outputs[output_key(starter.workflow, "IntakeQueueUrl")]
+                invoke = partial(self.invoke, starter)
+                queues.read_queue(self.client("sqs"), url, invoke, self._stopped)
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._stopped.set()
         for function in self.functions:
             function.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def warm(self, workflow: str) -> None:
         """Start a workflow's functions together, so that their imports overlap."""
         uses_jobs = "SURESTEP_JOBS_URL" in self.function("executor", workflow).environment
         for function in self.functions:
             mine = function.workflow == workflow or (uses_jobs and function.kind.startswith("job_"))
-            if mine and function.kind not in ("reconciler", "undoer"):
+            if mine and function.kind not in ("reconciler", "starter", "undoer"):
                 function.warm()
 
     def function(self, kind: str, workflow: str = "") -> Function:
@@ -180,10 +201,8 @@ class LocalStack(Deployment):
                 )
 
     def _deployable(self, template: Template) -> str:
-        """The template, less the check for CDK's bootstrap, the uploaded code and SKIPPABLE."""
+        """The template, less the uploaded code and SKIPPABLE."""
         body = json.loads(json.dumps(template))
-        body.pop("Rules", None)
-        body.get("Parameters", {}).pop("BootstrapVersion", None)
         resources = body["Resources"].items()
         body["Resources"] = {id: r for id, r in resources if r["Type"] not in SKIPPABLE}
         for resource in body["Resources"].values():
@@ -197,6 +216,7 @@ class LocalStack(Deployment):
             "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.model_endpoint,
             "AWS_LAMBDA_FUNCTION_NAME": name,
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(configuration["MemorySize"]),
+            OFFLINE_DIR: str(self.folder),
             "PYTHONPATH": metadata.get("aws:asset:path", ""),
             # A user's tool must not reach a real service in a run that injects faults.
             "http_proxy": NOWHERE,

@@ -138,9 +138,15 @@ def _read_assembly(out: Path) -> dict[str, Template]:
     artifacts = json.loads((out / "manifest.json").read_bytes())["artifacts"]
     order = TopologicalSorter({id: a.get("dependencies", []) for id, a in artifacts.items()})
     return {
-        artifacts[id]["properties"].get("stackName", id): json.loads(
-            (out / artifacts[id]["properties"]["templateFile"]).read_bytes()
-        )
+        artifacts[id]["properties"].get("stackName", id): _template(out, artifacts[id])
         for id in order.static_order()
         if artifacts[id]["type"] == "aws:cloudformation:stack"
     }
+
+
+def _template(out: Path, artifact: dict[str, Any]) -> Template:
+    """A stack that looks up a VPC names its account and region. Offline there is one of each."""
+    text = (out / artifact["properties"]["templateFile"]).read_text(encoding="utf-8")
+    account, region = artifact["environment"].removeprefix("aws://").split("/")
+    template: Template = json.loads(text.replace(account, ACCOUNT).replace(region, REGION))
+    return template

@@ -11,6 +11,7 @@ from surestep.core.records import Intent
 from surestep.core.words import Course
 from surestep.engine.run import Run
 from surestep.payloads import PAYLOADS
+from surestep.redaction import redact_data
 from surestep.replies import Reply
 
 # A report holds this much of an answer, and the bucket holds the whole of a longer one.
@@ -24,8 +25,9 @@ NOT_SENT = {
 
 
 def keep(run: Run, step: int, attempt: int, text: str) -> None:
-    if len(text) >= MAX_CLAIMED_CHARS:
-        run.world.s3().put_object(**_place(run, step, attempt), Body=text.encode(errors="replace"))
+    if len(text := redact_data(text)) >= MAX_CLAIMED_CHARS:
+        body = text.encode(errors="replace")
+        run.world.s3().put_object(**_place(run, step, attempt), Body=body)
 
 
 def reply_for(run: Run, step: int) -> Reply:

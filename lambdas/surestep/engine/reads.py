@@ -12,6 +12,7 @@ from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.images import NotComparable
 from surestep.observability import named
+from surestep.redaction import redact, redact_data
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,8 @@ def verdict_of(what: str, ask: Callable[[], object], *, private: bool) -> Verdic
         return Verdict.unknown(f"the {what} raised {explained(error)}")
     if not isinstance(verdict, Verdict):
         return Verdict.unknown(f"the {what} returned {type(verdict).__name__}, not a Verdict")
-    return verdict
+    hidden = {"detail": redact(verdict.detail), "evidence": redact_data(verdict.evidence)}
+    return verdict.model_copy(update=hidden)
 
 
 def log_failure(what: str, error: BaseException, *, private: bool) -> None:

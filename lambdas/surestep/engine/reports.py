@@ -9,6 +9,7 @@ from surestep.engine.answers import MAX_CLAIMED_CHARS
 from surestep.engine.attempt import Conversing, OutOfTokens, Work
 from surestep.engine.contract import ContractError
 from surestep.observability import named
+from surestep.redaction import redact, redact_data
 from surestep.replies import Refused
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,8 @@ MAX_ANSWER_CHARS = 12_000
 def bounded(report: Report, work: Work) -> Report:
     """With what the invocation used, and small enough for the ledger."""
     longest = MAX_ANSWER_CHARS if isinstance(work, Conversing) else MAX_CLAIMED_CHARS
-    texts = {"claimed": shorten(report.claimed, longest), "error": shorten(report.error, 600)}
+    claimed, error = redact_data(report.claimed), redact(report.error)
+    texts = {"claimed": shorten(claimed, longest), "error": shorten(error, 600)}
     return report.model_copy(update=texts | {"usage": work.usage, "tools": tuple(work.tools)})
 
 

@@ -62,7 +62,7 @@ def validate(world: World, start: Start) -> Cursor:
         open_workflow=world.name,
     )
     try:
-        planned = run.model_copy(update=_plan(world, workflow, start))
+        planned = run.model_copy(update=plan_run(world, workflow, start))
         world.wrapper.check(planned, workflow)
     except ImportError:
         raise
@@ -78,7 +78,8 @@ def validate(world: World, start: Start) -> Cursor:
     return opened.advance(opened.state(Cursor(run_id=run_id, next=Next.EXECUTE)), Opened())
 
 
-def _plan(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
+def plan_run(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any]:
+    """The fields of the run's record that follow from its request. Raises Rejected."""
     if not isinstance(start.input, dict):
         raise Rejected("the request must be a JSON object")
     if len(json.dumps(start.input)) > MAX_REQUEST_BYTES:
