@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(items):
         if "own_stack" in item.fixturenames:
             item.add_marker(pytest.mark.ci)  # It takes a second synth.
         folder = item.path.parent.name
-        shared = folder if folder in ("incident", "infra", "guards") else item.path.name
+        shared = folder if folder in ("incident", "infra", "guards", "reaching") else item.path.name
         item.add_marker(
             pytest.mark.xdist_group("own" if "own_stack" in item.fixturenames else shared)
         )

@@ -98,6 +98,7 @@ class Functions:
             tracing=lambda_.Tracing.ACTIVE,
             **self.network.place(handler, role),
         )
+        self.network.note(function)
         accept(function, "L1", "The bundle's wheels are pinned and checked for Python 3.13.")
         accept_wildcard(function, "*", "Neither X-Ray nor a VPC attachment can name a resource.")
         return function

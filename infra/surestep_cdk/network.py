@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from aws_cdk import CfnOutput
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
+from surestep.on_aws.reaching import OUTPUT
 from surestep_cdk.reaching import CanReachAws
 from surestep_cdk.settings import SettingsError
 
@@ -35,7 +38,8 @@ class Network:
     ) -> None:
         if not vpc and (subnets or security_groups):
             raise SettingsError("vpc_subnets and security_groups need a vpc too.")
-        self.vpc, self.subnets = vpc, subnets
+        self.scope, self.vpc, self.subnets = scope, vpc, subnets
+        self._output: CfnOutput | None = None
         self.security_groups = list(security_groups or [])
         if vpc and not security_groups:
             self.security_groups = [ec2.SecurityGroup(scope, "SecurityGroup", vpc=vpc)]
@@ -73,3 +77,12 @@ class Network:
             # With endpoints a public subnet works. Without them, CanReachAws says what to add.
             "allow_public_subnet": True,
         }
+
+    def note(self, function: lambda_.Function) -> None:
+        """If the function is in the VPC, name it to the doctor."""
+        if not function.is_bound_to_vpc:
+            return
+        if self._output:
+            self._output.value = f"{self._output.value} {function.function_name}"
+        else:
+            self._output = CfnOutput(self.scope, OUTPUT, value=function.function_name)

@@ -6,6 +6,7 @@ An execution keeps the definition that it started with, and that definition name
 import hashlib
 import json
 from functools import cached_property
+from uuid import uuid4
 
 import jsii
 from aws_cdk import (
@@ -71,6 +72,8 @@ class _FollowReferences:
         assert isinstance(function, lambda_.Function)
         own = self.stack.resolve(node._cfn_properties)  # `node.environment` reaches Python empty.
         variables = json.dumps(own["environment"]["variables"])
+        if "vpcConfig" in own:
+            variables += json.dumps(own["vpcConfig"])  # A version keeps its subnets and groups too.
         used = [element for id, element in self._elements.items() if f'"{id}"' in variables]
 
         # A resource is replaced only when its properties change.
@@ -78,11 +81,15 @@ class _FollowReferences:
         # With the code's key and the variables as written, Lambda sees a change whenever CDK
         # does. It would refuse a version for the same bytes under another key.
         inputs = [self.stack.resolve(properties), own["code"], variables]
+        parameters = [e for e in used if isinstance(e, CfnParameter)]
+        if any(parameter.no_echo for parameter in parameters):
+            # Its value must not show in a description, so take it to be new at every synth.
+            inputs.append(uuid4().hex)
         digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
         node.description = f"{function.node.path[-200:]} ({digest[:12]})"
 
         # CloudFormation replaces a version when its description changes.
-        if values := [_text(e) for e in used if isinstance(e, CfnParameter)]:
+        if values := [_text(parameter) for parameter in parameters if not parameter.no_echo]:
             version = function.current_version.node.default_child
             assert isinstance(version, lambda_.CfnVersion)
             version.description = " ".join(values)

@@ -23,6 +23,7 @@ class Environment(Limits):
     workflow_name: str = ""
     state_machine: str = ""
     questions_topic: str = ""
+    dead_letters: str = ""
     jobs: str = ""
     jobs_table: str = ""
     jobs_url: str = ""

@@ -13,9 +13,11 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
 from surestep.models import UnusableModel, choose_model, remedy
+from surestep.on_aws.reaching import OUTPUT
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
 from surestep_cli.deployment import users_session
+from surestep_cli.network import gaps_of
 from surestep_cli.problem import Problem
 
 SUPPORTED_NODE = 22
@@ -82,6 +84,8 @@ def _checks(account: "_Account") -> Iterator[Check]:
     if account.stack_name:
         yield (stack := _check("stack", account.stack, unmet))
         unmet = unmet or (stack if stack.status == "failed" else None)
+        if not unmet and account.in_vpc():
+            yield _check("network", account.network)
     yield _check("model", account.model, unmet)
 
 
@@ -142,6 +146,21 @@ class _Account:
         if not self._deployed_models():
             raise Problem(f"{self.stack_name} holds no workflow. Name the stack that does.")
         return f"{self.stack_name} is {status}"
+
+    def in_vpc(self) -> list[list[str]]:
+        """For each construct that was given a VPC, the functions that are in it."""
+        outputs = self._stack.get("Outputs", [])
+        return [one["OutputValue"].split() for one in outputs if OUTPUT in one["OutputKey"]]
+
+    def network(self) -> str:
+        found = [gaps_of(names, self._client) for names in self.in_vpc()]
+        if certain := dict.fromkeys(gap for gaps in found for gap in gaps.certain):
+            raise Problem(" ".join(certain))
+        if possible := dict.fromkeys(gap for gaps in found for gap in gaps.possible):
+            raise Caution(" ".join(possible))
+        return (
+            "the functions in the VPC have a route or an endpoint for each service that they call"
+        )
 
     def model(self) -> str:
         if self.stack_name and not self.asked_model:

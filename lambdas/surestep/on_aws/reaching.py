@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from surestep.secrets import IDS
 
+# The stack output, one for each construct, that lists its functions in a VPC.
+OUTPUT = "FunctionsInVpc"
 BEDROCK = "bedrock-runtime"
 JOB_SERVER = "job server"
 # For each service, by the last part of its endpoint's name: what to call it, and what to add.

@@ -1,0 +1,11 @@
+import pytest
+
+from reaching.tills import PROJECT, VALUES
+from surestep_cli.local.stack import LocalStack
+from surestep_cli.local.synth import Project
+
+
+@pytest.fixture(scope="session")
+def till():
+    with LocalStack(Project(PROJECT), waits={"settle_seconds": 0}, values=VALUES) as running:
+        yield running

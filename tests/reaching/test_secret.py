@@ -1,0 +1,186 @@
+"""`secret()` and what is hidden once it has been called, in this process."""
+
+import json
+import logging
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import boto3
+import pytest
+from aws_lambda_powertools.utilities.parameters import SecretsProvider, base
+from botocore.stub import Stubber
+from pydantic import BaseModel
+
+from support import ROOT
+from surestep import (
+    CodeStep,
+    MissingSecret,
+    Refused,
+    Reply,
+    Verdict,
+    Workflow,
+    effect,
+    redaction,
+    run_here,
+    secret,
+    secrets,
+)
+from surestep.observability import logger
+
+PASSWORD = "c0rrect-h0rse"
+URL = f"postgresql://shop:{PASSWORD}@db.internal/shop"
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_remembered_afterwards(monkeypatch):
+    factory = logging.getLogRecordFactory()
+    monkeypatch.setattr(redaction, "_known", ())
+    monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", URL)
+    yield
+    logging.setLogRecordFactory(factory)
+
+
+@pytest.fixture
+def manager(monkeypatch):
+    """Secrets Manager, as a deployed verifier that was given one secret sees it."""
+    client = boto3.client("secretsmanager")
+    provider = SecretsProvider(boto3_client=client)
+    monkeypatch.setattr(secrets, "_provider", lambda: provider)
+    monkeypatch.setenv("SURESTEP_LEDGER", "ledger")
+    monkeypatch.setenv("SURESTEP_SECRETS", "database_url=shop/reader")
+    monkeypatch.setenv("_HANDLER", "surestep.handlers.verifier.handler")
+    with Stubber(client) as stubber:
+        yield stubber
+
+
+class Nothing(BaseModel):
+    pass
+
+
+def run(step):
+    workflow = Workflow(name="careless", request=Nothing, steps=lambda _: [step])
+    return run_here(workflow, {}, settle_seconds=0)
+
+
+def test_the_pages_call_takes_the_variable_then_the_local_value_then_names_the_variable(
+    monkeypatch,
+):
+    page = (ROOT / "docs/networks-and-secrets.md").read_text()
+    exec(page.split("```python\n")[2].split("```")[0], names := {})
+    assert names["database_url"]() == secret("database_url", local="sqlite://") == URL
+
+    monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", "")
+    assert secret("database_url", local="sqlite://") == "sqlite://"
+    with pytest.raises(MissingSecret, match="set SURESTEP_SECRET_DATABASE_URL"):
+        names["database_url"]()
+
+
+def test_a_rotated_secret_is_picked_up_within_a_minute(manager, monkeypatch):
+    for value in ("first-value", "second-value"):
+        asked = {"SecretId": "shop/reader"}
+        manager.add_response("get_secret_value", {"SecretString": value}, asked)
+
+    assert [secret("database_url"), secret("database_url")] == ["first-value"] * 2
+    later = datetime.now() + timedelta(seconds=61)
+    monkeypatch.setattr(base, "datetime", SimpleNamespace(now=lambda: later))
+    assert secret("database_url") == "second-value"
+    assert redaction.redact("first-value second-value") == "[secret] [secret]"
+
+
+def test_on_aws_neither_the_variable_nor_the_local_value_stands_in(manager):
+    manager.add_client_error("get_secret_value", "ResourceNotFoundException")
+
+    with pytest.raises(MissingSecret, match="could not be read: ResourceNotFoundException"):
+        secret("database_url", local="sqlite://")
+    with pytest.raises(MissingSecret, match="give the verifier no card_key"):
+        secret("card_key", local="sk_test")
+
+
+@pytest.mark.parametrize(
+    ("value", "said", "shown"),
+    [
+        (URL, f"no route to {URL}", "no route to [secret]"),
+        (URL, f"password {PASSWORD!r} for shop", "password '[secret]' for shop"),
+        ("mysql://a:p%40ss%2F1@db/x", "tried p@ss/1", "tried [secret]"),
+        ("host=db password='two words'", "two words at db", "[secret] at db"),
+        ('{"username": "shop", "password": "a&b\\"c"}', "shop:a%26b%22c@", "shop:[secret]@"),
+        (json.dumps({"url": URL}), f"dsn={PASSWORD}", "dsn=[secret]"),
+        ("sk_test_123\n", "Bearer sk_test_123", "Bearer [secret]"),
+        ("-----KEY\nabcd\n-----", repr("-----KEY\nabcd\n-----"), "'[secret]'"),
+    ],
+)
+def test_a_password_is_hidden_however_an_error_quotes_it(value, said, shown):
+    redaction.remember(value)
+
+    assert redaction.redact(said) == shown
+
+
+def test_an_extra_field_of_a_log_line_is_hidden_too():
+    record = logging.makeLogRecord({"msg": "Connecting", "url": secret("database_url")})
+
+    assert json.loads(logger.registered_formatter.format(record))["url"] == "[secret]"
+
+
+def raises():
+    raise ConnectionError(f"could not connect to {secret('database_url')}")
+
+
+def refuses():
+    raise Refused(f"could not connect to {secret('database_url')}", final=True)
+
+
+def says_so():
+    return Reply.failed(f"could not connect to {secret('database_url')}")
+
+
+def returns_text():
+    return f"Error: could not connect to {secret('database_url')}"
+
+
+@pytest.mark.parametrize("fail", [raises, refuses, says_so, returns_text])
+@pytest.mark.parametrize("where", ["write", "read_back", "undo", "effect", "on"])
+def test_an_error_that_quotes_a_secret_reaches_no_log_or_receipt(where, fail, caplog):
+    caplog.set_level(logging.INFO)
+    called = []
+
+    def at(place, otherwise=None):
+        called.append(place)
+        return fail() if place == where else otherwise
+
+    class Careless(CodeStep):
+        def write(self, ctx):
+            return at("write")
+
+        def read_back(self, ctx):
+            found = Verdict.mismatch("wrong") if where == "undo" else Verdict.absent()
+            said = at("read_back")
+            return Verdict.unknown(str(said)) if said else found
+
+        def undo(self, ctx):
+            at("undo")
+
+    @effect(on=lambda: at("on") and None, expect=lambda: {"paid": True})
+    def pay():
+        """Pay."""
+        return at("effect")
+
+    receipt = run(pay.step() if where in ("effect", "on") else Careless())
+
+    assert where in called
+    assert receipt.status != "verified"
+    assert PASSWORD not in receipt.model_dump_json() + caplog.text
+
+
+def test_evidence_loses_a_secret_but_a_weak_password_spoils_no_id(monkeypatch):
+    monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", "postgresql://test:test@localhost/test")
+
+    class Telling(CodeStep):
+        irreversible = True
+
+        def write(self, ctx):
+            pass
+
+        def read_back(self, ctx):
+            return Verdict.matches({"id": "test-1", "from": [secret("database_url")]})
+
+    assert run(Telling()).steps[0].evidence == {"id": "test-1", "from": ["[secret]"]}
