@@ -159,7 +159,10 @@ def test_an_error_that_quotes_a_secret_reaches_no_log_or_receipt(where, fail, ca
         def undo(self, ctx):
             at("undo")
 
-    @effect(on=lambda: at("on") and None, expect=lambda: {"paid": True})
+    def payment():
+        at("on")
+
+    @effect(on=payment, expect=lambda: {"paid": True})
     def pay():
         """Pay."""
         return at("effect")

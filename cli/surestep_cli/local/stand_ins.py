@@ -63,9 +63,8 @@ class StandIns:
             return value
 
         kept = {id: _detached(r, gone) for id, r in resources.items() if id not in gone}
-        sections = {key: template[key] for key in ("Mappings", "Conditions") if key in template}
-        sections |= {"Resources": kept, "Outputs": template.get("Outputs", {})}
-        made: Template = rewritten(sections, as_text)
+        sections = {key: template.get(key, {}) for key in ("Mappings", "Conditions", "Outputs")}
+        made: Template = rewritten({**sections, "Resources": kept}, as_text)
         for output in made["Outputs"].values():
             name, value = output.get("Export", {}).get("Name"), output["Value"]
             if isinstance(name, str) and isinstance(value, str):
