@@ -94,14 +94,14 @@ class Backend:
         if strikes(Fault.UNDO_REFUSED):
             return "refused"
         if strikes(Fault.UNDO_TIMES_OUT):
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
             return "timeout"
         if not strikes(Fault.UNDO_DROPPED):
             self._acknowledged(spec, land)
         elif spec.bound is None:
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
         if spec.delivery == "fenced" and strikes(Fault.DOUBLED):
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
         return "success"
 
     def meddle(self, ids: list[int]) -> None:
@@ -134,19 +134,17 @@ class Backend:
             self._acknowledged(spec, land)
             return "refused"
         if spec.delivery != "keyless" and strikes(Fault.DOUBLED, lone):
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
         safe_to_repeat = lone and spec.delivery != "keyless" and not spec.reviewed
         if strikes(Fault.TIMES_OUT, safe_to_repeat):
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
             return "timeout"
         if not spec.by_code and strikes(Fault.ANSWERS_FAILED, safe_to_repeat):
-            self._at_any_time(land)
+            at_any_time(self.clock, self.dice, land)
             return "failed"
         in_text = not spec.by_code and strikes(Fault.ANSWERS_IN_TEXT, safe_to_repeat)
-        if write.part == SURPLUS and (in_text or spec.bound is None):
-            land()  # Assumed: see "one call of each tool" in docs/simulation.md.
-        elif in_text:
-            self._at_any_time(land)
+        if in_text:
+            at_any_time(self.clock, self.dice, land)
         else:
             self._accept(write)
         return "text" if in_text else "success"
@@ -167,14 +165,6 @@ class Backend:
             self.clock.start("backend", land, after=self.dice.delay())
         else:
             land()
-
-    def _at_any_time(self, land: Callable[[], None]) -> None:
-        """At once, later or never."""
-        when = self.dice.random.random()
-        if when < 0.35:
-            land()
-        elif when < 0.85:
-            self.clock.start("backend", land, after=self.dice.delay())
 
     def _land(self, write: Write) -> None:
         if self._spend(write):
@@ -199,6 +189,15 @@ class Backend:
     def _add(self, write: Write, value: str) -> None:
         self.records.append(Record(len(self.records) + 1, write, value, self.clock.time))
         self.clock.log(f"{_named(write)} lands as record {len(self.records)}: {value}")
+
+
+def at_any_time(clock: VirtualClock, dice: Dice, land: Callable[[], None]) -> None:
+    """At once, later or never."""
+    when = dice.random.random()
+    if when < 0.35:
+        land()
+    elif when < 0.85:
+        clock.start("backend", land, after=dice.delay())
 
 
 def _named(write: Write) -> str:

@@ -2,20 +2,34 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
+from simulation import checker, scenario
 from simulation.backend import Backend
-from simulation.checker import violations
 from simulation.clock import VirtualClock
 from simulation.deployment import Deployment
-from simulation.scenario import Dice, Fault, Scenario, scenario_of
+from simulation.effects import checker as effects_checker
+from simulation.effects import scenario as effects
+from simulation.effects.holds import HoldsTable
+from simulation.effects.shop import Shop
+from simulation.effects.site import Site
+from simulation.effects.timidity import timid
+from simulation.operated import Operated
+from simulation.scenario import Dice, Fault, high_odds
+from surestep.engine.memory import MemoryLedger
+
+# Seeds from here on give runs of effects, and those below it runs of steps.
+EFFECTS = 1_000_000
+
+Scenario = scenario.Scenario | effects.Scenario
 
 
 @dataclass(frozen=True)
 class Result:
     seed: int
+    only: Sequence[Fault] | None
     scenario: Scenario
     status: str
     struck: list[Fault]
@@ -24,7 +38,7 @@ class Result:
 
     def __str__(self) -> str:
         lines = [f"Seed {self.seed}, settle_seconds={self.scenario.settle_seconds}"]
-        lines += [*map(str, self.scenario.specs), *self.trace, f"The run is {self.status}."]
+        lines += [*self.scenario.lines(), *self.trace, f"The run is {self.status}."]
         return "\n".join([*lines, *(f"VIOLATION {text}" for text in self.violations)])
 
 
@@ -50,32 +64,63 @@ class Tally:
         return "\n".join(lines)
 
 
-def simulate(seed: int, *, tracing: bool = False) -> Result:
-    """The same seed gives the same run, as long as the code is the same."""
+def scenario_of(seed: int, random: Random) -> Scenario:
+    return effects.scenario_of(random) if seed >= EFFECTS else scenario.scenario_of(random)
+
+
+def simulate(seed: int, *, tracing: bool = False, only: Sequence[Fault] | None = None) -> Result:
+    """The same seed gives the same run, as long as the code is the same.
+
+    `only` takes the place of the seed's own faults.
+    """
     random = Random(seed)
-    scenario, clock = scenario_of(random), VirtualClock(random, tracing=tracing)
-    backend = Backend(clock, Dice(random, scenario, clock.log))
-    for spec in scenario.specs:
+    chosen, clock = scenario_of(seed, random), VirtualClock(random, tracing=tracing)
+    odds = chosen.odds if only is None else high_odds(random, only)
+    dice = Dice(random, odds, chosen.once, clock.log)
+    if isinstance(chosen, effects.Scenario):
+        status, found = _run_effects(chosen, clock, dice)
+    else:
+        status, found = _run_steps(chosen, clock, dice)
+    return Result(seed, only, chosen, status, dice.struck, found, clock.trace)
+
+
+def _run_steps(chosen: scenario.Scenario, clock: VirtualClock, dice: Dice) -> tuple[str, list[str]]:
+    backend = Backend(clock, dice)
+    for spec in chosen.specs:
         if spec.lookalike:
             backend.add_lookalike(spec)
-    sites = [Deployment(name, scenario, backend) for name in ("us", "twin")[: 1 + scenario.twins]]
-    sites[0].start()
-    for twin in sites[1:]:
-        twin.start(after=backend.dice.delay())
+    sites = [Deployment(name, chosen, backend) for name in ("us", "twin")[: 1 + chosen.twins]]
+    _play(sites, clock, dice)
+    found = [text for site in sites for text in checker.violations(chosen, backend, site.outcome)]
+    return sites[0].outcome.status, found
 
+
+def _run_effects(
+    chosen: effects.Scenario, clock: VirtualClock, dice: Dice
+) -> tuple[str, list[str]]:
+    shared = Shop(chosen, clock, dice), MemoryLedger(), HoldsTable()
+    sites = [Site(f"run{n}", job, *shared) for n, job in enumerate(chosen.jobs, 1)]
+    _play(sites, clock, dice)
+    outcomes = [site.outcome for site in sites]
+    found = [*effects_checker.violations(shared[0], outcomes), *timid(chosen, dice, outcomes)]
+    return outcomes[0].status, found
+
+
+def _play(sites: Sequence[Operated], clock: VirtualClock, dice: Dice) -> None:
+    sites[0].start()
+    for second in sites[1:]:
+        second.start(after=dice.delay() if dice.coin() else clock.luck() / 10)
     # The tasks log every error that the faults cause, each with its traceback.
     disabled = logging.root.manager.disable
     logging.disable()
     try:
         clock.run()
-        backend.dice.odds.clear()  # The storm passes, and a sweep finds what is still open.
+        dice.calm()  # A sweep then finds what is still open.
         for site in sites:
             site.sweep()
         clock.run()
     finally:
         logging.disable(disabled)
-    found = [text for site in sites for text in violations(scenario, backend, site.outcome)]
-    return Result(seed, scenario, sites[0].outcome.status, backend.dice.struck, found, clock.trace)
 
 
 def campaign(seeds: Iterable[int]) -> Tally:

@@ -9,10 +9,11 @@ from typing import Any
 from simulation.backend import RIGHT, Backend, Record, Write
 from simulation.scenario import Dice, Fault, Scenario
 
-STATUS_OF_ENDING = {
-    "": "verified",
-    "Surestep.Failed": "failed",
-    "Surestep.NeedsAttention": "needs_attention",
+ENDING_OF_STATUS = {
+    "verified": "",
+    "answered": "",
+    "failed": "Surestep.Failed",
+    "needs_attention": "Surestep.NeedsAttention",
 }
 NO_VERDICT = ("stopped", "Surestep.Unclosed", "Surestep.NotStarted", "Surestep.Closed")
 # After one of these, the run may never have heard what the backend answered.
@@ -31,6 +32,7 @@ class Outcome:
 
     owner: str
     opened: bool = False
+    receipt_stored: float = inf
     closed: float = inf
     receipts: list[dict[str, Any]] = field(default_factory=list)
     endings: list[tuple[bool, str]] = field(default_factory=list)
@@ -54,7 +56,7 @@ def violations(scenario: Scenario, backend: Backend, outcome: Outcome) -> Iterat
         yield from _unnamed(scenario, live, outcome)
     yield from _duplicates(mine)
     yield from _destroyed(backend, outcome)
-    yield from _disagreements(outcome)
+    yield from disagreements(outcome)
     yield from _timid(scenario, backend.dice, outcome)
     yield from _needless(backend, outcome)
 
@@ -116,12 +118,12 @@ def _destroyed(backend: Backend, outcome: Outcome) -> Iterator[str]:
             yield f"destroyed: record {record.id}, after the receipt had handed it to a person"
 
 
-def _disagreements(outcome: Outcome) -> Iterator[str]:
+def disagreements(outcome: Outcome) -> Iterator[str]:
     if len(outcome.receipts) != outcome.opened:
         yield f"receipts: the run has {len(outcome.receipts)}"
     for own, ending in outcome.endings:
         turned_away = not own and ending == "Surestep.Rejected"
-        agrees = ending in NO_VERDICT or STATUS_OF_ENDING.get(ending) == outcome.status
+        agrees = ending in NO_VERDICT or ENDING_OF_STATUS.get(outcome.status) == ending
         if not (agrees or turned_away):
             yield f"disagreement: an execution ended {ending!r}, and the run {outcome.status}"
     for crash in outcome.crashes:

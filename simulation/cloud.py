@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 
 from simulation.clock import VirtualClock
 from simulation.scenario import Dice, Fault
+from surestep.engine.ask import NotWaiting
 from surestep.engine.driver import Json
 from surestep.engine.world import Killed
 
@@ -67,7 +68,7 @@ class Cloud:
         def work() -> Json | None:
             try:
                 answer = self._task(event)
-            except (Killed, ConnectionError) as error:
+            except (Killed, ConnectionError, NotWaiting) as error:
                 clock.log(f"fails with {error!r}")
             except Exception as error:
                 self.crashes.append(f"{name} raised {error!r}")

@@ -12,9 +12,16 @@ class Stopped(Exception):
 
 
 class Stoppable:
-    def __init__(self, cloud: Cloud, name: str, on_end: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        cloud: Cloud,
+        name: str,
+        on_end: Callable[[str], None],
+        wait_for_person: Callable[[Json], None],
+    ) -> None:
         """`on_end` is given the execution's error, which is empty for a success."""
         self.cloud, self.name, self.on_end = cloud, name, on_end
+        self._wait_for_person = wait_for_person
         self._answer: Callable[[Json | None], None] = lambda answer: None
         self._redrives = 0
 
@@ -43,6 +50,8 @@ class Stoppable:
             self._redrive()
         if answer is None:
             raise TaskFailed("States.TaskFailed")
+        if event["task"] == "wait_for_answer":
+            self._wait_for_person(answer)
         return answer
 
     def _wait_for(self, event: Json) -> Json | None:

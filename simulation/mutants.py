@@ -1,59 +1,7 @@
 """Each safety rule, and the edit that takes it out. The simulation must notice every one."""
 
-import inspect
-import pkgutil
-import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from itertools import islice
-from random import Random
-from typing import NamedTuple
-
-from simulation.campaign import Result, simulate
-from simulation.scenario import Scenario, scenario_of
-
-
-class Mutant(NamedTuple):
-    function: str
-    old: str
-    new: str
-    needs: str
-    """Faults, and traits of a step, that expose it. They only shorten the search."""
-
-    def __str__(self) -> str:
-        return f"{self.function}: {self.old} => {self.new}"
-
-    def first_red(self, runs: int) -> Result | None:
-        """Of the ordinary campaign's runs, try those that have what this mutant needs."""
-        needs = set(self.needs.split())
-        seeds = (seed for seed in range(100_000) if _scenario(seed).has(needs))
-        with self.applied():
-            for run in map(simulate, islice(seeds, runs)):
-                # An edit that only breaks the code shows nothing about its rule.
-                if run.violations and not any(text.startswith("crash") for text in run.violations):
-                    return run
-        return None
-
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        """Swap the function's code, so that it changes wherever it has been imported."""
-        function = pkgutil.resolve_name(f"surestep.{self.function}")
-        source = textwrap.dedent(inspect.getsource(function))
-        if source.count(self.old) != 1:
-            raise LookupError(f"{self.function} must have {self.old!r} once: update its mutant.")
-        names = dict(function.__globals__)
-        exec(source.replace(self.old, self.new), names)
-        original, function.__code__ = function.__code__, names[function.__name__].__code__
-        try:
-            yield
-        finally:
-            function.__code__ = original
-
-
-@cache
-def _scenario(seed: int) -> Scenario:
-    return scenario_of(Random(seed))
+from simulation.effects.mutants import OF_EFFECTS
+from simulation.mutation import Mutant
 
 
 def _in(function: str, *edits: tuple[str, str, str]) -> list[Mutant]:
@@ -75,7 +23,7 @@ MUTANTS = [
     *_in(
         "core.rules.writes_of",
         ("send.key == key", "True", "DROPPED TIMES_OUT idempotent bound"),
-        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS keyless calm"),
+        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS keyless"),
         ("step.delivery is Delivery.KEYLESS", "False", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
         ("min(known, send, key=", "min([send], key=", "TIMES_OUT REFUSES idempotent"),
     ),
@@ -85,8 +33,7 @@ MUTANTS = [
         ("(same or step.one_write)", "step.one_write", "CALLS_AGAIN keyless"),
         ("(same or step.one_write)", "same", "CALLS_AGAIN keyless one_write"),
         ("step.delivery is Delivery.FENCED", "True", "CALLS_AGAIN TIMES_OUT keyless"),
-        ("write.answer is Answer.UNCLEAR and", "", "CALLS_ANOTHER_TOOL CALLS_AGAIN ANSWERS_FAILED"),
-        ("and write.tool != call.tool", "", "CALLS_AGAIN ANSWERS_IN_TEXT keyless"),
+        ("and are_in_turn(step, [*writes, call])", "", "CALLS_AGAIN ANSWERS_IN_TEXT keyless"),
         (
             "(same and step.delivery is Delivery.IDEMPOTENT)",
             "same",
@@ -100,16 +47,23 @@ MUTANTS = [
     ),
     *_in(
         "core.rules.belief_in_match",
-        ("len(sent) <= 1", "True", "CALLS_AGAIN keyless"),
-        (
-            "len({write.tool for write in sent}) == len(sent)",
-            "True",
-            "CALLS_AGAIN SHOWS_LATE keyless bound=None",
-        ),
-        ("if answered", "if True", "CALLS_ANOTHER_TOOL ANSWERS_FAILED keyless"),
-        ("ONCE_SETTLED if answered", "NOW if answered", "CALLS_ANOTHER_TOOL bound"),
-        ("if will_show(step, sent)", "if True", "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
-        ("ONCE_SETTLED if will_show", "NOW if will_show", "CALLS_AGAIN keyless bound"),
+        ("len(sent) <= 1", "True", "CALLS_AGAIN keyless bound=30"),
+        ("will_show(step, sent) or", "True or", "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
+        ("or are_in_turn(step, sent)", "", "put+post bound=None"),
+        ("Belief.ONCE_SETTLED", "Belief.NOW", "CALLS_AGAIN keyless bound=30"),
+    ),
+    *_in(
+        "core.rules.needs_a_read_before",
+        ("len(step.writes) > 1", "False", "put+post bound=None"),
+    ),
+    *_in(
+        "core.rules.has_shown",
+        ("saw != write.saw", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT put+post"),
+    ),
+    *_in(
+        "core.rules.are_in_turn",
+        ("has_shown(last, then.saw)", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
+        ("then.saw[0] is not Found.MATCHES", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
     ),
     *_in(
         "core.rules.will_show",
@@ -144,7 +98,7 @@ MUTANTS = [
     *_in(
         "core.rules.may_repeat_key",
         ("step.delivery is Delivery.IDEMPOTENT", "True", "TIMES_OUT keyless"),
-        ("and in_doubt", "and False", "TIMES_OUT idempotent calm"),
+        ("and in_doubt", "and False", "TIMES_OUT idempotent"),
     ),
     *_in(
         "core.rules.may_undo",
@@ -200,7 +154,13 @@ MUTANTS = [
         ("verdict.found is not Found.MISMATCH", "True", "GARBLED"),
     ),
     *_in(
-        "core.decide._may_repeat", ("not _declined(state)", "True", "DECLINES TIMES_OUT idempotent")
+        "core.decide._may_repeat",
+        ("not _declined(state)", "True", "DECLINES TIMES_OUT idempotent"),
+        (
+            "if not rules.refusal_counts",
+            "if False and not rules.refusal_counts",
+            "REFUSES_FALSELY CALLS_AGAIN TIMES_OUT idempotent bound",
+        ),
     ),
     *_in(
         "core.decide._unless_vetoed",
@@ -218,7 +178,7 @@ MUTANTS = [
     ),
     *_in(
         "core.undoing._before_retry",
-        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound calm"),
+        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound"),
     ),
     *_in(
         "core.undoing._stays_absent",
@@ -228,6 +188,11 @@ MUTANTS = [
     *_in(
         "core.undoing.seen_so_far",
         ("r.attempt >= since", "True", "GARBLED ANSWERS_IN_TEXT keyless bound"),
+        (
+            "state.step.irreversible",
+            "False",
+            "TASK_REPEATED SOMEONE_MEDDLES DROPPED irreversible bound",
+        ),
     ),
     *_in("engine.verify.read_back", ("run.ledger.seal(", "(", "TASK_LATE keyless")),
     *_in(
@@ -244,7 +209,7 @@ MUTANTS = [
     ),
     *_in(
         "engine.memory.MemoryLedger.choose",
-        ("self._runs[run_id].decision is None", "True", "STOPPED STALLS"),
+        ("self._runs[run_id].decision is None", "True", "STRAY_TASK"),
     ),
     *_in(
         "engine.sender.answer_to",
@@ -275,6 +240,7 @@ MUTANTS = [
     *_in("engine.close.store_once", (', IfNoneMatch="*"', "", "STOPPED")),
     *_in(
         "engine.validate._close",
-        ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE calm"),
+        ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE"),
     ),
+    *OF_EFFECTS,
 ]

@@ -1,6 +1,6 @@
 """What a seed chooses: the steps of a run, and which faults can strike it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto, unique
 from random import Random
@@ -57,20 +57,23 @@ class Fault(Enum):
     STOPPED = auto()
 
 
-# Faults that are dangerous together, and would seldom meet by chance.
-STORMS = [
-    [Fault[name] for name in names.split()]
-    for names in (
-        "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE DROPPED",
-        "CALLS_AGAIN CALLS_ANOTHER_TOOL SHOWS_LATE ANSWERS_FAILED WRONG_VALUE",
-        "GARBLED UNDO_TIMES_OUT UNDO_DROPPED SHOWS_LATE ANSWERS_IN_TEXT CALLS_AGAIN",
-        "GARBLED UNDO_DROPPED ANSWERS_IN_TEXT",
-        "GARBLED TASK_OUTLIVES_ITS_CALLER TASK_REPEATED STALLS UNDO_TIMES_OUT",
-        "STOPPED STALLS TASK_OUTLIVES_ITS_CALLER TASK_REPEATED TIMES_OUT DEPLOY REDRIVEN",
-        "STOPPED_AT_A_WRITE UNDO_TIMES_OUT REFUSES_FALSELY",
-        "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES VETOES",
-    )
-]
+def storms(*names: str) -> list[list[Fault]]:
+    """Faults that are dangerous together, and would seldom meet by chance."""
+    return [[Fault[name] for name in storm.split()] for storm in names]
+
+
+STORMS = storms(
+    "CALLS_AGAIN TIMES_OUT ANSWERS_IN_TEXT REFUSES REFUSES_FALSELY WRONG_VALUE DROPPED",
+    "CALLS_AGAIN CALLS_ANOTHER_TOOL SHOWS_LATE ANSWERS_FAILED WRONG_VALUE",
+    "GARBLED UNDO_TIMES_OUT UNDO_DROPPED SHOWS_LATE ANSWERS_IN_TEXT CALLS_AGAIN",
+    "GARBLED UNDO_DROPPED ANSWERS_IN_TEXT",
+    "GARBLED TASK_OUTLIVES_ITS_CALLER TASK_REPEATED STALLS UNDO_TIMES_OUT",
+    "STOPPED STALLS TASK_OUTLIVES_ITS_CALLER TASK_REPEATED TIMES_OUT DEPLOY REDRIVEN",
+    "STOPPED_AT_A_WRITE UNDO_TIMES_OUT REFUSES_FALSELY",
+    "SOMEONE_MEDDLES REFUSES_FALSELY GARBLED READ_FAILS DECLINES VETOES",
+    "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT SHOWS_LATE REFUSES_FALSELY",
+    "DROPPED TASK_REPEATED SOMEONE_MEDDLES TIMES_OUT GARBLED",
+)
 
 
 @dataclass(frozen=True)
@@ -126,19 +129,24 @@ class Scenario:
     """No fault strikes twice. The run then often gets to its commit, where false success hides."""
 
     def has(self, words: set[str]) -> bool:
-        """Whether it has these faults, and one step that fits the other words."""
-        traits = {"twins": self.twins, "once": self.once, "calm": len(self.odds) < 3}
+        """Whether it has these traits, and one step that fits the other words."""
+        traits = {"twins": self.twins, "once": self.once}
         own = {self.source, *(word for word, holds in traits.items() if holds)}
-        rest = words - own - {fault.name for fault in self.odds}
-        return any(rest <= spec.words for spec in self.specs)
+        return any(words - own <= spec.words for spec in self.specs)
+
+    def lines(self) -> list[str]:
+        return list(map(str, self.specs))
 
 
 class Dice:
     """Decides which faults strike, and remembers whether the run could be expected to recover."""
 
-    def __init__(self, random: Random, scenario: Scenario, log: Callable[[str], None]) -> None:
-        self.random, self.odds = random, dict(scenario.odds)
-        self._once, self._log = scenario.once, log
+    def __init__(
+        self, random: Random, odds: dict[Fault, float], once: bool, log: Callable[[str], None]
+    ) -> None:
+        self.random, self.odds = random, dict(odds)
+        self._once, self._log = once, log
+        self._held_back: dict[Fault, float] = {}
         self.struck: list[Fault] = []
         self.all_recoverable = True
 
@@ -152,6 +160,17 @@ class Dice:
         self.all_recoverable &= recoverable
         return True
 
+    def hold_back(self) -> None:
+        """Let no fault of a task or a call strike, until `let_go`."""
+        of_the_cloud = [fault for fault in self.odds if fault.value >= Fault.TASK_LOST.value]
+        self._held_back |= {fault: self.odds.pop(fault) for fault in of_the_cloud}
+
+    def let_go(self) -> None:
+        self.odds, self._held_back = self.odds | self._held_back, {}
+
+    def calm(self) -> None:
+        self.odds, self._held_back = {}, {}
+
     def coin(self) -> bool:
         return self.random.random() < 0.5
 
@@ -163,20 +182,30 @@ class Dice:
 
 
 def scenario_of(random: Random) -> Scenario:
-    """A few kinds of fault at high odds reach deeper than all of them at low odds."""
-    kinds = random.sample(list(Fault), random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
-    if random.random() < 0.6:
-        kinds = kinds[:4] + [kind for kind in random.choice(STORMS) if random.random() < 0.8]
-    once = random.random() < 0.3
-    odds = (0.5, 1, 1) if once else (0.1, 0.3, 0.6)
+    odds, once = odds_of(random, STORMS)
     return Scenario(
         specs=tuple(_spec(random, shelf) for shelf in "ABC"[: random.choice((1, 1, 2, 2, 3))]),
         source="" if random.random() < 0.9 else "good" if random.random() < 0.8 else "bad",
         settle_seconds=random.choice((0, 2)),
         twins=random.random() < 0.05,
-        odds={kind: random.choice(odds) * _scale(kind) for kind in kinds},
+        odds=odds,
         once=once,
     )
+
+
+def odds_of(random: Random, storms: list[list[Fault]]) -> tuple[dict[Fault, float], bool]:
+    """With whether each strikes only once. A few kinds of fault at high odds reach deeper than
+    all of them at low odds."""
+    kinds = random.sample(list(Fault), random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
+    if random.random() < 0.6:
+        kinds = kinds[:4] + [kind for kind in random.choice(storms) if random.random() < 0.8]
+    once = random.random() < 0.3
+    odds = (0.5, 1, 1) if once else (0.1, 0.3, 0.6)
+    return {kind: random.choice(odds) * _scale(kind) for kind in kinds}, once
+
+
+def high_odds(random: Random, kinds: Iterable[Fault]) -> dict[Fault, float]:
+    return {kind: random.choice((0.4, 0.7)) * _scale(kind) for kind in kinds}
 
 
 def _scale(fault: Fault) -> float:

@@ -68,7 +68,8 @@ class Shelved(Step):
         return backend.find(self.spec, ctx.key) + (backend.find(self.spec, "") if seen else [])
 
     def read_back(self, ctx: Context) -> Verdict:
-        if self.site.dice.strikes(Fault.READ_FAILS, not self.reviewed):
+        by_executor = "execute" in self.site.clock.process.name and len(self.spec.tools) > 1
+        if self.site.dice.strikes(Fault.READ_FAILS, not (self.reviewed or by_executor)):
             raise ConnectionError
         return self.site.cloud.reach(lambda: self._compare(ctx))
 
@@ -81,7 +82,7 @@ class Shelved(Step):
         if sorted((record.write.part, record.value) for record in found) == wanted:
             return Verdict.matches(evidence)
         if found:
-            return Verdict.mismatch("wrong, partial or surplus", evidence)
+            return Verdict.mismatch(f"{len(found)} records are not what is wanted", evidence)
         return Verdict.absent(tombstone=self.site.backend.tombstones[self.shelf, ctx.key])
 
 
@@ -90,7 +91,7 @@ class Reversible(Shelved):
         site, spec = self.site, self.spec
         careless = bool(spec.lookalike) and site.knew_of_no_write(ctx.step)
         which = (site.name, spec, ctx.key, ctx.attempt)
-        _raise_for(site.cloud.reach(lambda: site.backend.undo(*which, careless=careless)))
+        raise_for(site.cloud.reach(lambda: site.backend.undo(*which, careless=careless)))
 
 
 class Irreversible(Shelved):
@@ -112,7 +113,7 @@ class ByAgent:
 class ByCode:
     def write(self, ctx: Context) -> None:
         assert isinstance(self, Shelved)
-        _raise_for(self.send(ctx))
+        raise_for(self.send(ctx))
 
 
 _KINDS = {
@@ -128,7 +129,7 @@ def step_of(spec: Spec, site: "Deployment") -> Step:
     return step
 
 
-def _raise_for(reply: Reply) -> None:
+def raise_for(reply: Reply) -> None:
     if reply in ("refused", "declined"):
         raise Refused("No.", final=reply == "declined")
     if reply != "success":
@@ -148,6 +149,7 @@ class SimulatedAgents:
         for part in range(progress.turns, len(spec.tools)):
             self._maybe_suspend()
             progress.turns += 1
+            self._maybe_call_another_tool(attempt)
             if strikes(Fault.SKIPS_A_WRITE, lone):
                 continue
             done = self._try(attempt, spec.tools[part], part, note="")
@@ -156,8 +158,7 @@ class SimulatedAgents:
                     break
                 note = "" if self.dice.coin() else f"again {again}"
                 done = self._try(attempt, spec.tools[part], part, note)
-        if spec.delivery != "fenced" and strikes(Fault.CALLS_ANOTHER_TOOL):
-            self._try(attempt, "other", SURPLUS, note="")
+        self._maybe_call_another_tool(attempt)
         self._maybe_suspend()
         return Report(stop="end_turn", claimed="Done.", claimed_done=done)
 
@@ -178,6 +179,10 @@ class SimulatedAgents:
             self.site.backend.records[number - 1].reviewed_at_edit = edits
         return report.model_copy(update={"passed_review": verdict.evidence})
 
+    def _maybe_call_another_tool(self, attempt: Attempt) -> None:
+        if _step(attempt).spec.delivery != "fenced" and self.dice.strikes(Fault.CALLS_ANOTHER_TOOL):
+            self._try(attempt, "other", SURPLUS, note="")
+
     def _maybe_suspend(self) -> None:
         if self.dice.strikes(Fault.SUSPENDS, True):
             raise Suspend(self.dice.random.choice((WaitFor.JOB, WaitFor.MODEL)), "Busy.")
@@ -192,7 +197,7 @@ class SimulatedAgents:
         sender, step = attempt.sender, _step(attempt)
         attempt.tools.append(tool)
         try:
-            number = sender.announce(tool, tool + arguments.strip(), arguments)
+            number = sender.announce(tool, tool + arguments.strip(), arguments, sender.look(tool))
         except (Blocked, ConnectionError) as error:
             self.site.clock.log(f"{tool} is not sent: {error!r}")
             return False

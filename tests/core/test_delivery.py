@@ -3,7 +3,19 @@
 import pytest
 from strands.hooks import BeforeToolCallEvent
 
-from core.shop import Shop, attempts, credit_step, drops, garbles, raises, run, times_out, works
+from core.shop import (
+    Shop,
+    attempts,
+    credit_step,
+    drops,
+    garbles,
+    raises,
+    run,
+    times_out,
+    workflow_of,
+    works,
+)
+from core.stepping import start
 from support import fault
 from surestep import CodeStep, Refused, Reply, Step, Verdict
 from surestep_cli.local.converse import Turn
@@ -300,3 +312,38 @@ def test_an_irreversible_write_that_was_seen_is_named_and_not_repeated_if_its_re
     assert (receipt.status, sent) == ("needs_attention", [cents])
     assert "agent" not in receipt.reason
     assert [left.evidence for left in receipt.left_behind] == [{"cents": cents}]
+
+
+def test_a_key_in_doubt_is_not_sent_again_beside_the_record_of_a_false_refusal():
+    def lies(save, shop):
+        save(cents=1)
+        raise Refused("Nothing was done.")
+
+    shop = Shop([lies, raises(TimeoutError())])
+    wavers = turns(call("credit", cents=1), call("credit", cents=500))
+
+    receipt = run(credit_step(shop, **IDEMPOTENT), wavers)
+
+    assert (receipt.status, len(shop.keys)) == ("needs_attention", 2)
+
+
+def test_an_email_that_only_a_late_read_of_an_earlier_attempt_saw_is_not_sent_again():
+    outbox, sent = [], []
+
+    class Mail(CodeStep):
+        irreversible, visible_within = True, 0
+
+        def write(self, ctx):
+            if ctx.attempt > 1:
+                outbox.append("hello")
+                sent.append("hello")
+
+        def read_back(self, ctx):
+            return Verdict.matches({"text": outbox.pop()}) if outbox else Verdict.absent()
+
+    execution = start(workflow_of(lambda cents: Mail()), request={"cents": [1]})
+    late = execution.until("Read back").copy()
+    execution.until("Execute").until("Read back")
+    late.step()
+
+    assert (execution.finish(), sent) == ("needs_attention", ["hello"])

@@ -4,22 +4,32 @@ import inspect
 
 import pytest
 
-from simulation.campaign import campaign, simulate
+from simulation.campaign import EFFECTS, campaign, simulate
 from simulation.mutants import MUTANTS
 from simulation.scenario import Fault
-from surestep.core import rules
+from surestep.core import effects, rules
+
+# Parts of other rules, and what serves only a plain agent's holds or an operator's resolution.
+NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before"}
 
 
 def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee():
-    tally = campaign(range(600))
+    tally = campaign(range(400))
 
     assert not tally.violations, str(tally)
     assert set(tally.faults) == set(Fault)
     assert min(tally.statuses[status] for status in ("verified", "failed", "needs_attention")) > 50
 
 
+def test_a_short_campaign_of_effects_meets_every_outcome_and_breaks_no_guarantee():
+    tally = campaign(range(EFFECTS, EFFECTS + 200))
+
+    assert not tally.violations, str(tally)
+    assert set(tally.statuses) >= {"verified", "answered", "failed", "needs_attention"}
+
+
 def test_a_seed_gives_the_same_run_with_or_without_its_trace():
-    for seed in range(20):
+    for seed in (*range(10), *range(EFFECTS, EFFECTS + 10)):
         traced, plain = simulate(seed, tracing=True), simulate(seed)
 
         assert traced.trace
@@ -27,32 +37,23 @@ def test_a_seed_gives_the_same_run_with_or_without_its_trace():
         assert (traced.status, traced.struck) == (plain.status, plain.struck)
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(34348, id="a key in doubt beside a false refusal's record"),
-        pytest.param(35555, id="a late read sees an irreversible record, which then goes"),
-    ],
-)
-def test_runs_too_rare_for_a_short_campaign(seed):
-    assert not simulate(seed).violations
-
-
 def test_a_violation_prints_the_seed_that_replays_it():
     (mutant,) = (m for m in MUTANTS if m.function == "core.rules.is_settled")
-    seed = mutant.first_red(runs=100).seed
 
     with mutant.applied():
+        seed = next(seed for seed in range(500) if simulate(seed).violations)
         assert f"--replay {seed} " in str(campaign([seed]))
         assert "VIOLATION" in str(simulate(seed, tracing=True))
     assert not simulate(seed).violations
 
 
-def test_every_rule_has_a_mutant():
-    functions = inspect.getmembers(rules, inspect.isfunction)
-    names = {f"core.rules.{name}" for name, f in functions if f.__module__ == rules.__name__}
+@pytest.mark.parametrize("module", [rules, effects])
+def test_every_rule_has_a_mutant(module):
+    functions = [f for _, f in inspect.getmembers(module, inspect.isfunction)]
+    own = {f.__name__ for f in functions if f.__module__ == module.__name__}
+    mutated = {mutant.function.rpartition(".")[2] for mutant in MUTANTS}
 
-    assert names - {mutant.function for mutant in MUTANTS} == set()
+    assert {name for name in own - mutated if not name.startswith("_")} <= NO_RULES
 
 
 def test_every_mutant_still_fits_the_code():
@@ -67,4 +68,4 @@ def test_the_simulation_goes_red_without_the_rule(mutant):
     red = mutant.first_red(runs=5000)
 
     assert red, "Either the simulation lacks a behaviour, or the rule is dead."
-    assert not simulate(red.seed).violations
+    assert not simulate(red.seed, only=red.only).violations

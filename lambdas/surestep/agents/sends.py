@@ -1,5 +1,6 @@
 """Passes each call of an agent's write tools through the attempt's sender."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator
@@ -47,8 +48,10 @@ class Sends:
         arguments = as_json(call.tool_use["input"])
         same = signature(call.agent.tool_registry.registry[name], arguments)
         kept = None if self.memory.lost_in_a_resend else json.dumps(arguments)
+        # On a thread, since a read-back may run an event loop of its own.
+        saw = await asyncio.to_thread(self.sender.look, name)
         try:
-            number = self.sender.announce(name, same or fingerprint([name, arguments]), kept)
+            number = self.sender.announce(name, same or fingerprint([name, arguments]), kept, saw)
         except Blocked as objection:
             reply = Reply.failed(f"Not sent. {objection} Stop now.")
             yield ToolResultEvent(result_of(call.tool_use, reply))

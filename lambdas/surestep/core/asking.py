@@ -31,6 +31,11 @@ def is_approved(asked: Iterable[Asked], question_id: str) -> bool:
     return any(ruling and ruling.outcome is Ruled.APPROVED for ruling in rulings)
 
 
+def is_in_time(answer: Ruling, expires: datetime, now: datetime) -> bool:
+    """A run may look late, and must not then act on a yes that came after the question expired."""
+    return min(answer.at, now) <= expires
+
+
 def refusal_in(asked: Iterable[Asked]) -> str:
     """Why not, if any of these questions ended in anything but a yes."""
     outcomes = (one.ruling.outcome for one in asked if one.ruling)
@@ -53,7 +58,7 @@ def after_hearing(state: State, heard: Heard) -> Decision:
         changes = {"polls": cursor.polls, "waited": cursor.waited + max(waited, 0)}
         note = f"{question.label}: {ruling.outcome}"
         return Decision(cursor.go(cursor.then or Next.ROLL_BACK, note=note, **changes))
-    if heard.answer:
+    if heard.answer and is_in_time(heard.answer, question.expires, now):
         return Decision(cursor, ruling=heard.answer)
     # Each question after a step's first counts as a step, and so does one that is for none.
     steps = {one.question.step for one in heard.all} & set(range(len(state.run.plan) + 1))

@@ -55,7 +55,7 @@ class Cursor(BaseModel):
     """A settle period has passed since a read at which every write was accounted for."""
 
     first_read: str = ""
-    """A digest of what an effect's record showed, for the read that must equal it."""
+    """What an effect's record or ledger showed, in brief, for the read that must equal it."""
 
     undo: int = 0
     """The one number under which an effect's undo may now be announced."""

@@ -6,7 +6,7 @@ Like those of `rules.py`, each is a function of what the ledger holds.
 from collections.abc import Collection, Mapping, Sequence
 
 from surestep.core import rules
-from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.records import History, Image, Intent, PlannedStep, RunRecord, Send, StepRecord
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Answer, Course, Delivery
@@ -110,6 +110,26 @@ def may_restore(step: PlannedStep, history: History) -> bool:
     return (own or step.delivery is Delivery.FENCED) and not step.irreversible
 
 
+def is_covered(records: Mapping[int, StepRecord], number: int, newest: int) -> bool:
+    """Whether a later step may still have, or make, a change in this step's fields.
+
+    A read could then take either step's write or undo for the other's.
+    """
+    later = (records.get(n) for n in range(number + 1, newest + 1))
+    left = (one.intent for one in later if one and not has_nothing_to_undo(one))
+    return any(_overlap(records[number].intent, intent) for intent in left)
+
+
+def answers_in(history: History) -> str:
+    undos = [undo for undo in history.undos if undo is not Answer.NOT_RUN]
+    return f"{' '.join(send.answer for send in history.sends)}; {' '.join(undos)}"
+
+
+def has_settled(cursor: Cursor, history: History) -> bool:
+    """A wait settles only what was answered before it, and another closer may have acted since."""
+    return cursor.settled and cursor.first_read == answers_in(history)
+
+
 def may_undo_again(step: PlannedStep, undos: Sequence[Answer], settled: bool) -> bool:
     """An undo is a write, and is sent again on the same terms as any other."""
     taken = [answer for answer in undos if answer not in (Answer.REFUSED, Answer.NOT_RUN)]
@@ -198,6 +218,14 @@ def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list
                 or not (refused.creates or refused.record in ("", intent.record))
             ]
     return [number for number, _ in standing]
+
+
+def _overlap(one: Intent | None, other: Intent | None) -> bool:
+    if not (one and other and one.record == other.record):
+        return False
+    if not (one.before and one.expected and other.before and other.expected):
+        return True  # A create or a delete is of the whole record.
+    return not one.expected.digests.keys().isdisjoint(other.expected.digests)
 
 
 def _overlaid(digests: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:

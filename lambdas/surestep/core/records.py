@@ -129,6 +129,10 @@ def key_of(run_id: str, step: int, salt: str) -> str:
     return ".".join(filter(None, (run_id, str(step), salt)))
 
 
+Sight = tuple[Found, str]
+"""What a read found, and a digest of its detail."""
+
+
 class Send(BaseModel, frozen=True):
     """One call of a write tool. It is announced in the ledger before it is made."""
 
@@ -141,6 +145,8 @@ class Send(BaseModel, frozen=True):
 
     key: int = 1
     answer: Answer = Answer.NONE
+    saw: Sight | None = None
+    """If the step has several write tools: what a read showed just before."""
 
 
 class Report(BaseModel):

@@ -6,13 +6,18 @@ from surestep.core.undoing import Undone, roll_back
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import After, Answer, Next
 
+COVERED = "a later step's change to the same fields was not undone"
+
 
 def after_restoring(state: State, verdict: Verdict) -> Undone:
     cursor, step, history = state.cursor, state.step, state.history
     onward, found = roll_back(state, cursor.step - 1), verdict.found
     if not history.sends or effects.has_nothing_to_undo(history.read):
         return Undone(onward.noting("it wrote nothing"), After.ROLLBACK, undone=True)
-    if found is Found.ABSENT and effects.is_restored(step, history, verdict, cursor.settled):
+    if effects.is_covered(state.records, cursor.step, cursor.rollback_from):
+        return Undone(onward.noting(f"not undone: {COVERED}"), After.ROLLBACK, left=COVERED)
+    settled = effects.has_settled(cursor, history)
+    if found is Found.ABSENT and effects.is_restored(step, history, verdict, settled):
         return Undone(onward.noting("the record is as it was"), After.ROLLBACK, undone=True)
 
     tries, called = cursor.tries + 1, sum(undo is not Answer.NOT_RUN for undo in history.undos)
@@ -24,15 +29,19 @@ def after_restoring(state: State, verdict: Verdict) -> Undone:
             return Undone(cursor.go(Next.UNDO, closes_fence=True, note=str(verdict), **undo), None)
     elif found is Found.MATCHES and not effects.may_restore(step, history):
         more = False
-    elif found is Found.MATCHES and effects.may_undo_again(step, history.undos, cursor.settled):
+    elif found is Found.MATCHES and effects.may_undo_again(step, history.undos, settled):
         if more := more and called < state.limits.undos:
             return Undone(cursor.go(Next.UNDO, note="it shows this step's work", **undo), None)
-    elif found is not Found.UNKNOWN and cursor.settled:
+    elif found is not Found.UNKNOWN and settled:
         more = False
     if more:
         # An undo with no answer may be on its way, so no wait can settle it.
-        settled = found is not Found.UNKNOWN and Answer.NONE not in history.undos
-        again = {"tries": tries, "wait": state.settle_seconds, "settled": settled}
+        again = {
+            "tries": tries,
+            "wait": state.settle_seconds,
+            "settled": found is not Found.UNKNOWN and Answer.NONE not in history.undos,
+            "first_read": effects.answers_in(history),
+        }
         return Undone(cursor.go(Next.READ_UNDO_AGAIN, note=str(verdict), **again), None)
     why = _why_left(state, verdict)
     return Undone(onward.noting(f"not undone: {why}"), After.ROLLBACK, left=why)

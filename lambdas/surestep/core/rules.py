@@ -6,9 +6,10 @@ must then find a false success, a duplicate, an unnamed leftover or another's re
 
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, auto
+from itertools import pairwise
 
 from surestep.core.cursor import Cursor
-from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send
+from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send, Sight
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Answer, Choice, Delivery, Phase
 
@@ -53,7 +54,8 @@ def writes_of(step: PlannedStep, sends: Iterable[Send], key: int) -> list[Send]:
 
 def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
     """Why an attempt that has made the earlier sends may not make this one. Empty if it may."""
-    for write in writes_of(step, earlier, call.key):
+    writes = writes_of(step, earlier, call.key)
+    for write in writes:
         same = write.signature == call.signature
         if write.answer is Answer.DECLINED:
             return "An earlier write was refused for good."
@@ -61,8 +63,8 @@ def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
             return "This write was already made."
         if step.delivery is Delivery.FENCED or write.answer in (Answer.SUCCESS, Answer.REFUSED):
             continue
-        # After an answer in plain text the agent may go on to another tool, but not try again.
-        goes_on = write.answer is Answer.UNCLEAR and write.tool != call.tool
+        # Plain text may be a timeout that the tool caught, so only a read lets the agent go on.
+        goes_on = write.answer is Answer.UNCLEAR and are_in_turn(step, [*writes, call])
         if not (goes_on or (same and step.delivery is Delivery.IDEMPOTENT)):
             return "An earlier write may have landed; it will be checked."
     return ""
@@ -78,11 +80,28 @@ def belief_in_match(step: PlannedStep, writes: Sequence[Send]) -> Belief:
     sent = may_have_landed(step, writes)
     if step.delivery is Delivery.FENCED or len(sent) <= 1:
         return Belief.NOW
-    if len({write.tool for write in sent}) == len(sent):
-        # One call of each tool: a match is taken to need them all.
-        answered = all(write.answer in SEEMS_DONE for write in unrefused(sent))
-        return Belief.ONCE_SETTLED if answered else Belief.NEVER
-    return Belief.ONCE_SETTLED if will_show(step, sent) else Belief.NEVER
+    return Belief.ONCE_SETTLED if will_show(step, sent) or are_in_turn(step, sent) else Belief.NEVER
+
+
+def needs_a_read_before(step: PlannedStep, writes: Sequence[Send], tool: str) -> bool:
+    """With several write tools, one may be an alternative to another: a refund or a credit."""
+    several = step.delivery is not Delivery.FENCED and len(step.writes) > 1 and not step.one_write
+    return several and tool not in (write.tool for write in unrefused(writes))
+
+
+def has_shown(write: Send, saw: Sight | None) -> bool:
+    """Whether a read has changed since just before a write, and finds something there."""
+    return bool(write.saw and saw and saw != write.saw and saw[0] is not Found.ABSENT)
+
+
+def are_in_turn(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """Whether a read before each further write showed that the last was over and the work was
+    not done. Only the newest write can then be on its way, and a match needs it."""
+    for last, then in pairwise(may_have_landed(step, writes)):
+        is_over = has_shown(last, then.saw) or last.answer in REFUSALS
+        if not (is_over and then.saw and then.saw[0] is not Found.MATCHES):
+            return False
+    return True
 
 
 def will_show(step: PlannedStep, sent: Sequence[Send]) -> bool:

@@ -22,8 +22,11 @@ class Undone(NamedTuple):
 
 
 def should_undo(state: State) -> bool:
-    """For an effect, the read that sent the run here has decided it."""
-    return state.step.effect or rules.may_undo(state.step, _newest_writes(state))
+    """For an effect, the read that sent the run here has decided it. But if another closer has
+    restored the effect, what that read showed may have come from the undo of an earlier step."""
+    if state.step.effect:
+        return not effects.has_nothing_to_undo(state.history.read)
+    return rules.may_undo(state.step, _newest_writes(state))
 
 
 def must_announce_undo(state: State) -> bool:

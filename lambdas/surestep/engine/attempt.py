@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, Self
 
 from pydantic import BaseModel
@@ -15,6 +16,7 @@ from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
 from surestep.engine.contract import Step
 from surestep.engine.effect_step import EffectStep
+from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.engine.sender import Sender
 from surestep.payloads import PAYLOADS
@@ -117,7 +119,16 @@ class Attempt(Work):
     @property
     def sender(self) -> Sender:
         which = (self.run.id, self.cursor.step, self.cursor.attempt)
-        return Sender(self.run.ledger, which, self.planned, self.cursor.key, self.progress.sends)
+        sends, look = self.progress.sends, partial(read, self.step, self.ctx)
+        return Sender(
+            self.run.ledger, which, self.planned, self.cursor.key, sends, look, self._settle
+        )
+
+    def _settle(self) -> bool:
+        seconds = self.run.state(self.cursor).settle_seconds
+        if has_time := seconds < self.seconds_left / 2:
+            self.run.world.clock.sleep(seconds)
+        return has_time
 
     def resume(self) -> None:
         self.progress = Progress.load(self.ctx, self._key(self.cursor.polls))

@@ -68,7 +68,9 @@ class Ledger(Protocol):
     def announce(self, which: AttemptId, number: int, send: Send) -> bool:
         """False if the attempt is sealed, or another invocation has announced this number."""
 
-    def answer(self, which: AttemptId, number: int, answer: Answer) -> None: ...
+    def answer(self, which: AttemptId, number: int, answer: Answer) -> None:
+        """A refusal that comes after the seal is not stored. The send stays in doubt, so one
+        verifier cannot end the step as refused while another has it sent again."""
 
     def announce_undo(self, which: AttemptId, number: int) -> bool:
         """False if this try at undoing the attempt was announced or sealed before."""

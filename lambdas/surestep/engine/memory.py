@@ -20,6 +20,7 @@ from surestep.core.records import (
     StepRecord,
     Stretch,
 )
+from surestep.core.rules import REFUSALS
 from surestep.core.words import Answer, Choice, Course
 from surestep.engine.ledger import AttemptId
 
@@ -115,6 +116,8 @@ class MemoryLedger:
 
     def answer(self, which: AttemptId, number: int, answer: Answer) -> None:
         with self._lock:
+            if answer in REFUSALS and self._attempt(which).sealed:
+                return
             sends = list(self._attempt(which).sends)
             sends[number - 1] = sends[number - 1].model_copy(update={"answer": answer})
             self._change(which, sends=tuple(sends))

@@ -46,12 +46,13 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
     if skipped:
         intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=Course.SKIPPED))
         return run.advance(state, Prepared(intent))
+    may_ask = step.declaration.approve if isinstance(step, EffectStep) else step.needs_approval
+    # Before the record, so that an approval counts only with a read that came after it.
+    asked = [] if may_ask is False else run.world.questions.of(run.id)
     if isinstance(step, EffectStep):
         looked = _look(run, step, ctx, blocked=bool(state.step.blocked))
-        may_ask: object = step.declaration.approve
     else:
-        looked, may_ask = Looked(Intent(), question=question), step.needs_approval
-    asked = [] if may_ask is False else run.world.questions.of(run.id)
+        looked = Looked(Intent(), question=question)
     # An agent's own HumanInTheLoop may have asked about another call under this step's number.
     own = [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
     return run.advance(state, replace(looked, asked=own))

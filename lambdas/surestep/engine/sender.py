@@ -1,11 +1,14 @@
 """Every write is announced in the ledger before it is sent, and its answer is noted after."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from surestep.core import rules
-from surestep.core.records import PlannedStep, Send
+from surestep.core.records import PlannedStep, Send, Sight
+from surestep.core.verdicts import Verdict
 from surestep.core.words import Answer
+from surestep.engine.fingerprint import fingerprint
 from surestep.engine.ledger import AttemptId, Ledger
 from surestep.replies import Refused
 
@@ -28,11 +31,29 @@ class Sender:
     sends: list[Send]
     """This invocation's own. A repeated invocation starts from none, and so loses the first."""
 
-    def announce(self, tool: str, signature: str, arguments: str | None) -> int:
+    read: Callable[[], Verdict]
+    wait: Callable[[], bool]
+    """Lets a settle period pass. False if there is no time for one."""
+
+    def look(self, tool: str) -> Sight | None:
+        """What to announce a call with, if the step's writes have to be seen one by one."""
+        writes = rules.writes_of(self.step, self.sends, self.key)
+        if not rules.needs_a_read_before(self.step, writes, tool):
+            return None
+        saw, sent = self._sight(), rules.may_have_landed(self.step, writes)
+        if not sent or rules.has_shown(sent[-1], saw):
+            return saw
+        if sent[-1].answer is Answer.SUCCESS and rules.will_show(self.step, sent):
+            return None  # The verifier's own wait accounts for it.
+        return self._sight() if self.wait() else None
+
+    def announce(
+        self, tool: str, signature: str, arguments: str | None, saw: Sight | None = None
+    ) -> int:
         """Return the send's number, or raise Blocked. With no arguments, code never repeats it."""
         room = MAX_ARGUMENT_BYTES - sum(len(send.arguments or "") for send in self.sends)
         kept = arguments if arguments and len(arguments) <= room else None
-        send = Send(tool=tool, signature=signature, arguments=kept, key=self.key)
+        send = Send(tool=tool, signature=signature, arguments=kept, key=self.key, saw=saw)
         if objection := rules.objection(self.step, self.sends, send):
             raise Blocked(objection)
         if not self.ledger.announce(self.which, len(self.sends) + 1, send):
@@ -50,6 +71,11 @@ class Sender:
             logger.exception("A write's answer could not be stored")
         else:
             self.sends[number - 1] = self.sends[number - 1].model_copy(update={"answer": answer})
+
+    def _sight(self) -> Sight | None:
+        """Without the evidence, which may hold things that change by themselves."""
+        verdict = self.read()
+        return (verdict.found, fingerprint(verdict.detail)) if rules.is_an_answer(verdict) else None
 
 
 def answer_to(error: BaseException) -> Answer:

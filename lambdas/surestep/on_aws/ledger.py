@@ -28,6 +28,7 @@ from surestep.core.records import (
     StepRecord,
     Stretch,
 )
+from surestep.core.rules import REFUSALS
 from surestep.core.words import Answer, Choice, Course
 from surestep.engine.ledger import AttemptId
 from surestep.on_aws import format1, shelves
@@ -147,7 +148,16 @@ class DynamoLedger:
         return self._take(_attempt_key(which), f"send{number}", send.model_dump_json(), free)
 
     def answer(self, which: AttemptId, number: int, answer: Answer) -> None:
-        self._set(_attempt_key(which), f"answer{number} = :answer", answer=answer.value)
+        if answer not in REFUSALS:
+            self._set(_attempt_key(which), f"answer{number} = :answer", answer=answer.value)
+            return
+        aws.update_if(
+            self.table,
+            Key=_attempt_key(which),
+            UpdateExpression=f"SET answer{number} = :answer",
+            ConditionExpression="attribute_not_exists(sealed)",
+            ExpressionAttributeValues={":answer": answer.value},
+        )
 
     def announce_undo(self, which: AttemptId, number: int) -> bool:
         key = _undo_key(which, number)

@@ -1,0 +1,214 @@
+"""Judges runs of effects by the shop's history. It uses none of Surestep."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations, permutations
+from math import inf
+from typing import Any, NamedTuple
+
+from simulation import checker
+from simulation.effects.scenario import ADDS, FIELDS, ORDERS, Call, Job, wanted_by
+from simulation.effects.shop import THEIRS, Change, Row, Send, Shop
+
+
+class Approval(NamedTuple):
+    step: int
+    call: Call
+    record: Row
+    at: float
+
+
+@dataclass
+class Outcome(checker.Outcome):
+    successes: list[tuple[int, float]] = field(default_factory=list)
+    """Each step that the model was told had succeeded, and when."""
+
+    approvals: list[Approval] = field(default_factory=list)
+    """Those that were given in time."""
+
+    prepared: dict[int, float] = field(default_factory=dict)
+    """When each step's first task began."""
+
+    last_read: float = inf
+
+
+@dataclass
+class Story:
+    """One run, as the shop saw it."""
+
+    job: Job
+    outcome: Outcome
+    shop: Shop
+
+    def __post_init__(self) -> None:
+        self.sends = [send for send in self.shop.sends if send.run == self.outcome.owner]
+        changes = (change for row in self.shop.rows.values() for change in row)
+        self.landed = [(change.by, change) for change in changes if change.by and self.made(change)]
+        receipt = self.outcome.receipts[-1] if self.outcome.receipts else {}
+        self.named = {item["step"] for item in receipt.get("left_behind", [])}
+        self.named_rows = {send.row for send in self.sends if send.step in self.named}
+        self.told = self._told(receipt) if self.outcome.status in ("verified", "answered") else []
+
+    def made(self, change: Change) -> bool:
+        return change.by is not None and change.by.run == self.outcome.owner
+
+    def changes(self, step: int, *, undoes: bool = False) -> list[Change]:
+        return [c for by, c in self.landed if (by.step, by.undoes) == (step, undoes)]
+
+    def net(self, step: int) -> int:
+        return len(self.changes(step)) - len(self.changes(step, undoes=True))
+
+    def _told(self, receipt: dict[str, Any]) -> list[tuple[Call, str]]:
+        """Each step's call, and what its agent heard of it or its plan asked."""
+        if self.job.agent:
+            last_words = json.loads(receipt.get("unchecked_answer", "[]"))
+            return [(Call(*call), told) for call, told in last_words]
+        return [
+            (call, "skipped" if n in self.job.skips else "made" if self.net(n) else "unchanged")
+            for n, call in enumerate(self.job.calls, 1)
+        ]
+
+
+def violations(shop: Shop, outcomes: list[Outcome]) -> Iterator[str]:
+    """Each begins with its kind and a colon."""
+    stories = [Story(*pair, shop) for pair in zip(shop.scenario.jobs, outcomes, strict=True)]
+    for story in stories:
+        if story.outcome.status in ("verified", "answered"):
+            yield from _false_success(story)
+        else:
+            yield from _unnamed(story)
+        yield from _misled(story)
+        yield from _duplicates(story)
+        yield from _destroyed(story)
+        yield from _unapproved(story)
+        yield from checker.disagreements(story.outcome)
+    for one, other in permutations(stories, 2):
+        yield from _interleaved(one, other)
+
+
+def _false_success(story: Story) -> Iterator[str]:
+    job, told = story.job, story.told
+    for step in {*range(1, len(told) + 1), *(send.step for send in story.sends)}:
+        call, heard = told[step - 1] if step <= len(told) else (Call(""), "never asked for")
+        owed = heard == "made" or (heard == "unchanged" and call.tool in ADDS)
+        if story.net(step) != owed:
+            yield f"false success: step {step} was {heard}, and is there {story.net(step)} times"
+        if any(send.call != call for send in story.sends if send.step == step):
+            yield f"false success: step {step} sent another call than was asked for"
+    wanted = wanted_by([call for call, heard in told if heard in ("made", "unchanged")])
+    goal = wanted_by(list(job.calls)) if job.goal else {}
+    for (order, name), value in (*wanted.items(), *goal.items()):
+        if value not in _at_the_commit(story, order, name):
+            yield f"false success: the {name} of {order} is not {value}"
+    if job.fails:
+        yield "false success: the run could not finish"
+    if story.outcome.status == "answered" and not job.may_answer:
+        yield "false success: the run may not answer"
+    if story.outcome.status == "verified" and not job.goal:
+        yield from _empty_success(story)
+
+
+def _empty_success(story: Story) -> Iterator[str]:
+    told, counts = story.told, ("made",) if story.job.agent else ("made", "unchanged")
+    if not any(heard in counts for _, heard in told):
+        yield "false success: nothing was done"
+    for at, (call, heard) in enumerate(told):
+        repeats = heard == "blocked" and (call, "made") in told[:at]
+        # A call on no record is taken for a create, which a later one on any record makes good.
+        rows = story.shop.rows
+        anywhere = call.tool in ADDS or not all(change.row for change in rows[call.order])
+        later = [one for one, then in told[at:] if then == "made" and one.tool == call.tool]
+        made_good = any(anywhere or one.order == call.order for one in later)
+        if heard in ("refused", "blocked") and not (repeats or made_good):
+            yield f"false success: the refusal of step {at + 1} stands"
+
+
+def _at_the_commit(story: Story, order: str, name: str) -> Iterator[Any]:
+    """The field once all of the run's own writes have landed, and with what others wrote up to
+    some moment of its last read."""
+    changes = [change for change in story.shop.rows[order] if name in change.fields]
+    began, closed = story.outcome.last_read, story.outcome.receipt_stored
+    for moment in (began, *(c.shows for c in changes if began < c.shows < closed)):
+        yield [c for c in changes if story.made(c) or c.shows <= moment][-1].value(name)
+
+
+def _unnamed(story: Story) -> Iterator[str]:
+    after = f"after {story.outcome.status}"
+    for send in story.sends:
+        if send.call.tool in ADDS and story.net(send.step) and send.step not in story.named:
+            yield f"unnamed leftover: step {send.step} is there, {after}"
+    for order in (order for order in ORDERS if order not in story.named_rows):
+        for name in FIELDS:
+            changes = [change for change in story.shop.rows[order] if name in change.fields]
+            own = [change for change in changes if story.made(change)]
+            if own and own[-1].value(name) not in _as_it_was(story, changes, own[0], name):
+                yield f"unnamed leftover: the {name} of {order} is {own[-1].value(name)}, {after}"
+
+
+def _as_it_was(story: Story, changes: list[Change], first: Change, name: str) -> list[Any]:
+    """What the field held between the start of the step that first wrote it, and that write."""
+    assert first.by
+    earlier, since = changes[: changes.index(first)], story.outcome.prepared[first.by.step]
+    at_the_start = max(n for n, change in enumerate(earlier) if change.at < since)
+    return [change.value(name) for change in earlier[at_the_start:]]
+
+
+def _misled(story: Story) -> Iterator[str]:
+    for step, at in story.outcome.successes:
+        if not any(change.at <= at for change in story.changes(step)):
+            yield f"misled: the model was told SUCCESS for step {step}, which was not there"
+
+
+def _duplicates(story: Story) -> Iterator[str]:
+    for (one, first), (other, _) in combinations(story.landed, 2):
+        if (one.step, one.undoes) == (other.step, other.undoes):
+            yield f"duplicate: {one} and {other}"
+        elif story.job.agent and one.call == other.call and not (one.undoes or other.undoes):
+            row = story.shop.rows[one.row]
+            if [c for c in row if c.at <= other.at and c.by is not other][-1] is first:
+                yield f"duplicate: {other} repeats a call whose work was there"
+
+
+def _destroyed(story: Story) -> Iterator[str]:
+    """An undo or a resend may replace only an edit that the read which led to it did not show."""
+    for send, change in story.landed:
+        first = next(one for one in story.sends if one.step == send.step)
+        row = story.shop.rows[send.row]
+        shown = row[: row.index(change)][: send.seen]
+        if send.undoes and not story.changes(send.step):
+            yield f"destroyed: {send} undid a write that was never made"
+        for name in change.fields if send is not first else ():
+            last = [earlier for earlier in shown if name in earlier.fields][-1]
+            if last.at > first.at and str(last.value(name)).startswith(THEIRS):
+                yield f"destroyed: a customer's {name}, by {send}"
+
+
+def _unapproved(story: Story) -> Iterator[str]:
+    """Between the approval and the write, the record must have shown what the approver saw."""
+    for send in story.sends:
+        if send.undoes or send.call.tool not in story.shop.scenario.need_approval:
+            continue
+        approvals = [
+            a for a in story.outcome.approvals if (a.step, a.call) == (send.step, send.call)
+        ]
+        if not any(one.record in _shown(story.shop, send, since=one.at) for one in approvals):
+            yield f"unapproved: {send}"
+
+
+def _shown(shop: Shop, send: Send, since: float) -> list[Row]:
+    row = [change for change in shop.rows[send.row] if change.shows <= send.at]
+    at_first = max(n for n, change in enumerate(row) if change.shows <= since)
+    return [change.row for change in row[at_first:]] if since <= send.at else []
+
+
+def _interleaved(one: Story, other: Story) -> Iterator[str]:
+    """A run has a record from its first change until it closes, or for good if it names it."""
+    for name, row in one.shop.rows.items():
+        own = [change.at for change in row if one.made(change)]
+        sent = [send.at for send in one.sends if send.row == name and send.step in one.named]
+        if own or sent:
+            until = inf if sent else max(*own, one.outcome.receipt_stored)
+            for send, _ in other.landed:
+                if send.row == name and min(own + sent) < send.at < until:
+                    yield f"interleaved: {send}, while {one.outcome.owner} had {name}"

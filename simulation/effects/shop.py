@@ -1,0 +1,234 @@
+"""Orders, a counter and refunds. Every change is kept, with who made it and when it showed."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from simulation.backend import Reply, at_any_time
+from simulation.clock import VirtualClock
+from simulation.effects.scenario import ADDS, COUNTER, FIELDS, ORDERS, VALUES, Call, Scenario
+from simulation.scenario import Dice, Fault
+
+Row = dict[str, Any] | None
+# What a customer writes, which no step does.
+THEIRS = "theirs"
+
+
+@dataclass(eq=False)
+class Send:
+    """One call of a tool or of an undo, as the backend got it."""
+
+    run: str
+    step: int
+    key: str
+    idempotency_key: str
+    attempt: int
+    call: Call
+    undoes: bool
+    before: Row
+    """What an undo was told to put back."""
+
+    seen: int | None
+    """How many changes of its row had shown at the read that led to it, if a read did."""
+
+    at: float = 0
+    reply: Reply = "success"
+
+    @property
+    def row(self) -> str:
+        return self.call.row(self.key)
+
+    def __str__(self) -> str:
+        what = "undo" if self.undoes else "write"
+        return f"{what} {self.run}.{self.step}.{self.attempt} {tuple(self.call)}"
+
+
+@dataclass(eq=False)
+class Change:
+    by: Send | None
+    """None for a customer's, and for the row as it began."""
+
+    fields: tuple[str, ...]
+    row: Row
+    at: float
+    shows: float
+
+    def value(self, name: str) -> Any:
+        return self.row.get(name) if self.row else None
+
+
+@dataclass
+class Mark:
+    written: bool = False
+    tombstone: int = 0
+
+
+@dataclass
+class Shop:
+    scenario: Scenario
+    clock: VirtualClock
+    dice: Dice
+    sends: list[Send] = field(default_factory=list)
+    marks: dict[str, Mark] = field(default_factory=lambda: defaultdict(Mark))
+    _spent: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.rows: dict[str, list[Change]] = defaultdict(lambda: [Change(None, (), None, -1, -1)])
+        for order in ORDERS:
+            self.rows[order] = [Change(None, FIELDS, dict.fromkeys(FIELDS, VALUES[0]), -1, -1)]
+        self.rows[COUNTER] = [Change(None, (), {"n": 10}, -1, -1)]
+
+    def read(self, name: str) -> tuple[Row, int]:
+        """The row as it shows, and how many of its changes do."""
+        shown = [change for change in self.rows[name] if change.shows <= self.clock.time]
+        self.clock.release("read")
+        self.clock.log(f"reads {name}: {shown[-1].row}")
+        return shown[-1].row, len(shown)
+
+    def take(self, send: Send) -> Reply:
+        send.at = self.clock.time
+        self.sends.append(send)
+        self.clock.release("write")
+        send.reply = self._take_undo(send) if send.undoes else self._take_write(send)
+        self.clock.log(f"{send}: {send.reply}")
+        return send.reply
+
+    def close(self, key: str, attempt: int) -> None:
+        if not (mark := self.marks[key]).written:
+            mark.tombstone = max(mark.tombstone, attempt)
+
+    def meddle(self, call: Call, key: str) -> None:
+        """A customer changes the row that this call is for."""
+        name, random = call.row(key), self.dice.random
+        row, fenced = (
+            self.rows[name][-1].row,
+            self.scenario.promises[call.kind].delivery == "fenced",
+        )
+        mimics = self.scenario.mimics and (fenced or call.tool == "take")
+        if call.tool in ADDS:
+            step = random.choice((1, -1)) if mimics else 1000
+            if row:
+                self._change(None, call, name, (), {"n": row["n"] + step})
+        elif row and (mimics or "delete" not in self.scenario.tools) and random.random() < 0.15:
+            self._change(None, call, name, FIELDS, None)
+        else:
+            fields = (random.choice(FIELDS),) if row else FIELDS
+            value = random.choice(VALUES) if mimics else f"{THEIRS}{len(self.rows[name])}"
+            self._change(None, call, name, fields, (row or {}) | dict.fromkeys(fields, value))
+
+    def _take_write(self, send: Send) -> Reply:
+        promise, strikes = self.scenario.promises[send.call.kind], self.dice.strikes
+        keyed, exact = promise.delivery != "keyless", self._is_exact(send)
+
+        def land() -> None:
+            if self._spend(send):
+                self._write(send)
+
+        if strikes(Fault.REFUSES):
+            return "refused"
+        if strikes(Fault.DECLINES):
+            return "declined"
+        # With no bound, no read could ever expose a false refusal.
+        if promise.bound is not None and not exact and strikes(Fault.REFUSES_FALSELY):
+            self._acknowledged(send, land)
+            return "refused"
+        if keyed and strikes(Fault.DOUBLED, True):
+            at_any_time(self.clock, self.dice, land)
+        for fault, reply in IN_DOUBT.items():
+            if not (exact and reply == "text") and strikes(fault, keyed):
+                at_any_time(self.clock, self.dice, land)
+                return reply
+        can_resend = promise.bound is not None and send.call.tool != "take"
+        fenced = promise.delivery == "fenced"
+        if self._spend(send) and (exact or not strikes(Fault.DROPPED, can_resend or fenced)):
+            self._acknowledged(send, lambda: self._write(send))
+        return "success"
+
+    def _take_undo(self, send: Send) -> Reply:
+        strikes = self.dice.strikes
+
+        def land() -> None:
+            self._undo(send)
+
+        if strikes(Fault.UNDO_REFUSED):
+            return "refused"
+        if strikes(Fault.UNDO_TIMES_OUT):
+            at_any_time(self.clock, self.dice, land)
+            return "timeout"
+        if self._is_exact(send) or not strikes(Fault.UNDO_DROPPED):
+            self._acknowledged(send, land)
+        if self._is_fenced(send) and strikes(Fault.DOUBLED):
+            at_any_time(self.clock, self.dice, land)
+        return "success"
+
+    def _is_fenced(self, send: Send) -> bool:
+        return self.scenario.promises[send.call.kind].delivery == "fenced"
+
+    def _is_exact(self, send: Send) -> bool:
+        """Assumed: see "equal values" in docs/simulation.md."""
+        return self.scenario.mimics and send.call.tool == "take" and not self._is_fenced(send)
+
+    def _acknowledged(self, send: Send, land: Callable[[], None]) -> None:
+        promise, exact = self.scenario.promises[send.call.kind], self._is_exact(send)
+        if promise.bound and not (promise.reads_lag or exact):
+            self.clock.start("backend", land, after=self._share() * promise.bound)
+        elif promise.bound is None and not exact and self.dice.strikes(Fault.SHOWS_LATE):
+            self.clock.start("backend", land, after=self.dice.delay())
+        else:
+            land()
+
+    def _share(self) -> float:
+        return self.dice.random.choice((0, 0.9999, self.dice.random.random()))
+
+    def _spend(self, send: Send) -> bool:
+        fresh = send.idempotency_key not in self._spent
+        self._spent.add(send.idempotency_key)
+        return fresh or self.scenario.promises[send.call.kind].delivery != "idempotent"
+
+    def _write(self, send: Send) -> None:
+        call, row, mark = send.call, self.rows[send.row][-1].row, self.marks[send.key]
+        if self._is_fenced(send) and (mark.written or send.attempt <= mark.tombstone):
+            return
+        if not row and call.tool != "refund":
+            return
+        mark.written = True
+        garbled = not self._is_exact(send) and self.dice.strikes(Fault.GARBLED)
+        if call.tool in ADDS:
+            n = (row or {"n": 0})["n"] + int(call.value) + 100 * garbled
+            self._change(send, call, send.row, (), {"n": n})
+        elif garbled or call.tool != "delete":
+            sets = dict.fromkeys(call.sets, "garbled") if garbled else call.sets
+            self._change(send, call, send.row, tuple(sets), (row or {}) | sets)
+        else:
+            self._change(send, call, send.row, FIELDS, None)
+
+    def _undo(self, send: Send) -> None:
+        call, row, mark = send.call, self.rows[send.row][-1].row, self.marks[send.key]
+        if self._is_fenced(send):
+            if not mark.written:
+                return
+            mark.written, mark.tombstone = False, send.attempt
+        if call.tool == "refund":
+            self._change(send, call, send.row, (), None)
+        elif row and call.tool == "take":
+            self._change(send, call, send.row, (), {"n": row["n"] - int(call.value)})
+        elif send.before and (row or call.tool == "delete"):
+            restored = {name: send.before[name] for name in call.sets}
+            self._change(send, call, send.row, tuple(restored), (row or {}) | restored)
+
+    def _change(
+        self, by: Send | None, call: Call, name: str, fields: tuple[str, ...], row: Row
+    ) -> None:
+        promise, now = self.scenario.promises[call.kind], self.clock.time
+        lag = self._share() * (promise.bound or 0) if promise.reads_lag else 0
+        shows = max(now + lag, self.rows[name][-1].shows)
+        self.rows[name].append(Change(by, fields, row, now, shows))
+        self.clock.log(f"{by or 'a customer'} makes {name} {row}, shown from {shows:.3f}")
+
+
+IN_DOUBT: dict[Fault, Reply] = {
+    Fault.TIMES_OUT: "timeout",
+    Fault.ANSWERS_FAILED: "failed",
+    Fault.ANSWERS_IN_TEXT: "text",
+}
