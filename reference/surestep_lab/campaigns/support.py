@@ -32,6 +32,10 @@ class SupportCampaign:
         chosen = rng.choice(CHOICES)
         steps = range(1, len(chosen) + 1)
         faults = draw_faults(rng, [(kind, step) for kind in GENERIC for step in steps])
+        if rng.random() < 0.3 and not self.subject.stack.real_model:
+            # Few faults can fail a write that is safe to repeat, and the undos need trying too.
+            after = rng.choice(steps)
+            faults.append({"kind": "model_malformed", "step": after + 1, "times": "always"})
         return {"customer_id": "sample", "message": " ".join(chosen), "faults": faults}
 
     def recoverable(self, request: Request) -> bool:
