@@ -32,9 +32,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.ci)  # It takes a second synth.
         folder = item.path.parent.name
         shared = folder if folder in ("incident", "infra", "guards", "reaching") else item.path.name
-        item.add_marker(
-            pytest.mark.xdist_group("own" if "own_stack" in item.fixturenames else shared)
-        )
+        own = [name for name in ("own_stack", "bank") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(own[0] if own else shared))
 
 
 @pytest.fixture(scope="session")

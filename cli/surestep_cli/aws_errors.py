@@ -2,6 +2,8 @@
 
 from botocore import exceptions
 
+from surestep.on_aws.shelves import is_being_built
+
 SIGN_IN = "Sign in with `aws login` or `aws sso login`, or set AWS_PROFILE."
 STALE = {"ExpiredToken", "ExpiredTokenException", "RequestExpired"}
 INVALID = {
@@ -33,5 +35,7 @@ def explain(error: Exception) -> str:
                 return f"AWS does not accept your credentials. {SIGN_IN}"
             if code == "ValidationError" and "does not exist" in message:
                 return f"{message} in this account and region. `npx aws-cdk list` shows the names."
+            if is_being_built(error):
+                return "DynamoDB is still building the index of runs. Try again in a few minutes."
             return f"AWS refused {error.operation_name} with {code}: {message}"
     return f"AWS could not be called: {error}"

@@ -74,13 +74,18 @@ class Deployment(DeployedStack):
         approver: Approver | None = None,
     ) -> dict[str, Any]:
         """Until the execution ends."""
-        watchers = [self._telling(workflow, run_id, progress)] if progress else []
-        if approver and self.has_ledger(workflow):
-            watchers.append(self._asking(workflow, run_id, approver))
+        told: list[str] = []
+        ask = approver and self.has_ledger(workflow) and self._asking(workflow, run_id, approver)
 
         def watch() -> None:
-            for watcher in watchers:
-                watcher()
+            if progress:
+                history = self.once_visible(lambda: self.history(workflow, run_id))
+                for task in _finished_tasks(history)[len(told) :]:
+                    progress(*task)
+                    told.append(task[0])
+            # With the history in hand, the ledger need not be read until the run has asked.
+            if ask and (not progress or "Ask" in told):
+                ask()
 
         return self.until_ended(self.execution_arn(workflow, run_id), watch)
 
@@ -89,18 +94,6 @@ class Deployment(DeployedStack):
         arn = self.execution_arn(workflow, run_id)
         found = pages.paginate(executionArn=arn, PaginationConfig={"PageSize": 1000})
         return [event for page in found for event in page["events"]]
-
-    def _telling(self, workflow: str, run_id: str, progress: Progress) -> Callable[[], None]:
-        told = 0
-
-        def tell() -> None:
-            nonlocal told
-            tasks = _finished_tasks(self.once_visible(lambda: self.history(workflow, run_id)))
-            for task in tasks[told:]:
-                progress(*task)
-            told = max(told, len(tasks))
-
-        return tell
 
     def _asking(self, workflow: str, run_id: str, approver: Approver) -> Callable[[], None]:
         approvals = Approvals(self, workflow, run_id)

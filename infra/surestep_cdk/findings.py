@@ -3,7 +3,6 @@
 from typing import Any
 
 from aws_cdk import Acknowledgment, Stack, Validations
-from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import IConstruct
@@ -13,11 +12,9 @@ def accept(resource: IConstruct, rule: str, reason: str) -> None:
     Validations.of(resource).acknowledge(Acknowledgment(id=f"AwsSolutions-{rule}", reason=reason))
 
 
-def accept_wildcard(
-    holder: lambda_.Function | sfn.StateMachine | iam.Policy, arn: str, reason: str
-) -> None:
-    """Accept one resource pattern in one policy, or in the policy of one role."""
-    policy = holder if isinstance(holder, iam.Policy) else holder.role
+def accept_wildcard(holder: IConstruct, arn: str, reason: str) -> None:
+    """Accept one resource pattern in a policy, or in that of a role, a function or a machine."""
+    policy = holder.role if isinstance(holder, lambda_.Function | sfn.StateMachine) else holder
     assert policy
     accept(policy, f"IAM5[Resource::{_as_nag_names_it(Stack.of(holder).resolve(arn))}]", reason)
 

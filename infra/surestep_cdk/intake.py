@@ -51,12 +51,12 @@ class Intake(Construct):
         accept_wildcard(starter, executions, "The executions of this one state machine.")
 
         monitoring = Monitoring.of(self)
-        monitoring._alarm(
+        monitoring.alarm(
             f"{name}-DeadLetters",
             self.dead_letters.metric_approximate_number_of_messages_visible(),
             "A message started no run. It is in the dead-letter queue, with the reason.",
         )
-        monitoring._alarm(
+        monitoring.alarm(
             f"{name}-QueueStuck",
             queue.metric_approximate_age_of_oldest_message(),
             f"A message has waited {STUCK_MINUTES} minutes for its run. See the starter's log.",

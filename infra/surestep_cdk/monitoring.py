@@ -10,10 +10,10 @@ from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
 from surestep.observability import NAMESPACE
-from surestep.on_aws.metrics import OUTCOMES
+from surestep.on_aws.metrics import OUTCOMES, UNRESOLVED
 from surestep_cdk.settings import Settings
 
-FAILURE_RATE = 0.25
+FAILURE_RATE, MIN_RUNS = 0.25, 5
 
 
 class Monitoring(Construct):
@@ -60,25 +60,36 @@ class Monitoring(Construct):
             )
 
         alarms = [
-            self._alarm(
+            self.alarm(
                 f"{workflow}-NeedsAttention",
-                metric("NeedsAttention"),
-                "A run may have left something behind. Its receipt names what.",
+                # Two sweeps long, so one that misses a run as it closes cannot clear the alarm.
+                metric(UNRESOLVED, "Maximum", minutes=10),
+                "A run may have left something behind. It stays on until every such run is "
+                "resolved: see surestep runs --status unresolved.",
+                without_data=cloudwatch.TreatMissingData.IGNORE,
             ),
-            self._alarm(
+            self.alarm(
                 f"{workflow}-HighFailureRate",
-                # Every run reports a 0 or a 1, so the average is the rate.
-                metric("Failed", "Average", minutes=15),
-                f"At least {FAILURE_RATE:.0%} of runs failed in 15 minutes.",
+                cloudwatch.MathExpression(
+                    expression=f"IF(runs >= {MIN_RUNS}, failed / runs, 0)",
+                    # Every run reports a 0 or a 1.
+                    using_metrics={
+                        "failed": metric("Failed", "Sum", minutes=15),
+                        "runs": metric("Failed", "SampleCount", minutes=15),
+                    },
+                    period=Duration.minutes(15),
+                    label="Failure rate",
+                ),
+                f"At least {FAILURE_RATE:.0%} of {MIN_RUNS} or more runs failed in 15 minutes.",
                 threshold=FAILURE_RATE,
             ),
             # The two above count receipts. These two cover the runs that do not get one.
-            self._alarm(
+            self.alarm(
                 f"{workflow}-RecorderFailing",
                 recorder.metric_errors(),
                 "A run could not be opened or given its receipt. The recorder's log says why.",
             ),
-            self._alarm(
+            self.alarm(
                 f"{workflow}-ReconcilerFailing",
                 reconciler.metric_errors(),
                 "A run that ended early could not be closed. The reconciler's log names it.",
@@ -90,20 +101,29 @@ class Monitoring(Construct):
             "tokens": ("Tokens",),
             "offloaded bytes": ("OffloadedBytes",),
         }
+        unresolved = metric(UNRESOLVED, "Maximum")
         self.dashboard.add_widgets(
             cloudwatch.AlarmStatusWidget(
                 title=f"{workflow}: alarms", alarms=alarms, width=4, height=6
             ),
             *(
                 cloudwatch.GraphWidget(
-                    title=f"{workflow}: {title}", left=[metric(name) for name in names], width=5
+                    title=f"{workflow}: {title}",
+                    left=[metric(name) for name in names],
+                    right=[unresolved] if title == "outcomes" else None,
+                    width=5,
                 )
                 for title, names in graphs.items()
             ),
         )
 
-    def _alarm(
-        self, id: str, metric: cloudwatch.IMetric, description: str, threshold: float = 1
+    def alarm(
+        self,
+        id: str,
+        metric: cloudwatch.IMetric,
+        description: str,
+        threshold: float = 1,
+        without_data: cloudwatch.TreatMissingData = cloudwatch.TreatMissingData.NOT_BREACHING,
     ) -> cloudwatch.Alarm:
         alarm = cloudwatch.Alarm(
             self,
@@ -111,7 +131,7 @@ class Monitoring(Construct):
             metric=metric,
             threshold=threshold,
             evaluation_periods=1,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+            treat_missing_data=without_data,
             alarm_name=f"{Stack.of(self).stack_name}-{id}",
             alarm_description=description,
         )

@@ -1,5 +1,7 @@
 """What outlives a run: the ledger, the payload bucket, and tables that honour the fence."""
 
+from typing import Any
+
 from aws_cdk import Duration, RemovalPolicy, Resource, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
@@ -87,21 +89,30 @@ class Storage(Construct):
         grant_objects(function, self.bucket, PAYLOADS, "GetObject", "PutObject")
 
 
-def grant_objects(
-    function: lambda_.Function, bucket: s3.IBucket, prefix: str, *actions: str
-) -> None:
+def grant_objects(grantee: iam.IGrantable, bucket: s3.IBucket, prefix: str, *actions: str) -> None:
     """Allow these S3 actions, such as "GetObject", under one prefix."""
     objects = bucket.arn_for_objects(f"{prefix}*")
-    names = [f"s3:{action}" for action in actions]
-    function.add_to_role_policy(iam.PolicyStatement(actions=names, resources=[objects]))
-    if Resource.is_owned_resource(bucket) and Stack.of(bucket) is not Stack.of(function):
-        # The policy will import the ARN, and cdk-nag names its finding after the import.
-        objects = f"{Stack.of(bucket).export_value(bucket.bucket_arn)}/{prefix}*"
-    accept_wildcard(function, objects, "Object keys are not known until a run names them.")
+    allow(grantee, [f"s3:{action}" for action in actions], objects)
+    if role := construct_of(grantee):
+        if Resource.is_owned_resource(bucket) and Stack.of(bucket) is not Stack.of(role):
+            # The policy will import the ARN, and cdk-nag names its finding after the import.
+            objects = f"{Stack.of(bucket).export_value(bucket.bucket_arn)}/{prefix}*"
+        accept_wildcard(role, objects, "Object keys are not known until a run names them.")
     if "GetObject" in actions:
         # Without it, S3 says "forbidden" of a missing key, and absent would look like unknown.
-        listing = iam.PolicyStatement(actions=["s3:ListBucket"], resources=[bucket.bucket_arn])
-        function.add_to_role_policy(listing)
+        allow(grantee, ["s3:ListBucket"], bucket.bucket_arn)
+
+
+def allow(grantee: iam.IGrantable, actions: list[str], arn: str, conditions: Any = None) -> None:
+    iam.Grant.add_to_principal(
+        grantee=grantee, actions=actions, resource_arns=[arn], conditions=conditions
+    )
+
+
+def construct_of(grantee: iam.IGrantable) -> Any:
+    """The role, user or group that would hold its policy, if the app has one."""
+    principal = grantee.grant_principal
+    return principal if Construct.is_construct(principal) else None
 
 
 def fenced_table(scope: Construct, id: str) -> dynamodb.Table:

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from types import ModuleType
 
-from aws_cdk import CfnOutput, Duration, Stack
+from aws_cdk import CfnOutput, Stack
 from aws_cdk import aws_ec2 as ec2
-from aws_cdk import aws_events as events
-from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
@@ -17,22 +15,19 @@ from constructs import Construct
 from surestep import AgentWorkflow, Workflow
 from surestep.core.routes import PLANNED, RESOLVE, RUN
 from surestep.engine.contract import check_defined_steps
-from surestep.on_aws.ledger import OPEN_INDEX
 from surestep_cdk import bounds, versions
-from surestep_cdk.findings import accept_wildcard
+from surestep_cdk.access import Access
 from surestep_cdk.functions import Functions, StrPath, state_machine
 from surestep_cdk.intake import Intake
 from surestep_cdk.jobs import Jobs
 from surestep_cdk.model import grant_model, model_of
 from surestep_cdk.monitoring import Monitoring
 from surestep_cdk.network import Network
+from surestep_cdk.reconciler import grant_execution_status, reconcile_with
 from surestep_cdk.secrets import Secrets, grant_secrets
 from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage, grant_objects
 from surestep_cdk.verify_loop import VerifyLoop
-
-SWEEP_MINUTES = 5
-OWN_EXECUTIONS = "The executions of this one state machine."
 
 
 class VerifiedWorkflow(Construct):
@@ -144,9 +139,10 @@ class VerifiedWorkflow(Construct):
             resolver, resolver.start, bounds.RESOLVE_SECONDS, list(settling.values())
         )
         self.reconciler = functions.add("Reconciler", "reconciler", 120, megabytes=512)
-        self._reconcile_with(self.reconciler)
+        reconcile_with(self, self.reconciler, self.state_machine, storage)
         versions.grant_pruning(self.reconciler, list(roles.values()))
-        self._grant_execution_status(self.reconciler, self.recorder)
+        grant_execution_status(self, self.state_machine, self.reconciler, self.recorder)
+        self._access = Access(self, self.name, storage, self.state_machine, self.resolver)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
         self.intake = queue and Intake(functions, self.name, queue, self.state_machine, storage)
 
@@ -174,48 +170,14 @@ class VerifiedWorkflow(Construct):
         """Those of the functions in the VPC, as in `database.connections.allow_from`."""
         return self._network.connections
 
-    @property
-    def _executions(self) -> str:
-        name = self.state_machine.state_machine_name
-        return Stack.of(self).format_arn(service="states", resource=f"execution:{name}:*")
+    def grant_start(self, caller: iam.IGrantable) -> None:
+        """Let it start runs, list them, wait for them and read their receipts."""
+        self._access.start(caller)
 
-    def _grant_execution_status(self, *functions: lambda_.Function) -> None:
-        """A policy apart: the machine depends on the recorder, and that on its role's own."""
-        machines = Stack.of(self).format_arn(service="states", resource="stateMachine:*")
-        policy = iam.Policy(self, "ExecutionStatus", roles=[f.role for f in functions if f.role])
-        for action, arn, why in (
-            ("states:DescribeExecution", self._executions, OWN_EXECUTIONS),
-            ("states:ListExecutions", machines, "The name of a replaced machine is not known."),
-        ):
-            policy.add_statements(iam.PolicyStatement(actions=[action], resources=[arn]))
-            accept_wildcard(policy, arn, why)
+    def grant_approve(self, approver: iam.IGrantable) -> None:
+        """Let it see runs and answer their questions. Raises for a function of this workflow."""
+        self._access.approve(approver)
 
-    def _reconcile_with(self, reconciler: lambda_.Function) -> None:
-        """A stop or a timeout skips every Catch, and its event can be lost: so also sweep."""
-        machine, ledger = self.state_machine, self.storage.ledger.table_arn
-        reconciler.add_environment("SURESTEP_STATE_MACHINE", machine.state_machine_arn)
-        machine.grant_start_execution(reconciler)
-        accept_wildcard(reconciler, self._executions, OWN_EXECUTIONS)
-        for action, resource in (
-            ("states:DescribeStateMachine", machine.state_machine_arn),
-            ("states:DescribeStateMachineForExecution", self._executions),
-            ("dynamodb:GetItem", ledger),
-            ("dynamodb:Query", f"{ledger}/index/{OPEN_INDEX}"),
-        ):
-            reconciler.add_to_role_policy(
-                iam.PolicyStatement(actions=[action], resources=[resource])
-            )
-
-        ended = events.EventPattern(
-            source=["aws.states"],
-            detail_type=["Step Functions Execution Status Change"],
-            detail={
-                "stateMachineArn": [machine.state_machine_arn],
-                "status": ["FAILED", "TIMED_OUT", "ABORTED"],
-            },
-        )
-        sweep = events.Schedule.rate(Duration.minutes(SWEEP_MINUTES))
-        events.Rule(
-            self, "Ended", event_pattern=ended, targets=[targets.LambdaFunction(reconciler)]
-        )
-        events.Rule(self, "Sweep", schedule=sweep, targets=[targets.LambdaFunction(reconciler)])
+    def grant_operate(self, operator: iam.IGrantable) -> None:
+        """Let it see runs, stop them and resolve them. Raises for a function of this workflow."""
+        self._access.operate(operator)

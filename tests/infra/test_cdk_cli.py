@@ -21,11 +21,15 @@ import pytest
 from infra.ci_tools import tool
 from operate.servers import bedrock, serving
 from support import ROOT, fault, trip
+from surestep import Client
 from surestep.jobs.client import SigV4
 from surestep.on_aws.versions import VERSION_ARN
 from surestep_cli.deployment import Deployment
 from surestep_cli.local.isolation import REGION, isolated
+from surestep_lab import support_grader
 from surestep_lab.grader import is_booked, live_bookings
+from surestep_lab.support_grader import after
+from surestep_reference.support import sample
 
 pytestmark = pytest.mark.ci
 CLOSED_PORT = "http://127.0.0.1:9"
@@ -76,6 +80,9 @@ class Ministack:
     def client(self, service, **options):
         return self.session.client(service, endpoint_url=self.url, **options)
 
+    def resource(self, service, **options):
+        return self.session.resource(service, endpoint_url=self.url, **options)
+
     def cdk(self, *arguments):
         environment = isolated(os.environ, self.url, key="test") | {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
@@ -101,8 +108,8 @@ class Ministack:
         found = self.client("lambda").list_functions()["Functions"]
         return [function for function in found if function["Handler"].startswith("surestep.")]
 
-    def definition(self):
-        machine = self.outputs()["TripStateMachineArn"]
+    def definition(self, workflow="Trip"):
+        machine = self.outputs()[f"{workflow}StateMachineArn"]
         described = self.client("stepfunctions").describe_state_machine(stateMachineArn=machine)
         return described["definition"]
 
@@ -147,10 +154,11 @@ def running(deployed, host_bundle):
         return lambda_.publish_version(FunctionName=name)["FunctionArn"]
 
     # The machine invokes versions, which those updates have not touched.
-    deployed.client("stepfunctions").update_state_machine(
-        stateMachineArn=deployed.outputs()["TripStateMachineArn"],
-        definition=VERSION_ARN.sub(republished, deployed.definition()),
-    )
+    for workflow in ("Trip", "Support"):
+        deployed.client("stepfunctions").update_state_machine(
+            stateMachineArn=deployed.outputs()[f"{workflow}StateMachineArn"],
+            definition=VERSION_ARN.sub(republished, deployed.definition(workflow)),
+        )
     return Deployment(deployed, deployed.outputs(), poll_seconds=0.3)
 
 
@@ -206,6 +214,21 @@ def test_a_second_interpreter_of_the_definition_also_catches_a_silent_drop(runni
     assert (outcome.execution["status"], outcome.receipt.status) == ("SUCCEEDED", "verified")
     assert [len(step.attempts) for step in outcome.receipt.steps] == [1, 2, 1]
     assert is_booked(request, live_bookings(running, outcome.receipt.run_id))
+
+
+def test_a_large_refund_waits_on_its_token_until_it_is_approved(deployed, running):
+    client, orders = Client("Surestep", session=deployed), running.outputs["OrdersTableName"]
+    for order in sample.copies("-7"):
+        deployed.resource("dynamodb").Table(orders).put_item(Item=order)
+    request = {"customer_id": "sample-7", "message": "Please refund $320 of order A2-7."}
+
+    run = client.start("support", request)
+
+    (waiting,) = eventually(lambda: client.runs(status="waiting").runs)
+    assert (waiting.run_id, support_grader.found(running, "-7")) == (run.run_id, after())
+    client.approve(run.run_id, waiting.question)
+    assert client.wait(run, timeout=200).status == "verified"
+    assert support_grader.found(running, "-7") == after([("refund", "A2", 320)])
 
 
 def test_the_event_of_a_stopped_execution_has_the_reconciler_roll_its_run_back(deployed, running):

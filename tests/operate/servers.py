@@ -10,7 +10,7 @@ from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from surestep_cli.local import scripted
-from surestep_lab.scripts import trip
+from surestep_lab.scripts import support, trip
 
 
 @dataclass
@@ -52,7 +52,8 @@ def refusing(code, message, status=400):
 
 
 def bedrock(request):
-    return Response(json.dumps(scripted.respond(request.get_json(force=True), [trip.script])))
+    scripts = [trip.script, support.script]
+    return Response(json.dumps(scripted.respond(request.get_json(force=True), scripts)))
 
 
 def openai(request):

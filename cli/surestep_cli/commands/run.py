@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from surestep.core.receipt import Receipt
-from surestep_cli import options, terminal
+from surestep_cli import answering, options, terminal
 from surestep_cli.deployment import Deployment, check_run_id, check_same_run, new_run_id
 from surestep_cli.extras import Extras, Files, extras_of
 from surestep_cli.offline import describe_model, extras_here, offline_stack
@@ -64,7 +64,7 @@ def _on_stack(name: str, workflow: str, request: Any, run_id: str, folder: Path)
     try:
         deployment.start(workflow, request, run_id)
         terminal.say(f"Run {run_id}, on the stack {name}")
-        receipt = deployment.follow(workflow, run_id, show_task).receipt
+        receipt = deployment.follow(workflow, run_id, show_task, answering.announcer(name)).receipt
     except Interrupted:
         raise Interrupted(
             f"The run continues. Follow it with: surestep show {run_id} --stack {name}"
@@ -86,7 +86,7 @@ def _offline(model: str | None, workflow: str, request: Any, run_id: str, folder
         stack.start(workflow, request, run_id)
         terminal.say(f"Run {run_id}, offline, with {describe_model(model)}")
         try:
-            receipt = stack.follow(workflow, run_id, show_task).receipt
+            receipt = stack.follow(workflow, run_id, show_task, answering.on_the_spot).receipt
         finally:
             RUNS.mkdir(exist_ok=True)
             log = kept.with_suffix(".log")

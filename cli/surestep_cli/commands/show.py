@@ -8,7 +8,7 @@ from surestep.core.receipt import SUCCESSES, Receipt
 from surestep.core.resolution import Resolution, resolution_key
 from surestep.core.verdicts import Found
 from surestep.engine.validate import RUN_ID
-from surestep_cli import options, pages, terminal, timeline
+from surestep_cli import answering, options, pages, terminal, timeline
 from surestep_cli.deployment import Deployment
 from surestep_cli.problem import EXIT, Interrupted, Problem
 from surestep_cli.progress import show_task
@@ -78,7 +78,9 @@ def _on_stack(name: str, run_id: str) -> tuple[Receipt, Resolution | None]:
     )
     terminal.say(f"Following {run_id}, on the stack {name}")
     try:
-        return deployment.follow(workflow, run_id, show_task).receipt, None
+        return deployment.follow(
+            workflow, run_id, show_task, answering.announcer(name)
+        ).receipt, None
     except Interrupted:
         raise Interrupted("The run continues: give the same command to follow it again.") from None
 

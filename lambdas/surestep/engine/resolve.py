@@ -1,12 +1,15 @@
 """The tasks that settle a run which needs attention: read its leftovers, and store the result."""
 
+from botocore.exceptions import ClientError
+
 from surestep.core.cursor import FENCE_FOR_GOOD, Closed, Cursor
 from surestep.core.effects import first_before
-from surestep.core.receipt import LeftBehind, Receipt, receipt_key
+from surestep.core.receipt import OUTCOMES, LeftBehind, Receipt, receipt_key
+from surestep.core.records import RunRecord
 from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve
 from surestep.core.verdicts import Verdict, shorten
-from surestep.core.words import Next
-from surestep.engine.close import store_once, stored
+from surestep.core.words import Choice, Next
+from surestep.engine.close import Document, store_once, stored
 from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.engine.world import World
@@ -30,8 +33,8 @@ def write_resolution(world: World, asked: Resolving) -> Cursor:
     resolution = resolve(receipt, asked.reread, asked.by, asked.accept, world.clock.now())
     if resolution.resolved:
         store_once(world, key, resolution)
-    if resolution.resolved or run.record.resolved:
-        resolution = stored(world, key, Resolution)
+    if first := _stored_if_any(world, key, Resolution):
+        resolution = first
         world.ledger.resolve(run.id)
     return Closed(run_id=run.id, next=Next.RESOLVE, outcome=resolution.model_dump(mode="json"))
 
@@ -43,14 +46,35 @@ def _needing_attention(world: World, run_id: str) -> tuple[Run, Receipt] | str:
         return "This workflow has no such run."
     if record.open_workflow:
         return "The run has not ended."
-    receipt = stored(world, receipt_key(run_id), Receipt)
+    receipt = _stored_if_any(world, receipt_key(run_id), Receipt) or _without_receipt(record)
     if receipt.status != "needs_attention":
         return f"The run is {receipt.status}, so there is nothing to resolve."
     return Run.load(world, run_id), receipt
 
 
+def _stored_if_any(world: World, key: str, kind: type[Document]) -> Document | None:
+    try:
+        return stored(world, key, kind)
+    except ClientError as error:
+        if error.response["Error"]["Code"] != "NoSuchKey":
+            raise
+        return None
+
+
+def _without_receipt(record: RunRecord) -> Receipt:
+    """Somebody has deleted it. What the run left is then not known, so only a note settles it."""
+    assert record.decision
+    rolled_back = record.decision is Choice.ROLLBACK
+    status = record.status or ("needs_attention" if rolled_back else OUTCOMES[record.decision])
+    unknown = LeftBehind(step=0, label="the whole run", key=record.run_id, why="", evidence={})
+    known = record.model_dump(include={"run_id", "workflow", "reason"})
+    return Receipt.model_validate(known | {"status": status, "left_behind": [unknown]})
+
+
 def _read_again(run: Run, left: LeftBehind, all_left: set[int]) -> Reread:
-    if step := run.step(left.step):
+    if not left.step:
+        verdict = Verdict.unknown("its receipt has been deleted")
+    elif step := run.step(left.step):
         records = {number: one for number, one in run.records.items() if number in all_left}
         ctx = run.context(left.step, FENCE_FOR_GOOD)
         verdict = read(step, ctx, first_before(records, left.step))

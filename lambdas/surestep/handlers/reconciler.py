@@ -5,6 +5,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
+from surestep.on_aws import unresolved
 from surestep.on_aws.reconcile import reconcile
 from surestep.on_aws.versions import prune
 from surestep.settings import Environment
@@ -18,6 +19,7 @@ def handler(event: Event, context: LambdaContext) -> None:
     finally:
         if not ended:
             _prune(env.state_machine)
+            unresolved.report(env)
 
 
 def _prune(machine: str) -> None:

@@ -13,6 +13,7 @@ OUTCOMES = {
     "rejected": "Rejected",
     "needs_attention": "NeedsAttention",
 }
+UNRESOLVED = "Unresolved"
 
 
 def count(receipt: Receipt) -> None:
@@ -25,6 +26,8 @@ def count(receipt: Receipt) -> None:
         "BlockedCalls": receipt.usage.blocked_calls,
         "Tokens": receipt.usage.tokens,
     }
+    if receipt.status == "needs_attention":
+        counts[UNRESOLVED] = 1  # Only the reconciler, which counts them all, may say 0.
     for name, value in counts.items():
         metrics.add_metric(name, MetricUnit.Count, value)
     metrics.add_metric("OffloadedBytes", MetricUnit.Bytes, receipt.usage.offloaded_bytes)

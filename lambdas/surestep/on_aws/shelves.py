@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from boto3.dynamodb.conditions import Key
+from botocore.exceptions import ClientError
 
 from surestep.core.receipt import OUTCOMES, Receipt, receipt_key
 from surestep.core.words import Choice
@@ -57,6 +58,11 @@ def newest_first(table: Any, shelf: str, since: str = "0", until: str = "9") -> 
             return
         query["ExclusiveStartKey"] = page["LastEvaluatedKey"]
         limit = min(limit * 2, LARGEST_READ)
+
+
+def is_being_built(error: ClientError) -> bool:
+    """The deploy that adds the index to a ledger can end before DynamoDB has filled it."""
+    return "backfilling global secondary index" in str(error)
 
 
 def status_of_unsorted(item: Item, s3: Any, bucket: str) -> str:

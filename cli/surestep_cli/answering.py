@@ -1,0 +1,97 @@
+"""A run's question at the command line: showing it, asking it and answering it."""
+
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from surestep import Client, Question
+from surestep.core.questions import Ruled
+from surestep_cli import people, terminal
+from surestep_cli.deployment import Approver
+from surestep_cli.problem import BadInput
+
+RunId = Annotated[str, typer.Argument(help="The run's id.")]
+StackName = Annotated[str, typer.Option(metavar="NAME", help="The deployed stack.")]
+QuestionId = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="The question's id. Without it, you are shown it and asked."),
+]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Why. The receipt keeps it.")]
+
+NOT_ANSWERED = 1
+
+
+def answer(verb: str, run_id: str, stack: str, id: str | None, note: str, as_json: bool) -> None:
+    """`verb` is "approve" or "decline"."""
+    terminal.reserve_stdout(as_json)
+    client = Client(stack)
+    run = client.find(run_id)
+    if id is None:
+        if not (question := client.question(run)):
+            raise BadInput(f"The run {run_id} is not waiting for an answer.")
+        if not _has_terminal():
+            _show(question)
+            command = _command(verb, question, stack)
+            raise BadInput(f"There is no terminal to ask at. To {verb} this, run: {command}")
+        if not _confirmed(verb, question):
+            terminal.say("Nothing was answered. The run still waits.")
+            raise typer.Exit(NOT_ANSWERED)
+        id = question.id
+    answered = (client.approve if verb == "approve" else client.decline)(run, id, note=note)
+    already = "already " if answered.repeated else ""
+    terminal.say(f"Question {id} of {run_id} is {already}{answered.outcome}, by {answered.by}.")
+    if as_json:
+        terminal.document(answered.model_dump(mode="json"))
+
+
+def announcer(stack: str) -> Approver:
+    """For following a deployed run: says that it waits, and how to answer it."""
+
+    def announce(question: Question) -> None:
+        _show(question)
+        terminal.say("The run is waiting. Answer from anywhere, with one of:", "yellow")
+        for verb in ("approve", "decline"):
+            terminal.say(f"  {_command(verb, question, stack)}")
+
+    return announce
+
+
+def on_the_spot(question: Question) -> bool | Ruled:
+    """For an offline run, which nobody but this terminal can answer."""
+    if _has_terminal():
+        return _confirmed("approve", question)
+    _show(question)
+    terminal.say("There is no terminal to ask at, so this is refused.", "yellow")
+    return Ruled.UNASKED
+
+
+def _has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _confirmed(verb: str, question: Question) -> bool:
+    # Nobody may be asked to agree to something that went to a file.
+    was = terminal.console.stderr
+    terminal.console.stderr = was or (sys.stderr.isatty() and not sys.stdout.isatty())
+    try:
+        _show(question)
+        terminal.console.print(f"{verb.title()} it? [y/N] ", end="")
+    finally:
+        terminal.console.stderr = was
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
+def _show(question: Question) -> None:
+    people.show_question(question)
+    if question.expires:
+        terminal.say(f"  {'expires':<11}{people.when(question.expires)}")
+
+
+def _command(verb: str, question: Question, stack: str) -> str:
+    options = ["--question", question.id, "--stack", stack]
+    # An id may begin with a hyphen, and would then be taken for an option.
+    run = question.run_id
+    words = [*options, "--", run] if run.startswith("-") else [run, *options]
+    return shlex.join(["surestep", verb, *words])

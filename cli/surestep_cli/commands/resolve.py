@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from surestep import Client
+from surestep_cli import answering, options, people, terminal
+from surestep_cli.problem import EXIT
+from surestep_cli.receipt_file import kept_path, resolution_path
+
+
+def resolve(
+    run: answering.RunId,
+    stack: answering.StackName,
+    note: Annotated[
+        str, typer.Option(metavar="TEXT", help="Accept whatever is still there, and say why.")
+    ] = "",
+    as_json: options.Json = False,
+) -> None:
+    """Read a needs_attention run's leftovers again, and settle it if they are gone or accepted."""
+    terminal.reserve_stdout(as_json)
+    resolution = Client(stack).resolve(run, note=note)
+
+    people.show_resolution(resolution)
+    if not resolution.resolved:
+        terminal.say("Put that right and resolve the run again, or accept it with --note TEXT.")
+    elif (kept := kept_path(run, stack)).exists():
+        text = resolution.model_dump_json(indent=2) + "\n"
+        resolution_path(kept).write_text(text, encoding="utf-8")
+    if as_json:
+        terminal.document(resolution.model_dump(mode="json"))
+    raise typer.Exit(0 if resolution.resolved else EXIT["needs_attention"])

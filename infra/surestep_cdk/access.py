@@ -1,0 +1,66 @@
+"""What callers, approvers and operators may do. Besides that, each may look at runs."""
+
+from dataclasses import dataclass
+
+from aws_cdk import Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_stepfunctions as sfn
+from constructs import Construct
+
+from surestep.on_aws.shelves import RUNS_INDEX
+from surestep_cdk.findings import accept_wildcard
+from surestep_cdk.settings import SettingsError
+from surestep_cdk.storage import Storage, allow, construct_of, grant_objects
+
+
+@dataclass(frozen=True)
+class Access:
+    scope: Construct
+    workflow: str
+    storage: Storage
+    machine: sfn.StateMachine
+    resolver: sfn.StateMachine
+
+    def start(self, grantee: iam.IGrantable) -> None:
+        self._look(grantee)
+        allow(grantee, ["states:StartExecution"], self.machine.state_machine_arn)
+
+    def approve(self, grantee: iam.IGrantable) -> None:
+        self._refuse_own(grantee, "approve")
+        self._look(grantee)
+        answers = {"dynamodb:LeadingKeys": [f"answer#{self.workflow}#*"]}
+        only_answers = {"ForAllValues:StringLike": answers}
+        allow(grantee, ["dynamodb:UpdateItem"], self.storage.ledger.table_arn, only_answers)
+        allow(grantee, ["states:SendTaskSuccess"], self.machine.state_machine_arn)
+
+    def operate(self, grantee: iam.IGrantable) -> None:
+        self._refuse_own(grantee, "resolve")
+        self._look(grantee)
+        _allow_on_executions(grantee, self.machine, "StopExecution")
+        allow(grantee, ["states:StartExecution"], self.resolver.state_machine_arn)
+        _allow_on_executions(grantee, self.resolver, "DescribeExecution")
+
+    def _look(self, grantee: iam.IGrantable) -> None:
+        ledger, bucket = self.storage.ledger.table_arn, self.storage.bucket
+        allow(grantee, ["cloudformation:DescribeStacks"], Stack.of(self.scope).stack_id)
+        allow(grantee, ["dynamodb:GetItem", "dynamodb:Query"], ledger)
+        allow(grantee, ["dynamodb:Query"], f"{ledger}/index/{RUNS_INDEX}")
+        _allow_on_executions(grantee, self.machine, "DescribeExecution", "GetExecutionHistory")
+        for prefix in ("receipts/", "resolutions/"):
+            grant_objects(grantee, bucket, prefix, "GetObject")
+
+    def _refuse_own(self, grantee: iam.IGrantable, verb: str) -> None:
+        role = construct_of(grantee)
+        if role and role.node.path.startswith(f"{self.scope.node.path}/"):
+            raise SettingsError(f"No function of {self.workflow} may {verb} its own runs.")
+
+
+def executions_of(machine: sfn.StateMachine) -> str:
+    resource = f"execution:{machine.state_machine_name}:*"
+    return Stack.of(machine).format_arn(service="states", resource=resource)
+
+
+def _allow_on_executions(grantee: iam.IGrantable, machine: sfn.StateMachine, *verbs: str) -> None:
+    allow(grantee, [f"states:{verb}" for verb in verbs], executions_of(machine))
+    if role := construct_of(grantee):
+        accept_wildcard(role, executions_of(machine), "The executions of this one state machine.")

@@ -1,0 +1,27 @@
+from aws_cdk import App, CfnOutput, Stack
+from aws_cdk import aws_iam as iam
+
+from surestep_cdk import VerifiedWorkflow
+from surestep_cdk.storage import table
+
+app = App()
+stack = Stack(app, "Bank")
+accounts = table(stack, "Accounts", "account_id")
+code = {"source": "src", "environment": {"ACCOUNTS_TABLE": accounts.table_name}}
+teller = VerifiedWorkflow(stack, "Teller", workflow="accounts:teller", **code)
+planned = VerifiedWorkflow(stack, "Planned", workflow="accounts:planned", **code)
+for made in (teller, planned):
+    accounts.grant(made.verifier, "dynamodb:GetItem")
+    accounts.grant(made.executor, "dynamodb:UpdateItem")
+    accounts.grant(made.undoer, "dynamodb:UpdateItem")
+CfnOutput(stack, "AccountsTableName", value=accounts.table_name)
+
+for name, grant in {
+    "Caller": planned.grant_start,
+    "Approver": planned.grant_approve,
+    "Operator": planned.grant_operate,
+}.items():
+    role = iam.Role(stack, name, assumed_by=iam.AccountRootPrincipal())
+    grant(role)
+    CfnOutput(stack, f"{name}Role", value=role.role_name)
+app.synth()
