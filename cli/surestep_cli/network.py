@@ -63,7 +63,7 @@ class _Vpc:
             endpoint["ServiceName"].rpartition(".")[2]
             for endpoint in self.endpoints
             if endpoint["State"].lower() == "available"
-            if endpoint.get("PrivateDnsEnabled")
+            if (endpoint["VpcEndpointType"] == "Interface" and endpoint.get("PrivateDnsEnabled"))
             or table.get("RouteTableId") in endpoint.get("RouteTableIds", [])
         )
         if self._is_dead_end(route):

@@ -44,9 +44,10 @@ class Functions:
         source: StrPath | ModuleType | None,
         requirements: StrPath | None,
         environment: Mapping[str, str],
-        network: Network,
+        network: Network | None = None,
     ) -> None:
-        self.scope, self.environment, self.network = scope, dict(environment), network
+        self.scope, self.environment = scope, dict(environment)
+        self.network = network or Network(scope)
         is_package = isinstance(source, ModuleType)
         if isinstance(source, ModuleType):
             if source.__name__ != source.__package__ or "." in source.__name__:

@@ -42,7 +42,8 @@ def secret(name: str, *, local: str | None = None) -> str:
     Raises:
         MissingSecret: This role was not given the secret, or the variable is not set.
     """
-    if AT_SYNTH in os.environ:
+    # The second is for an app that imports the workflow itself, before the construct does.
+    if AT_SYNTH in os.environ or "CDK_OUTDIR" in os.environ:
         raise MissingSecret(
             f"secret({name!r}) is called at import. Call it inside the function that connects: "
             "synth, and functions that hold no secrets, import this code too."

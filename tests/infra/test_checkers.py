@@ -45,7 +45,7 @@ def is_accepted(match):
             return bool(re.match(r"'\w+Role[0-9A-F]{8}' dependency", match.message))
         # These repeat the data stack's names, so that `--stack` needs only one stack's outputs.
         case "W6001", ["Outputs", name, *_]:
-            return name.endswith(("TableName", "BucketName", "ReceiptBucket"))
+            return name.endswith(("TableName", "BucketName", "ReceiptBucket", "Ledger"))
     return False
 
 
@@ -83,7 +83,7 @@ def test_an_independent_validator_accepts_every_state_machine(variant, tmp_path)
 
 @pytest.mark.ci
 def test_that_validator_refuses_a_dangling_next_which_the_offline_stack_would_accept(tmp_path):
-    (definition,) = (d for id, d in definitions("default").items() if id.startswith("Trip"))
+    (definition,) = (d for id, d in definitions("default").items() if id.startswith("TripMachine"))
     definition["States"]["Undo"]["Next"] = "Nowhere"
 
     done = validate(definition, tmp_path)

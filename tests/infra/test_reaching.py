@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cache, partial
+from functools import cache
 
 import pytest
 from aws_cdk import CfnParameter, Duration, Environment, Stack, Validations
@@ -198,10 +198,13 @@ def test_a_security_group_must_let_https_out():
 @pytest.mark.parametrize("imported", [True, False])
 def test_a_vpc_that_synth_cannot_judge_is_left_to_the_doctor(imported):
     stack = new_stack(check_network=imported)
-    make = (
-        partial(ec2.Vpc.from_lookup, vpc_name="a") if imported else partial(ec2.Vpc, nat_gateways=0)
+    ids = {"vpc_id": "vpc-0a1b2c3d", "private_subnet_ids": ["subnet-0a1b2c3d"]}
+    vpc = (
+        ec2.Vpc.from_vpc_attributes(stack, "Vpc", availability_zones=["us-east-1a"], **ids)
+        if imported
+        else ec2.Vpc(stack, "Vpc", nat_gateways=0)
     )
-    workflow(stack, vpc=make(stack, "Vpc"))
+    workflow(stack, vpc=vpc)
 
     (warning,) = synth(stack)[1]
     assert "surestep doctor --stack Shop" in warning

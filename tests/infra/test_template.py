@@ -73,7 +73,7 @@ def test_every_task_outlasts_its_function_and_retries_a_throttled_invocation(var
 
 
 def test_the_machine_is_given_time_for_the_worst_run():
-    (trip,) = (d for id, d in definitions("default").items() if id.startswith("Trip"))
+    (trip,) = (d for id, d in definitions("default").items() if id.startswith("TripMachine"))
     assert trip["TimeoutSeconds"] == worst_case(Limits(), jobs=True).seconds
 
 
@@ -240,18 +240,46 @@ def test_two_stages_share_no_stack_export_resource_name_or_metric():
     assert names("default") & names("everything") == set()
 
 
-def test_every_alarm_reaches_a_topic_that_cloudwatch_may_publish_to():
-    ((topic, settings),) = resources("everything", "SNS::Topic").items()
-    (policy,) = properties("everything", "SNS::TopicPolicy").values()
-    (subscription,) = properties("everything", "SNS::Subscription").values()
-    (allowed,) = (s for s in policy["PolicyDocument"]["Statement"] if s["Effect"] == "Allow")
-
-    assert "KmsMasterKeyId" not in settings.get("Properties", {})
-    assert allowed["Principal"] == {"Service": "cloudwatch.amazonaws.com"}
-    assert (subscription["Endpoint"], flat(subscription["TopicArn"])) == (
-        "ops@example.com",
-        f"<{topic}>",
+def topic(name):
+    """Its logical id, its properties, its policy's statements and its subscribers."""
+    (id,) = (id for id in resources("everything", "SNS::Topic") if name in id)
+    policies = properties("everything", "SNS::TopicPolicy").values()
+    (policy,) = (one for one in policies if one["Topics"] == [{"Ref": id}])
+    subscriptions = properties("everything", "SNS::Subscription").values()
+    return (
+        id,
+        resources("everything", "SNS::Topic")[id].get("Properties", {}),
+        policy["PolicyDocument"]["Statement"],
+        [one["Endpoint"] for one in subscriptions if one["TopicArn"] == {"Ref": id}],
     )
+
+
+def test_every_alarm_reaches_a_topic_that_cloudwatch_may_publish_to():
+    id, settings, statements, subscribers = topic("Alarms")
+    (allowed,) = (statement for statement in statements if statement["Effect"] == "Allow")
+
+    assert "KmsMasterKeyId" not in settings
+    assert allowed["Principal"] == {"Service": "cloudwatch.amazonaws.com"}
+    assert subscribers == ["ops@example.com"]
     for alarm in properties("everything", "CloudWatch::Alarm").values():
-        assert alarm["AlarmActions"] == [{"Ref": topic}]
+        assert alarm["AlarmActions"] == [{"Ref": id}]
         assert alarm["TreatMissingData"] == "notBreaching"
+
+
+def test_questions_reach_the_approver_and_only_recorders_announce_them():
+    id, _, _, subscribers = topic("Questions")
+    publishers = {policy for policy, _, on, _ in grants("everything") if on == f"<{id}>"}
+
+    assert subscribers == ["approver@example.com"]
+    assert {policy.partition("Role")[0][-8:] for policy in publishers} == {"Recorder"}
+
+
+def test_a_wait_for_an_answer_is_bounded_and_no_function_can_end_it():
+    waits = [
+        state
+        for definition in definitions("default").values()
+        for _, state in states(definition)
+        if state.get("Resource", "").endswith(".waitForTaskToken")
+    ]
+    assert {state["TimeoutSecondsPath"] for state in waits} == {"$.wait"}
+    assert not [action for _, action, *_ in grants("default") if "SendTask" in action]

@@ -30,6 +30,8 @@ UNBUNDLED = {
     "aws:cdk:disable-asset-staging": True,
     "aws:cdk:enable-asset-metadata": True,
 }
+# What is not looked up gets ids such as vpc-12345, which CDK's own rules would refuse.
+NO_LOOKUPS = {"@aws-cdk/core:validateAgainstDefaultRules": False}
 OFFLINE = {"chaos": True, "model": SCRIPTED_MODEL, "keep_data": True}
 SOURCE = (".py", ".toml", ".txt", ".yaml", ".yml")
 NOT_SOURCE = {"__pycache__", "cdk.out", "node_modules", "runs", "tests"}
@@ -49,7 +51,7 @@ class Project:
     def templates(self, context: Mapping[str, Any]) -> dict[str, Template]:
         """By stack name, in the order of deployment."""
         command, configured = self._configuration()
-        context = {**configured, **context, **UNBUNDLED}
+        context = {**configured, **context, **UNBUNDLED, **NO_LOOKUPS}
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "surestep"
         cached = cache / f"{self._digest(command, context)}.json"
         if not cached.exists():
