@@ -65,7 +65,7 @@ def test_context_that_belongs_to_the_app_is_left_alone():
     [
         ({"attempts": 10}, "history events, and Step Functions allows 25,000"),
         ({"max_steps": 100}, "history events, and Step Functions allows 25,000"),
-        ({"attempt_seconds": 900, "job_seconds": 500}, "its payloads expire after"),
+        ({"attempt_seconds": 900}, "its payloads expire after"),
     ],
 )
 def test_a_worst_case_over_a_limit_is_refused_with_a_setting_that_fits(context, limit):
