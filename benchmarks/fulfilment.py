@@ -11,7 +11,6 @@ import sqlite3
 import sys
 import tempfile
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -114,7 +113,6 @@ def campaign(url, folder, runs, at_once, seed):
         os.environ["SURESTEP_SECRET_DATABASE_URL"] = proxy.url
         with ThreadPoolExecutor(at_once) as pool:
             receipts = list(pool.map(fulfil, range(runs)))
-        time.sleep(2 * proxy.late_by)
 
     ended = [
         (request, receipt.status, {left.step for left in receipt.left_behind})

@@ -14,6 +14,11 @@ from sqlalchemy import make_url
 
 VARIABLE = "TEST_POSTGRES_URL"
 COMMIT = b"Q\x00\x00\x00\x0bCOMMIT\x00"
+# Less than the time after which the server ends an idle transaction.
+LATE_BY_AT_MOST = 5
+RIVALS = """SELECT 1 FROM pg_stat_activity rival, pg_stat_activity late
+    WHERE late.client_port = %s AND late.pid = ANY(pg_blocking_pids(rival.pid))
+    AND strpos(rival.query, 'surestep_fences') > 0"""
 
 
 def changed(url, **parts):
@@ -40,18 +45,18 @@ class Cutter(socketserver.ThreadingTCPServer):
     """Passes everything on, but asks `choose()` at each COMMIT whether to cut the connection.
 
     "before": the server never gets the COMMIT. "after": the client never gets its answer.
-    "late": the client is cut off at once, and the server gets the COMMIT `late_by` seconds later.
+    "late": the client is cut off at once, and the server gets the COMMIT at the worst moment,
+    when the step's next write or undo has begun and is waiting for it.
     """
 
-    daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, url, choose, late_by=0.5):
+    def __init__(self, url, choose):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target = make_url(url).host, make_url(url).port
         plain = {"sslmode": "disable", "gssencmode": "disable"}
         self.url = changed(url, port=self.server_address[1], query=plain)
-        self.choose, self.late_by, self.cuts = choose, late_by, []
+        self.direct, self.choose, self.cuts = url, choose, []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -86,7 +91,13 @@ class _Relay(socketserver.BaseRequestHandler):
         self.server.cuts.append(how)
         if how == "late":
             self.request.shutdown(socket.SHUT_RDWR)
-            time.sleep(self.server.late_by)
+            self.wait_for_a_rival(database.getsockname()[1])
         if how != "before":
             database.sendall(COMMIT)
             database.recv(65536)
+
+    def wait_for_a_rival(self, port):
+        deadline = time.monotonic() + LATE_BY_AT_MOST
+        with psycopg.connect(self.server.direct, autocommit=True) as watcher:
+            while time.monotonic() < deadline and not watcher.execute(RIVALS, [port]).fetchall():
+                time.sleep(0.05)

@@ -171,7 +171,7 @@ class TestOnPostgres:
 
     def test_a_write_that_commits_during_the_rollback_is_undone(self, postgres_shop):
         cuts = iter(["late"])
-        with postgres.Cutter(postgres_shop.url, lambda: next(cuts, None), late_by=2) as proxy:
+        with postgres.Cutter(postgres_shop.url, lambda: next(cuts, None)) as proxy:
             receipt = run(effects_on(FencedDatabase(proxy.url)).count, attempts=1)
 
         assert (receipt.status, units(postgres_shop), proxy.cuts) == ("failed", 10, ["late"])
