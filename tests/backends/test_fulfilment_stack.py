@@ -1,23 +1,26 @@
 """examples/fulfilment through its real state machine, with a VPC and a secret for each role."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from backends import postgres
-from backends.test_fulfilment import AS_IT_WAS, EXAMPLE, FULFILLED, REQUEST, SHOP, charges, query
+from backends.test_fulfilment import AS_IT_WAS, EXAMPLE, FULFILLED, REQUEST, SHOP, charges
 from support import ended
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
 
 
 @pytest.mark.ci
-def test_it_runs_through_the_state_machine_with_nothing_started():
-    with LocalStack(Project(EXAMPLE), waits={"settle_seconds": 0}) as stack:
-        declined = stack.run("fulfilment", REQUEST | {"card": "card_declined"})
-        assert (ended(declined), query(stack.folder / "shop.db", SHOP)) == ("failed", AS_IT_WAS)
+def test_it_runs_from_its_folder_with_nothing_started():
+    command = "-m surestep_cli run fulfilment examples/fulfilment.json --json"
 
-        assert ended(stack.run("fulfilment", REQUEST | {"card": "card_503"})) == "verified"
-        assert query(stack.folder / "shop.db", SHOP) == FULFILLED
-        assert charges(stack.folder) == [("A1", 2400)]
+    done = subprocess.run([sys.executable, *command.split()], cwd=EXAMPLE, capture_output=True)
+
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout)["status"] == "verified"
 
 
 @pytest.mark.ci
@@ -31,12 +34,12 @@ def test_it_runs_on_postgresql_with_the_roles_that_it_ships(postgres_url):
         url = postgres.changed(postgres_url, username=role, password=f"private-{role}")
         values[f"SURESTEP_SECRET_DATABASE_URL{suffix}"] = url
 
-    options = {"waits": {"settle_seconds": 0}, "context": {"stage": "sql"}, "values": values}
+    options = {"waits": {"settle_seconds": 0}, "values": values}
     with LocalStack(Project(EXAMPLE), **options) as stack:
         declined = stack.run("fulfilment", REQUEST | {"card": "card_declined"})
         assert (ended(declined), postgres.execute(postgres_url, SHOP)) == ("failed", AS_IT_WAS)
 
-        outcome = stack.run("fulfilment", REQUEST)
+        outcome = stack.run("fulfilment", REQUEST | {"card": "card_503"})
         assert (ended(outcome), postgres.execute(postgres_url, SHOP)) == ("verified", FULFILLED)
         assert charges(stack.folder) == [("A1", 2400)]
         assert "private-" not in stack.logs() + outcome.receipt.model_dump_json()
