@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support import ROOT, attempts, ended
+from support import ROOT, attempts, ended, eventually, example, surestep
 from surestep_lab import support_grader
 from surestep_lab.grader import live_bookings
 
@@ -75,3 +75,29 @@ def test_a_support_example_has_its_stated_outcome_whatever_was_pasted_before(sta
     assert (ended(outcome), attempts(outcome)) == (status, tries)
     shop = support_grader.found(stack, support_grader.suffix_of(stack, run_id))
     assert shop == support_grader.after(done)
+
+
+@pytest.mark.ci
+def test_the_large_refund_waits_as_the_walk_through_says_until_it_is_approved(stack, tmp_path):
+    run_id = stack.start("support", example("support-large-refund"))
+
+    def waiting():
+        entered = (
+            event.get("stateEnteredEventDetails") for event in stack.history("support", run_id)
+        )
+        return [state for state in entered if state and state["name"] == "Wait for approval"]
+
+    question = json.loads(eventually(waiting, 180)[0]["input"])["question"]
+    suffix = support_grader.suffix_of(stack, run_id)
+    assert (question["arguments"]["dollars"], question["record"]) == (320, {})
+    assert list(question["expected"].values()) == [320]
+    assert support_grader.found(stack, suffix) == support_grader.after()
+
+    surestep(
+        "approve", run_id, "--question", question["id"], "--stack", "Surestep", cwd=tmp_path
+    ).check_returncode()
+
+    outcome = stack.follow("support", run_id)
+    assert ended(outcome) == "verified"
+    assert outcome.receipt.questions[0].ruling.by
+    assert support_grader.found(stack, suffix) == support_grader.after([("refund", "A2", 320)])
