@@ -1,4 +1,4 @@
-"""100,000 simulated runs, on every core. It fails if any of them breaks a guarantee."""
+"""100,000 simulated runs, half of them of effects. It fails if any breaks a guarantee."""
 
 import os
 import sys
@@ -9,13 +9,14 @@ from pathlib import Path
 # In place of this folder, where this file would hide the package of the same name.
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from simulation.campaign import Tally, campaign  # noqa: E402
+from simulation.campaign import EFFECTS, Tally, campaign  # noqa: E402
 
 RUNS, BATCH = 100_000, 500
 
 
 def main(runs):
-    batches = [range(first, min(first + BATCH, runs)) for first in range(0, runs, BATCH)]
+    halves = range(runs // 2), range(EFFECTS, EFFECTS + runs - runs // 2)
+    batches = [half[at : at + BATCH] for half in halves for at in range(0, len(half), BATCH)]
     started = time.monotonic()
     with ProcessPoolExecutor() as pool:
         tally = sum(pool.map(campaign, batches), Tally())

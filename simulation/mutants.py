@@ -63,7 +63,11 @@ MUTANTS = [
     *_in(
         "core.rules.are_in_turn",
         ("has_shown(last, then.saw)", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
-        ("then.saw[0] is not Found.MATCHES", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
+        (
+            "then.saw[0] is not Found.MATCHES",
+            "True",
+            "CALLS_ANOTHER_TOOL SHOWS_LATE keyless bound=None put alone agent",
+        ),
     ),
     *_in(
         "core.rules.will_show",
@@ -156,11 +160,6 @@ MUTANTS = [
     *_in(
         "core.decide._may_repeat",
         ("not _declined(state)", "True", "DECLINES TIMES_OUT idempotent"),
-        (
-            "if not rules.refusal_counts",
-            "if False and not rules.refusal_counts",
-            "REFUSES_FALSELY CALLS_AGAIN TIMES_OUT idempotent bound",
-        ),
     ),
     *_in(
         "core.decide._unless_vetoed",
@@ -209,7 +208,7 @@ MUTANTS = [
     ),
     *_in(
         "engine.memory.MemoryLedger.choose",
-        ("self._runs[run_id].decision is None", "True", "STRAY_TASK"),
+        ("self._runs[run_id].decision is None", "True", "STOPPED STALLS alone"),
     ),
     *_in(
         "engine.sender.answer_to",

@@ -98,6 +98,7 @@ class Spec:
     @property
     def words(self) -> set[str]:
         traits = {name for name, value in vars(self).items() if value}
+        traits |= set() if self.by_code else {"agent"}
         return traits | {self.delivery, "+".join(self.tools), f"bound={self.bound}"}
 
     @property
@@ -130,7 +131,7 @@ class Scenario:
 
     def has(self, words: set[str]) -> bool:
         """Whether it has these traits, and one step that fits the other words."""
-        traits = {"twins": self.twins, "once": self.once}
+        traits = {"twins": self.twins, "once": self.once, "alone": len(self.specs) == 1}
         own = {self.source, *(word for word, holds in traits.items() if holds)}
         return any(words - own <= spec.words for spec in self.specs)
 

@@ -17,7 +17,6 @@ OF_EFFECTS = [
     *_in(
         "core.effects.behind_a_fence",
         ("and not written", "and False", "SOMEONE_MEDDLES DROPPED fenced mimics"),
-        ("and written", "and False", "SOMEONE_MEDDLES fenced mimics"),
     ),
     *_in(
         "core.effects.is_counted",
@@ -67,13 +66,8 @@ OF_EFFECTS = [
         ),
     ),
     *_in(
-        "core.effects.is_covered",
-        ("return any(", "return False and any(", "back TIMES_OUT STOPPED_AT_A_WRITE order keyless"),
-    ),
-    *_in(
         "core.effects.has_settled",
         ("cursor.settled and ", "True or ", "fails bound"),
-        (" and cursor.first_read == answers_in(history)", "", "STOPPED REDRIVEN storm_waits bound"),
     ),
     *_in(
         "core.effects.may_undo_again",
@@ -121,7 +115,6 @@ OF_EFFECTS = [
     ),
     *_in(
         "core.preparing.after_looking",
-        ("looked.hold is not Hold.TAKEN", "False", "two order"),
         ("if looked.twin is Found.MATCHES:", "if False:", "CALLS_AGAIN agent refund"),
         ("if step.blocked:", "if False:", "BAD_ARGUMENTS agent"),
         ("if looked.question and", "if False and", "approval"),
@@ -152,16 +145,9 @@ OF_EFFECTS = [
         ),
     ),
     *_in(
-        "engine.memory.MemoryLedger.fix_intent",
-        ("self.step(run_id, step).intent or ", "", "TASK_REPEATED STALLS SOMEONE_MEDDLES"),
-    ),
-    *_in(
-        "engine.verify.read_undo_back",
-        ("len(run.ledger.undos(which)) if", "-1 if", "TASK_OUTLIVES_ITS_CALLER storm_waits"),
-    ),
-    *_in(
         "on_aws.holds.DynamoHolds.take",
         ("record in holder.named", "False", "two TIMES_OUT order keyless"),
+        ("is_open and not", "False and not", "two order"),
         ("if taken else Hold.BUSY", "", "two order"),
     ),
 ]

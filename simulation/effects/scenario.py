@@ -182,4 +182,9 @@ def _promise(random: Random) -> Promise:
 
 def wanted_by(calls: list[Call]) -> dict[tuple[str, str], str | int | None]:
     """What the newest of the calls puts in each field of each order."""
-    return {(call.order, name): value for call in calls for name, value in call.sets.items()}
+    wanted: dict[tuple[str, str], str | int | None] = {}
+    for call in calls:
+        # A call that follows a delete finds an order that a customer has made anew.
+        wanted = {at: to for at, to in wanted.items() if at[0] != call.order or to is not None}
+        wanted |= {(call.order, name): value for name, value in call.sets.items()}
+    return wanted

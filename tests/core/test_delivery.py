@@ -16,6 +16,7 @@ from core.shop import (
     works,
 )
 from core.stepping import start
+from simulation.mutation import Mutant
 from support import fault
 from surestep import CodeStep, Refused, Reply, Step, Verdict
 from surestep_cli.local.converse import Turn
@@ -325,6 +326,13 @@ def test_a_key_in_doubt_is_not_sent_again_beside_the_record_of_a_false_refusal()
     receipt = run(credit_step(shop, **IDEMPOTENT), wavers)
 
     assert (receipt.status, len(shop.keys)) == ("needs_attention", 2)
+
+
+def test_that_key_is_sent_again_if_the_refusal_is_not_checked():
+    mutant = Mutant("core.decide._may_repeat", "not rules.refusal_counts", "False and len", "")
+
+    with mutant.applied(), pytest.raises(AssertionError):
+        test_a_key_in_doubt_is_not_sent_again_beside_the_record_of_a_false_refusal()
 
 
 def test_an_email_that_only_a_late_read_of_an_earlier_attempt_saw_is_not_sent_again():

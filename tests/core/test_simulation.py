@@ -11,6 +11,8 @@ from surestep.core import effects, rules
 
 # Parts of other rules, and what serves only a plain agent's holds or an operator's resolution.
 NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before"}
+# Their mutants are in tests/effects/test_holes.py.
+OF_RARE_RACES = {"is_covered"}
 
 
 def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee():
@@ -53,7 +55,7 @@ def test_every_rule_has_a_mutant(module):
     own = {f.__name__ for f in functions if f.__module__ == module.__name__}
     mutated = {mutant.function.rpartition(".")[2] for mutant in MUTANTS}
 
-    assert {name for name in own - mutated if not name.startswith("_")} <= NO_RULES
+    assert {name for name in own - mutated if not name.startswith("_")} <= NO_RULES | OF_RARE_RACES
 
 
 def test_every_mutant_still_fits_the_code():

@@ -102,6 +102,26 @@ def test_a_refusal_that_comes_after_the_read_cannot_end_a_step_that_is_sent_agai
     assert (run.finish(), store.address) == ("verified", NEW)
 
 
+def test_a_slow_copy_of_prepare_does_not_take_the_steps_own_write_for_what_was_there():
+    store = watched(Store())
+    run = start(store.workflow(), MOVE, CRASH).until("Prepare")
+    store.orders.before_read = lambda: run.until("Read back")
+    run.copy().step()
+
+    assert (run.finish(), store.address) == ("failed", OLD)
+
+
+def test_an_undo_task_that_comes_after_the_next_read_does_nothing():
+    store = Store()
+    run = start(store.workflow(), MOVE, CRASH).until("Undo")
+    late, run.at = run.copy(), "Read undo back"
+    store.orders["A1"]["address"] = "3 Own Way"
+    run.step()
+    late.step()
+
+    assert (run.finish(), store.address) == ("needs_attention", "3 Own Way")
+
+
 def approving(at):
     return MemoryQuestions(lambda question: Ruling(outcome=Ruled.APPROVED, at=at(question)))
 
@@ -173,6 +193,14 @@ def test_equal_values_that_follow_a_refusal_are_not_undone():
         (
             test_an_approval_counts_only_with_a_read_that_came_after_it,
             *("engine.prepare.prepare", "run.world.questions.of(run.id)", LOADED_AFTER_THE_READ),
+        ),
+        (
+            test_a_slow_copy_of_prepare_does_not_take_the_steps_own_write_for_what_was_there,
+            *("engine.memory.MemoryLedger.fix_intent", "self.step(run_id, step).intent or ", ""),
+        ),
+        (
+            test_an_undo_task_that_comes_after_the_next_read_does_nothing,
+            *("engine.verify.read_undo_back", "len(run.ledger.undos(which)) if", "-1 if"),
         ),
         (
             test_equal_values_that_follow_a_refusal_are_not_undone,

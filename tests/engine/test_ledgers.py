@@ -76,10 +76,22 @@ def test_each_send_is_announced_by_one_caller_and_none_after_the_seal(ledger, ru
     assert announced == [True, False, True]
     assert sealed.sends == (SEND.model_copy(update={"answer": Answer.SUCCESS}), SEND)
     assert not ledger.announce(which, 3, SEND)
-    ledger.answer(which, 2, Answer.REFUSED)
+    ledger.answer(which, 2, Answer.FAILED)
     again = ledger.seal(which)
-    assert (again.task_error, again.sends[1].answer) == ("Sandbox.Timedout", Answer.REFUSED)
+    assert (again.task_error, again.sends[1].answer) == ("Sandbox.Timedout", Answer.FAILED)
     assert ledger.begin(which, NOW + dt.timedelta(1)) == again
+
+
+def test_a_refusal_that_comes_after_the_seal_leaves_its_send_in_doubt(ledger, run_id):
+    which = (run_id, 1, 1)
+    for number in (1, 2):
+        ledger.announce(which, number, SEND)
+
+    ledger.answer(which, 1, Answer.REFUSED)
+    ledger.seal(which)
+    ledger.answer(which, 2, Answer.REFUSED)
+
+    assert [send.answer for send in ledger.seal(which).sends] == [Answer.REFUSED, Answer.NONE]
 
 
 def test_an_undo_is_announced_once_and_not_after_its_seal(ledger, run_id):
