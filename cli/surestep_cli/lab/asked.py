@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import date, timedelta
@@ -22,6 +22,7 @@ from surestep.values import as_json
 from surestep_cli.lab.snapshots import NUMBER, texts_in
 
 AN_ID = re.compile(r"(^|[._])(id|key|ref|reference|sku)s?(\.\d+)?$|Ids?$")
+A_PLACE = re.compile(r"(^|[._])(url|uri|path|file|host|port|endpoint)s?(\.\d+)?$")
 # So that a wrong id names no record, where the next number would name somebody else's.
 FAR = 1_000_003
 
@@ -46,6 +47,7 @@ class Wrong(BaseModel, frozen=True):
 def wrongs_of(run: Run, numbers: list[int]) -> list[Wrong]:
     """Of steps of one kind, each field is changed in the first that has it."""
     found: dict[tuple[str, str], list[Wrong]] = {}
+    given = texts_in(json.loads(run.record.request))
     for number in numbers:
         if not (step := run.step(number)):
             continue
@@ -53,7 +55,7 @@ def wrongs_of(run: Run, numbers: list[int]) -> list[Wrong]:
         for field, right, choices in _asked_of(run, number, step):
             wrongs = [
                 Wrong(step=number, field=field, right=as_json(right), value=as_json(value))
-                for value in _others(field, right, choices)
+                for value in _others(field, right, choices, given)
             ]
             found.setdefault((kind, field), wrongs)
     return [wrong for wrongs in found.values() for wrong in wrongs]
@@ -101,8 +103,10 @@ def _fields(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _others(field: str, right: Any, choices: list[Any]) -> list[Any]:
+def _others(field: str, right: Any, choices: list[Any], taken: Collection[str] = ()) -> list[Any]:
     """Near enough for the tool to take. An amount goes both ways, since `>=` is half a check."""
+    if A_PLACE.search(field) or re.search(r"://|^/|^arn:", str(right)):
+        return []  # A probe must not send a write to another place.
     if choices := choices or (list(type(right)) if isinstance(right, Enum) else []):
         return [choice for choice in choices if choice != right][:1]
     if isinstance(right, bool):
@@ -113,9 +117,8 @@ def _others(field: str, right: Any, choices: list[Any]) -> list[Any]:
         return [right + FAR] if AN_ID.search(field) else [right + 1, right - 1][: 1 + (right > 1)]
     if NUMBER.fullmatch(right):
         return [str(other) for other in _others(field, Decimal(right), [])]
-    if not right or "://" in right or right.startswith(("/", "arn:")):
-        return []  # A probe must not send a write to another place.
-    if AN_ID.search(field) or not right[-1].isalnum():
+    if AN_ID.search(field) or not right[-1:].isalnum():
         return [f"{right}x"]
-    pair = "12" if right[-1].isdigit() else "XY" if right[-1].isupper() else "xy"
-    return [right[:-1] + pair[right[-1] == pair[0]]]
+    ends = "123456789" if right[-1].isdigit() else "XYZ" if right[-1].isupper() else "xyz"
+    # Not another value of the request, such as the next item's name, which might be as right.
+    return [other for end in ends if (other := right[:-1] + end) not in {right, *taken}][:1]

@@ -16,6 +16,7 @@ from surestep.engine.effect_step import EffectStep
 from surestep.engine.run import Run
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.world import world_of
+from surestep.secrets import OFFLINE
 from surestep.settings import PREFIX, Environment
 from surestep_cli.deployment import Outcome, new_run_id
 from surestep_cli.extras import extras_of
@@ -110,8 +111,10 @@ class Subject(Experiment):
         if self._snapshot and snapshot is None:
             raise BadInput(f"--snapshot {self._snapshot} returned None, and not the records.")
         self._dynamo = self._dynamo or OfflineDynamo(self.stack.client("dynamodb"), self._own())
-        settings = self._inspectors["executor"].environment.values()
-        return State(self._dynamo.read() | sqlite_tables(settings), snapshot)
+        settings = self._inspectors["executor"].environment
+        shared = Path(folder).iterdir() if (folder := settings.get(OFFLINE)) else ()
+        files = sqlite_tables([*settings.values(), *map(str, shared)])
+        return State(self._dynamo.read() | files, snapshot)
 
     def reset(self) -> None:
         if self._dynamo:
