@@ -43,7 +43,9 @@ def test_a_sound_workflow_passes_and_its_backend_is_left_as_it_was(case, sees):
         ("order unchecked", "order.order_id written as 'A1x', not 'A1'"),
     ],
 )
-@pytest.mark.parametrize(("by_code", "sees"), [(False, "nothing"), (True, "tables")])
+@pytest.mark.parametrize(
+    ("by_code", "sees"), [pytest.param(False, "nothing", marks=ci), (True, "tables")]
+)
 def test_a_field_that_the_read_back_does_not_check_is_named(broken, blamed, by_code, sees):
     found = failures(Here(*Shop(broken).refunds(by_code), sees))
 

@@ -55,5 +55,8 @@ def _error_for(name: str, owner: Any, spared_port: int | None) -> Exception | No
             return error
     if name in SENDS and isinstance(owner, socket.socket) and owner.family != socket.AF_UNIX:
         with suppress(OSError):
-            return ConnectionResetError(WHY) if owner.getpeername()[1] != spared_port else None
+            if owner.getpeername()[1] != spared_port:
+                # Some clients pass over an error in sending, and would wait for the answer.
+                owner.shutdown(socket.SHUT_RDWR)
+                return ConnectionResetError(WHY)
     return None

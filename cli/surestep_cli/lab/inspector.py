@@ -83,6 +83,7 @@ def _is_found_by_key(run: Run, number: int) -> bool:
 def _read_cut(run: Run, number: int) -> Verdict | None:
     """None if the read made no call that could be made to fail."""
     step, ctx = _step(run, number)
+    read(step, ctx)  # So that its imports, secrets and connections are there, as they usually are.
     with cut_off(urlsplit(os.environ.get("AWS_ENDPOINT_URL", "")).port) as cut:
         verdict = read(step, ctx)
     return verdict if cut else None

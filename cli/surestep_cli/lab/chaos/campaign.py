@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from surestep.core.receipt import Receipt
 from surestep_cli.lab.experiment import Experiment, Request
+from surestep_cli.local.functions import FunctionError
 from surestep_cli.problem import BadInput, Problem
 
 Violation = dict[str, Any]
@@ -67,7 +68,7 @@ def run_trial(subject: Experiment, campaign: Campaign, request: Request) -> Tria
                 trial.grade = campaign.grade(request, receipt)
     except BadInput:
         raise
-    except Problem as problem:
+    except (Problem, FunctionError) as problem:
         trial.violations = [str(problem)]
         return trial
     trial.status, trial.fired = receipt.status, sum(fault.fired for fault in receipt.faults)

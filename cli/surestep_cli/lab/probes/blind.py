@@ -24,8 +24,10 @@ class BlindReads:
             return {step: verdict for step, verdict in found.items() if verdict}
 
         self.denied = spoiled(tried.sent, blinder.denied)
-        others = [step for step in tried.sent if step not in self.denied]
-        self.denied |= experiment.read(tried, others, "read_cut")
+        # Also those that the proxy has denied, which may have got no further than their secret.
+        for step, verdict in experiment.read(tried, tried.sent, "read_cut").items():
+            if step not in self.denied or verdict.found is not Found.UNKNOWN:
+                self.denied[step] = verdict
         # Code compares an effect's fields, so only a Step can make a match of a spoiled record.
         first = [step for step in tried.sent if not tried.planned(step).effect][:1]
         self.garbled = spoiled(first, blinder.malformed)

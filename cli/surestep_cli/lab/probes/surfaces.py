@@ -10,7 +10,6 @@ from pathlib import Path
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Found
 from surestep_cli.deployment import MACHINE, Outcome, new_run_id, output_key
-from surestep_cli.lab.approver import approving
 from surestep_cli.lab.probes.blind import BlindReads
 from surestep_cli.lab.probes.breaking import always, broken_by, check_failed
 from surestep_cli.lab.probes.results import DoesNotApply, NotApplied, Red
@@ -44,8 +43,10 @@ class Surfaces:
 
         def by_the_command(request: Request) -> Outcome:
             run_id = new_run_id("probe")
-            with approving(self.subject.env, run_id):
-                commands.append(command := self._surestep_run(request, run_id))
+            if self.control.receipt.questions:
+                # The command would wait for a person. Given a run's id again, it reports that run.
+                self.subject.run(request, run_id)
+            commands.append(command := self._surestep_run(request, run_id))
             if command.returncode not in EXIT.values():
                 raise Red(f"surestep run exited {command.returncode}: {command.stderr[-300:]}")
             return self.stack.follow(self.subject.name, run_id)
