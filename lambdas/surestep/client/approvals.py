@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from surestep.client.results import Answered
 from surestep.client.stack import DeployedStack
-from surestep.core.questions import Asked, Question, Ruled, Ruling
+from surestep.core.questions import Question, Ruled, Ruling
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.questions import DynamoQuestions
 from surestep.problems import NotAnswerable
@@ -51,25 +51,23 @@ class Approvals:
         return watch
 
     def answer(self, question_id: str, outcome: Ruled, note: str = "") -> Answered:
-        asked = self._find(question_id)
-        question = asked.question
+        question = self._find(question_id)
         by = self.stack.client("sts").get_caller_identity()["Arn"]
         own = Ruling(outcome=outcome, at=datetime.now(UTC), by=by, note=note)
-        if not (stands := asked.ruling):
-            if not self._is_running():
-                self._refuse(question, "can no longer be answered: the run has stopped")
+        if not (stands := self._acted_on(question)):
             if _has_expired(question) and not self.questions.answer_to(question):
                 self._refuse(question, "has expired")
             # Also after an earlier answer, whose giver may have been cut off before waking the run.
             stands = self.questions.give_answer(question, own)
             self._wake(question)
+            # The run may have stopped, or the question expired, while the answer was on its way.
             stands = self._acted_on(question) or stands
         if stands.outcome is not outcome:
             self._refuse(question, _told(stands))
         given = stands.model_dump() | {"repeated": stands != own}
         return Answered(run_id=self.run_id, step=question.step, question=question.id, **given)
 
-    def _find(self, question_id: str) -> Asked:
+    def _find(self, question_id: str) -> Question:
         every = self.questions.of(self.run_id)
         for place, asked in enumerate(every, 1):
             if (question := asked.question).id != question_id:
@@ -77,7 +75,7 @@ class Approvals:
             later = (one.question for one in every[place:] if not one.question.by_agent)
             if not question.by_agent and any(one.step == question.step for one in later):
                 self._refuse(question, "has been replaced, because its record changed")
-            return asked
+            return question
         raise NotAnswerable(f"The run {self.run_id} has no question {question_id!r}.{self._now()}")
 
     def _wake(self, question: Question) -> None:
@@ -89,7 +87,8 @@ class Approvals:
                 sfn.send_task_success(taskToken=token, output="{}")
 
     def _acted_on(self, question: Question) -> Ruling | None:
-        """The run may have stopped, or the question expired, while the answer was on its way."""
+        """None while the run still waits. Raises if it has stopped without a ruling."""
+        # First, or a run that had just acted on an answer and ended would look stopped.
         running = self._is_running()
         every = self.questions.of(self.run_id)
         ruling = next(one.ruling for one in every if one.question.id == question.id)

@@ -76,16 +76,18 @@ class Client:
         """
         run = self.find(run)
         record = DynamoLedger(self.stack.ledger_table(run.workflow)).find_run(run.run_id)
-        is_closed = record and record.workflow == run.workflow and not record.open_workflow
-        if is_closed and (receipt := self.stack.receipt(run.run_id, run.workflow)):
-            return receipt  # Step Functions may have forgotten its execution.
+        arn = self.stack.execution_arn(run.workflow, run.run_id)
+        if record and record.workflow == run.workflow:
+            arn = record.execution  # A deploy may have replaced the machine.
+            receipt = None if record.open_workflow else self.stack.receipt(run.run_id, run.workflow)
+            if receipt:
+                return receipt  # Step Functions may have forgotten its execution.
 
         def answer(question: Question) -> None:
             approved = approver and approver(question) is True
             (self.approve if approved else self.decline)(run, question)
 
         watch = self._approvals(run).watcher(answer) if approver else lambda: None
-        arn = self.stack.execution_arn(run.workflow, run.run_id)
         return self.stack.receipt_after(run.workflow, self.stack.until_ended(arn, watch, timeout))
 
     def runs(
