@@ -10,10 +10,10 @@ from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
 from surestep.observability import NAMESPACE
-from surestep.on_aws.metrics import OUTCOMES, UNRESOLVED
+from surestep.on_aws.metrics import EXCESS_FAILURES, FAILURE_RATE, OUTCOMES, UNRESOLVED
 from surestep_cdk.settings import Settings
 
-FAILURE_RATE, MIN_RUNS = 0.25, 5
+MIN_RUNS = 5
 
 
 class Monitoring(Construct):
@@ -70,18 +70,11 @@ class Monitoring(Construct):
             ),
             self.alarm(
                 f"{workflow}-HighFailureRate",
-                cloudwatch.MathExpression(
-                    expression=f"IF(runs >= {MIN_RUNS}, failed / runs, 0)",
-                    # Every run reports a 0 or a 1.
-                    using_metrics={
-                        "failed": metric("Failed", "Sum", minutes=15),
-                        "runs": metric("Failed", "SampleCount", minutes=15),
-                    },
-                    period=Duration.minutes(15),
-                    label="Failure rate",
-                ),
-                f"At least {FAILURE_RATE:.0%} of {MIN_RUNS} or more runs failed in 15 minutes.",
-                threshold=FAILURE_RATE,
+                metric(EXCESS_FAILURES, minutes=15),
+                f"In 15 minutes at least {MIN_RUNS} runs closed, and more than "
+                f"{FAILURE_RATE:.0%} of them failed.",
+                # Fewer runs than that cannot reach it, even if all of them fail.
+                threshold=(MIN_RUNS - 1) * (1 - FAILURE_RATE) + FAILURE_RATE,
             ),
             # The two above count receipts. These two cover the runs that do not get one.
             self.alarm(

@@ -63,6 +63,7 @@ def monitors(stack, kind):
 def test_a_run_counts_once_and_as_its_receipt_says(runs, status):
     receipt, metrics = runs[status]
     assert {name: value for (_, name, _), value in metrics.items()} == ZERO | RUNS[status][1] | {
+        "ExcessFailures": 0.75 if status == "failed" else -0.25,
         "BlockedCalls": receipt.usage.blocked_calls,
         "Tokens": receipt.usage.input_tokens + receipt.usage.output_tokens,
         "OffloadedBytes": receipt.usage.offloaded_bytes,
@@ -75,7 +76,7 @@ def test_each_metric_moves_in_some_run(runs):
     assert still == {"Answered", "Refusals"}  # A trip has no chat and no effects.
 
 
-def test_the_dashboard_draws_exactly_the_metrics_that_are_emitted(stack, runs):
+def test_the_dashboard_draws_the_metrics_that_are_emitted(stack, runs):
     (dashboard,) = monitors(stack, "Dashboard")
     drawn = {
         (namespace, name, tuple(dimensions))
@@ -83,7 +84,7 @@ def test_the_dashboard_draws_exactly_the_metrics_that_are_emitted(stack, runs):
         if widget["properties"]["title"].startswith("trip:")
         for namespace, name, *dimensions, _ in widget["properties"].get("metrics", [])
     }
-    assert drawn == runs["needs_attention"][1].keys()
+    assert drawn == {key for key in runs["needs_attention"][1] if key[1] != "ExcessFailures"}
 
 
 def test_every_alarm_watches_a_metric_that_is_emitted_and_has_a_runbook(stack, runs):
@@ -91,29 +92,38 @@ def test_every_alarm_watches_a_metric_that_is_emitted_and_has_a_runbook(stack, r
     for alarm in monitors(stack, "Alarm"):
         _, workflow, name = alarm["AlarmName"].split("-")
         assert f"### {name}\n" in runbook
-        parts = [part["MetricStat"]["Metric"] for part in alarm.get("Metrics", [])[1:]]
-        for metric in parts or [alarm] if workflow == "trip" else []:
-            (dimension,) = metric["Dimensions"]
-            on = (dimension["Name"], re.sub("[0-9A-F]{8}", "", flat(dimension["Value"])))
-            watched.setdefault(name, set()).add((metric["Namespace"], metric["MetricName"], on))
+        (dimension,) = alarm["Dimensions"]
+        on = (dimension["Name"], re.sub("[0-9A-F]{8}", "", flat(dimension["Value"])))
+        if workflow == "trip":
+            watched[name] = (alarm["Namespace"], alarm["MetricName"], on)
 
     emitted = {key[1]: key for key in runs["needs_attention"][1]}
     assert watched == {
-        "NeedsAttention": {emitted["Unresolved"]},
-        "HighFailureRate": {emitted["Failed"]},
-        "RecorderFailing": {("AWS/Lambda", "Errors", ("FunctionName", "<TripRecorder>"))},
-        "ReconcilerFailing": {("AWS/Lambda", "Errors", ("FunctionName", "<TripReconciler>"))},
+        "NeedsAttention": emitted["Unresolved"],
+        "HighFailureRate": emitted["ExcessFailures"],
+        "RecorderFailing": ("AWS/Lambda", "Errors", ("FunctionName", "<TripRecorder>")),
+        "ReconcilerFailing": ("AWS/Lambda", "Errors", ("FunctionName", "<TripReconciler>")),
     }
 
 
-def test_silence_does_not_clear_needs_attention_and_a_few_runs_make_no_failure_rate(stack):
-    alarms = {alarm["AlarmName"]: alarm for alarm in monitors(stack, "Alarm")}
-    attention = alarms["Surestep-trip-NeedsAttention"]
-    rate, *parts = alarms["Surestep-trip-HighFailureRate"]["Metrics"]
+def alarm_named(stack, name):
+    return next(a for a in monitors(stack, "Alarm") if a["AlarmName"] == f"Surestep-trip-{name}")
 
-    assert (attention["TreatMissingData"], attention["Statistic"]) == ("ignore", "Maximum")
-    assert rate["Expression"] == "IF(runs >= 5, failed / runs, 0)"
-    assert {part["Id"]: part["MetricStat"]["Stat"] for part in parts} == {
-        "failed": "Sum",
-        "runs": "SampleCount",
-    }
+
+def test_silence_does_not_clear_needs_attention(stack):
+    alarm = alarm_named(stack, "NeedsAttention")
+
+    assert (alarm["TreatMissingData"], alarm["Statistic"]) == ("ignore", "Maximum")
+
+
+def test_the_failure_rate_needs_a_minimum_number_of_runs(stack, runs):
+    alarm = alarm_named(stack, "HighFailureRate")
+    key = next(key for key in runs["failed"][1] if key[1] == alarm["MetricName"])
+    failed, verified = runs["failed"][1][key], runs["verified"][1][key]
+
+    def failures_to_fire(total):
+        sums = {n: n * failed + (total - n) * verified for n in range(total + 1)}
+        return next((n for n in sums if sums[n] >= alarm["Threshold"]), None)
+
+    assert alarm["Statistic"] == "Sum"
+    assert list(map(failures_to_fire, (1, 4, 5, 20, 100))) == [None, None, 5, 9, 29]

@@ -14,6 +14,9 @@ OUTCOMES = {
     "needs_attention": "NeedsAttention",
 }
 UNRESOLVED = "Unresolved"
+# Its sum is how many more runs failed than FAILURE_RATE allows. So one plain alarm on it asks for
+# both a rate and a number of runs.
+EXCESS_FAILURES, FAILURE_RATE = "ExcessFailures", 0.25
 
 
 def count(receipt: Receipt) -> None:
@@ -30,6 +33,8 @@ def count(receipt: Receipt) -> None:
         counts[UNRESOLVED] = 1  # Only the reconciler, which counts them all, may say 0.
     for name, value in counts.items():
         metrics.add_metric(name, MetricUnit.Count, value)
+    excess = (receipt.status == "failed") - FAILURE_RATE
+    metrics.add_metric(EXCESS_FAILURES, MetricUnit.Count, excess)
     metrics.add_metric("OffloadedBytes", MetricUnit.Bytes, receipt.usage.offloaded_bytes)
     metrics.add_metadata("run_id", receipt.run_id)
     # Now, not when the handler returns: once the run is closed, nothing would send them again.
