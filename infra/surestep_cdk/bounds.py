@@ -89,15 +89,24 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
 
 def checked_worst_case(limits: Limits, *, jobs: bool) -> Cost:
     worst = worst_case(limits, jobs=jobs)
+    if not (excess := _excess(worst)):
+        return worst
+    advice = "Lower attempts, reads, undos or waiting_seconds"
+    for steps in range(limits.max_steps - 1, 0, -1):
+        if not _excess(worst_case(limits.model_copy(update={"max_steps": steps}), jobs=jobs)):
+            advice += f", or add -c max_steps={steps}"
+            break
+    raise SettingsError(
+        f"A run of {limits.max_steps} steps with {limits.attempts} attempts each could take "
+        f"{excess}. {advice}."
+    )
+
+
+def _excess(cost: Cost) -> str:
     for used, limit, unit in (
-        (worst.events, MAX_HISTORY_EVENTS, "history events, and Step Functions allows"),
-        (worst.seconds, PAYLOAD_DAYS * 86_400, "seconds, and its payloads expire after"),
+        (cost.events, MAX_HISTORY_EVENTS, "history events, and Step Functions allows"),
+        (cost.seconds, PAYLOAD_DAYS * 86_400, "seconds, and its payloads expire after"),
     ):
         if used >= limit:
-            fits = (limit - used // limits.max_steps) * limits.max_steps // used
-            raise SettingsError(
-                f"A run of {limits.max_steps} steps with {limits.attempts} attempts each could "
-                f"take {used:,} {unit} {limit:,}. Lower attempts, reads, undos or "
-                f"waiting_seconds, or add -c max_steps={max(fits, 1)}."
-            )
-    return worst
+            return f"{used:,} {unit} {limit:,}"
+    return ""

@@ -77,6 +77,11 @@ def test_a_worst_case_over_a_limit_is_refused_with_a_setting_that_fits(context, 
     assert worst.events < MAX_HISTORY_EVENTS
 
 
+def test_no_max_steps_is_advised_where_none_would_fit():
+    with pytest.raises(SettingsError, match=r"or waiting_seconds\.$"):
+        checked_worst_case(Settings(waiting_seconds=15 * 86_400), jobs=False)
+
+
 def test_a_step_with_no_read_back_fails_at_synth(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "unread.py").write_text(
