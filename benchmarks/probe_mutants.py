@@ -77,7 +77,11 @@ MUTANTS = {
     "accounts": Mutant(ACCOUNTS),
     "accounts_asking": Mutant(ACCOUNTS, '{"plan": plan}, ', '{"plan": plan}, approve=True, '),
     "accounts_wiping": Mutant(
-        ACCOUNTS, 'before.get("address")', "None", "undo_restores", "(change_address)"
+        ACCOUNTS,
+        'before.get("address")',
+        "None",
+        "undo_restores",
+        "(change_address) did not restore",
     ),
 }
 

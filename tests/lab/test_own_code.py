@@ -101,7 +101,9 @@ def test_a_backend_that_takes_a_late_write_is_not_what_its_step_claims(shop, cla
     ],
 )
 def test_an_undo_that_loses_the_old_value_is_named_even_if_there_was_none(make, sees, address, how):
-    assert "undo" in failures(Here(*make(Shop(how, address=address)), sees))["undo_restores"]
+    found = failures(Here(*make(Shop(how, address=address)), sees))
+
+    assert "did not restore what was there" in found["undo_restores"]
 
 
 def test_an_undo_that_wipes_a_field_outside_expect_is_named():

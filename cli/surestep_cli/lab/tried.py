@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from surestep.core.receipt import SUCCESSES, Receipt
+from surestep.core.receipt import SUCCESSES, LeftBehind, Receipt
 from surestep.core.records import Intent, PlannedStep
 from surestep.core.verdicts import Found
 from surestep.core.words import Delivery
@@ -78,10 +78,7 @@ class Tried:
             in_doubt = not (self.matched(left.step) and step.attempts[-1].claimed_done)
             excused = in_doubt or left.step in spoiled or self.overtaken(left.step)
             if left.step in self.undoable and not excused:
-                read = step.rollback.read if step.rollback else "nothing"
-                failed.append(
-                    f"the undo of {self.name(left.step)} did not work: {left.why} (read: {read})"
-                )
+                failed.append(f"the undo of {self.name(left.step)} {_what_it_left(left)}")
         return failed
 
     def lost_in(self, undone: State) -> list[str]:
@@ -101,7 +98,9 @@ class Tried:
 
     def is_in_view(self, step: int) -> bool:
         """Whether the snapshot or the tables hold the step's record, as its evidence shows."""
-        evidence = snapshots.texts_in(self.receipt.steps[step - 1].evidence) - {"True", "False"}
+        # A FencedTable's `attempt` is in its evidence, and is left out of the tables.
+        shown = self.receipt.steps[step - 1].evidence | {"attempt": None}
+        evidence = snapshots.texts_in(shown) - {"True", "False"}
         stored = snapshots.texts_in(self.after.tables)
         return self.after.snapshot is not None or bool(evidence and evidence <= stored)
 
@@ -123,6 +122,13 @@ class Tried:
         """The values in the request, and in the agent's calls."""
         calls = [step.change.arguments for step in self.receipt.steps if step.change]
         return snapshots.texts_in([json.loads(self.run.record.request or "null"), *calls])
+
+
+def _what_it_left(left: LeftBehind) -> str:
+    change = left.change
+    if change and change.read and change.found not in (change.before, change.expected):
+        return f"did not restore what was there: it was {change.before}, and is now {change.found}"
+    return f"did not work: {left.why}"
 
 
 def overlap(one: Intent, other: Intent) -> bool:
