@@ -44,6 +44,13 @@ def gaps_of(names: list[str], client: Callable[[str], Any]) -> Gaps:
     return found
 
 
+def _serves(endpoint: Json, table: Json) -> bool:
+    """An interface serves the whole VPC if it takes over the service's name; a gateway, routes."""
+    if endpoint.get("VpcEndpointType") == "Interface":
+        return bool(endpoint.get("PrivateDnsEnabled"))
+    return table.get("RouteTableId") in endpoint.get("RouteTableIds", [])
+
+
 class _Vpc:
     def __init__(self, ec2: Any, id: str) -> None:
         def listed(operation: str, key: str, filters: str = "Filters") -> list[Json]:
@@ -62,9 +69,7 @@ class _Vpc:
         endpoints = frozenset(
             endpoint["ServiceName"].rpartition(".")[2]
             for endpoint in self.endpoints
-            if endpoint["State"].lower() == "available"
-            if (endpoint["VpcEndpointType"] == "Interface" and endpoint.get("PrivateDnsEnabled"))
-            or table.get("RouteTableId") in endpoint.get("RouteTableIds", [])
+            if endpoint["State"].lower() == "available" and _serves(endpoint, table)
         )
         if self._is_dead_end(route):
             return Subnet(f"{id} (its NAT gateway is in no public subnet)", False, False, endpoints)

@@ -7,7 +7,8 @@ import pytest
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from reaching.tills import dead_letters, drained, executions, row, send
-from support import ROOT, example
+from support import ROOT
+from support_agent.shop import Shop
 from surestep import aws
 from surestep.on_aws.intake import TooEarly, take
 from surestep.settings import Environment
@@ -203,9 +204,9 @@ def test_the_pages_sender_starts_a_run(till, run_id):
 def test_the_next_turn_of_a_conversation_waits_for_the_last_to_end(stack, run_id, monkeypatch):
     """In this process, since the reference app has no queue."""
     for name, value in stack.function("reconciler", "support").environment.items():
-        if name.startswith("SURESTEP_"):
+        if name.startswith(("SURESTEP_", "ORDERS_")):
             monkeypatch.setenv(name, value)
-    first = example("support-large-refund")
+    first = Shop(stack).request("Refund $320 of A2.")
     stack.start("support", first, run_id)
     second = SQSRecord(record(first | {"message": "Thanks.", "after": run_id}, f"{run_id}-2"))
 
