@@ -1,17 +1,14 @@
 """A whole run in the caller's process, on the same tasks and routes as on AWS."""
 
-import json
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
 
 from surestep.core.limits import Limits
 from surestep.core.questions import Question, Ruled, Ruling
@@ -25,6 +22,7 @@ from surestep.engine.holds import OF_THIS_PROCESS
 from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.questions import MemoryQuestions
 from surestep.engine.reads import log_failure
+from surestep.engine.requests import as_input
 from surestep.engine.run import Run
 from surestep.engine.tasks import run_task
 from surestep.engine.validate import CLOSE_KEY
@@ -65,7 +63,7 @@ def run_here(
         chaos: Whether the request may name faults. Turn it off for requests from outside.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
     """
-    given = _as_input(request)
+    given = as_input(request)
     outcomes: list[Receipt] = []
     ledger, objects = _CONVERSATIONS.stores_for(given)
     world = World(
@@ -118,20 +116,6 @@ def _let_go(world: World, objects: MemoryObjects, run_id: str) -> None:
     if run.record.agent:
         assert isinstance(world.ledger, MemoryLedger)
         _CONVERSATIONS.keep(run, world.ledger, objects)
-
-
-def _as_input(request: Mapping[str, Any] | BaseModel) -> Any:
-    """Every task parses the request again, as on AWS, so a masked secret would become stars."""
-    if not isinstance(request, BaseModel):
-        return to_jsonable_python(request)
-    text = request.model_dump_json(round_trip=True, by_alias=True)
-    with suppress(ValidationError):
-        if dict(type(request).model_validate_json(text)) == dict(request):
-            return json.loads(text)
-    raise ValueError(
-        "The request does not read back from JSON as it was given, as with a secret or an "
-        "excluded field. Pass a dict."
-    )
 
 
 def _follow(world: World, name: str, request: Any) -> BaseException | None:

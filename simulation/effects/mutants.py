@@ -99,7 +99,7 @@ OF_EFFECTS = [
         "core.effects.standing_refusals",
         ("record.course in REFUSED", "False", "REFUSES agent several succeeds"),
         ("run.plan[n - 1].label != step.label", "False", "REFUSES agent several succeeds"),
-        ("refused.creates or", "True or", "REFUSES agent several order succeeds"),
+        ("intent.creates or", "True or", "REFUSES agent several order succeeds"),
     ),
     *_in(
         "core.decide._try_effect_again",

@@ -91,9 +91,14 @@ def test_a_no_stands_even_if_the_record_goes_back_to_what_was_approved():
 def test_repeated_questions_count_against_max_steps():
     store = Store(approve=True)
     approver = Approver(lambda: store.orders["A1"].update(status=len(approver.saw)) or True)
-    receipt = store.run(MOVE, approver=approver, max_steps=4)
+    receipt = store.run(MOVE, approver=approver, max_steps=2)
 
-    assert (receipt.status, store.sent, len(approver.saw)) == ("failed", [], 4)
+    assert (receipt.status, store.sent, len(approver.saw)) == ("failed", [], 2)
+    assert (
+        store.run(MOVE, approver=approver).refusals[0].why
+        == "The record changed after each approval."
+    )
+    assert (store.sent, len(approver.saw)) == ([], 2 + 3)
 
 
 def test_a_run_with_no_waiting_left_asks_nobody():

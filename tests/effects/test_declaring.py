@@ -15,7 +15,7 @@ from strands.tools import PythonAgentTool
 
 from effects.store import Store, statuses
 from guards.scripted_agents import call
-from surestep import AgentWorkflow, Refused, Reply, effect
+from surestep import GONE, AgentWorkflow, Refused, Reply, effect
 from surestep.engine import typed_json
 from surestep.engine.contract import ContractError
 
@@ -149,7 +149,12 @@ def test_a_record_that_cannot_be_kept_for_the_undo_is_not_written(before):
 
 @pytest.mark.parametrize(
     "check",
-    [lambda before: before["v"] == "new", lambda: "It has shipped.", lambda before: before["w"]],
+    [
+        lambda before: before["v"] == "new",
+        lambda: "It has shipped.",
+        lambda before: before.get("w"),
+        lambda before: before["w"],
+    ],
 )
 def test_a_call_that_its_check_does_not_pass_is_refused(check):
     receipt, sent = setting({"v": 1}, lambda: {"v": 1}, check=check)
@@ -157,7 +162,11 @@ def test_a_call_that_its_check_does_not_pass_is_refused(check):
     assert (receipt.status, statuses(receipt), sent) == ("failed", ["refused"], 0)
 
 
-@pytest.mark.parametrize("check", [lambda before: before["v"] == "old", lambda before, ctx: None])
+def only_raises(before, ctx) -> None:
+    assert before
+
+
+@pytest.mark.parametrize("check", [lambda before: before["v"] == "old", only_raises])
 def test_a_check_on_before_does_not_make_the_effect_relative(check):
     receipt, _ = setting({"v": 1}, lambda: {"v": 1}, answer=raising(TimeoutError()), check=check)
 
@@ -194,6 +203,7 @@ def test_values_are_compared_exactly(expected, found, same):
 
 def test_a_field_that_is_missing_is_none():
     assert setting({}, lambda: {"v": None})[0].status == "verified"
+    assert setting({}, lambda: {"v": GONE})[0].status == "verified"
 
 
 def test_expect_cannot_spoil_the_record_that_it_is_shown():
@@ -273,5 +283,5 @@ def test_a_tool_with_only_a_schema_is_validated_by_it():
     wrapped = effect(on=last, expect=lambda n, unit: {"n": n, "unit": unit})(existing)
     receipt, _ = run(wrapped, call("add"), call("add", n="lots"), call("add", n="5", more=1))
 
-    assert (receipt.status, rows) == ("verified", [{"n": 5}])
+    assert (receipt.status, rows) == ("verified", [{"n": 5, "more": 1}])
     assert statuses(receipt) == ["refused", "refused", "verified"]

@@ -1,11 +1,12 @@
 """A tool's arguments as the tool will take them, for an effect's functions to be given."""
 
-from decimal import Decimal
+import math
 from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 
@@ -35,18 +36,36 @@ def valid_arguments(tool: AgentTool, given: Any) -> tuple[dict[str, Any], dict[s
     """All of the tool's arguments, validated, and what to send it so that it gets just those."""
     if not isinstance(given, dict):
         raise BadArguments("They are not a JSON object.")
-    if isinstance(tool, DecoratedFunctionTool):
-        try:
-            return tool._metadata.validate_input(given), given
-        except ValueError as error:
-            raise BadArguments(_problems(error)) from None
-    schema = _schema(tool)
-    valid = _with_plain_numbers(as_its_schema_takes(as_json(given), schema))
-    to_send = _only_those_given(valid, given)
-    validator = validator_for(schema, default=Draft202012Validator)(schema)
+    validate = _by_its_function if isinstance(tool, DecoratedFunctionTool) else _by_its_schema
+    valid, to_send = validate(tool, given)
+    # No comparison with NaN is true, so it would pass every limit that `approve` or `check` sets.
+    if unbounded := [name for name, value in valid.items() if not _is_finite(value)]:
+        raise BadArguments(f"{unbounded[0]}: it must be a finite number")
+    return valid, to_send
+
+
+def _by_its_function(tool: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    try:
+        valid, again = (tool._metadata.validate_input(given) for _ in range(2))
+    except ValueError as error:
+        raise BadArguments(_problems(error)) from None
+    # A default such as the time or a new id is drawn once, and is then sent like any other value.
+    drawn = {name: value for name, value in valid.items() if value != again[name]}
+    return valid, given | to_jsonable_python(drawn, by_alias=True, fallback=str)
+
+
+def _by_its_schema(tool: AgentTool, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What is valid goes as it is. Only a number or a boolean that came as text is put right."""
+    schema, to_send = _schema(tool), as_json(given)
+    validator, known = validator_for(schema, Draft202012Validator)(schema), schema.get("properties")
+    for name in {problem.path[0] for problem in validator.iter_errors(to_send) if problem.path}:
+        if known and name in known and isinstance(to_send[name], str):
+            to_send[name] = as_json(as_its_schema_takes(to_send[name], known[name]))
     if problem := next(validator.iter_errors(to_send), None):
         raise BadArguments(f"{problem.json_path}: {problem.message}")
-    return valid, to_send
+    named = {name: to_send.get(name, one.get("default")) for name, one in (known or {}).items()}
+    takes_any = not known or tool.tool_spec["inputSchema"]["json"].get("additionalProperties")
+    return (to_send | named if takes_any else named), to_send
 
 
 def _schema(tool: AgentTool) -> dict[str, Any]:
@@ -60,18 +79,9 @@ def _problems(error: ValueError) -> str:
     return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in cause.errors())
 
 
-def _with_plain_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_plain_numbers(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_plain_numbers(item) for item in value]
-    return as_json(value) if isinstance(value, Decimal) else value
-
-
-def _only_those_given(valid: Any, given: Any) -> Any:
-    """The defaults are the tool's to fill in."""
-    if isinstance(valid, dict) and isinstance(given, dict):
-        return {k: _only_those_given(item, given[k]) for k, item in valid.items() if k in given}
-    if isinstance(valid, list) and isinstance(given, list):
-        return list(map(_only_those_given, valid, given))
-    return valid
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, BaseModel | dict):
+        return all(map(_is_finite, dict(value).values()))
+    if isinstance(value, list | tuple | set):
+        return all(map(_is_finite, value))
+    return not isinstance(value, float) or math.isfinite(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -22,6 +23,7 @@ from surestep.core.records import Report
 from surestep.core.words import Choice, Stop
 from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow
 from surestep.engine.attempt import Conversing, Progress
+from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.run import Run
@@ -70,15 +72,22 @@ def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], Effect
         agent = _new_agent(workflow, model)
     finally:
         FINDING_EFFECTS.reset(token)
-    effects = effects_of(agent)
+    effects, caller = effects_of(agent), Caller({"agent": agent}, recall=partial(_recall, agent))
 
     def find(name: str, arguments: Any) -> EffectStep | None:
         try:
-            return effects[name].step_for(arguments, Caller({"agent": agent}))
+            step = effects[name].step_for(arguments, caller)
         except (KeyError, BadArguments):
             return None
+        step.made_by = workflow.agent
+        return step
 
     return find
+
+
+def _recall(agent: Agent, ctx: Context) -> None:
+    calls = [stretch for stretch in ctx.ledger.stretches(ctx.run_id) for _ in stretch.calls]
+    snapshots.resume(agent, Progress.load(ctx, calls[ctx.step - 1].progress))
 
 
 def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
@@ -86,6 +95,9 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
     if not isinstance(agent, Agent) or agent in _made:
         raise ContractError("the workflow's `agent` must make a new Agent each time it is called")
     _made.add(agent)
+    if agent._session_manager:
+        # It would keep turns that were rolled back, and calls that were never answered.
+        raise ContractError("the agent cannot have a session manager: name a run in `after`")
     tools = agent.tool_registry.registry.values()
     if others := [tool.tool_name for tool in tools if not may_run(tool, workflow.reads)]:
         raise ContractError(f"{', '.join(others)} must be an effect, or be named in reads")

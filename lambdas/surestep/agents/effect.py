@@ -52,6 +52,10 @@ class Effect(AgentTool, Generic[P, R]):
         except BadArguments as error:
             raise ContractError(f"{self.tool_name}: {error}") from None
 
+    def as_sent(self, arguments: Any) -> dict[str, Any]:
+        """The arguments in a form that validates the same every time. Raises BadArguments."""
+        return valid_arguments(self._tool, arguments)[1]
+
     def step_for(self, arguments: Any, caller: Caller) -> EffectStep:
         """Raises BadArguments if the tool would not take them."""
         valid, to_send = valid_arguments(self._tool, arguments)

@@ -110,25 +110,30 @@ class EffectCalls:
             try:
                 step = _as_step(tool, use)
             except BadArguments:
-                arguments = json.dumps(as_json(use["input"]))
-                kept = arguments if len(arguments) <= MAX_ARGUMENT_BYTES else None
-                step = PlannedStep(
-                    identity="invalid",
-                    label=use["name"],
-                    effect=True,
-                    prepares=True,
-                    arguments=kept,
-                )
+                step = _as_invalid_step(tool, use)
             why = shorten(told or "A hook cancelled it.", 1_000)
             self.work.calls.append(step.model_copy(update={"blocked": why}))
 
 
 def _as_step(tool: Effect[..., Any], use: ToolUse) -> PlannedStep:
     """From the arguments as they are stored, which is how every other task will find them."""
-    arguments = json.dumps(as_json(use["input"]))
+    arguments = json.dumps(as_json(tool.as_sent(use["input"])))
     if len(arguments) > MAX_ARGUMENT_BYTES:
         raise BadArguments(f"They are over {MAX_ARGUMENT_BYTES:,} bytes.")
     return planned_call(tool.step_for(json.loads(arguments), Caller()), arguments)
+
+
+def _as_invalid_step(tool: Effect[..., Any], use: ToolUse) -> PlannedStep:
+    given = use["input"] if isinstance(use["input"], dict) else {}
+    arguments = json.dumps(as_json(given))
+    return PlannedStep(
+        identity="invalid",
+        label=use["name"],
+        effect=True,
+        prepares=True,
+        arguments=arguments if len(arguments) <= MAX_ARGUMENT_BYTES else None,
+        record=tool.declaration.record({k: v for k, v in given.items() if k != "ctx"}),
+    )
 
 
 def _is_the_models(use: ToolUse, last: Message) -> bool:

@@ -5,7 +5,7 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
@@ -47,9 +47,11 @@ class Caller:
     """What Strands would have given the tool."""
 
     state: dict[str, Any] = field(default_factory=lambda: {"agent": None})
-    tool_use_id: str = "effect"
+    tool_use_id: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     loop: asyncio.AbstractEventLoop | None = None
+    recall: Callable[[Context], None] = lambda ctx: None
+    """Makes the agent in `state` as it was at the call, for a tool that looks at it."""
 
     @classmethod
     def on_this_loop(cls, use: ToolUse, state: dict[str, Any], options: dict[str, Any]) -> Self:
@@ -58,7 +60,11 @@ class Caller:
 
     def wait(self, work: Awaitable[Any]) -> Any:
         async def finish() -> Any:
-            return await work
+            try:
+                return await work
+            except asyncio.CancelledError as error:
+                # As it is, it would get past every `except Exception`, and end the whole run.
+                raise RuntimeError("The call was cancelled.") from error
 
         if self.loop and self.loop.is_running():
             return asyncio.run_coroutine_threadsafe(finish(), self.loop).result()
@@ -83,7 +89,11 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
     how = decorated._metadata
     if "ctx" not in how.input_model.model_fields:
         return decorated, function
+    schema = copy.deepcopy(decorated.tool_spec["inputSchema"])
+    schema["json"].get("properties", {}).pop("ctx", None)
+    schema["json"]["required"] = [n for n in schema["json"].get("required", []) if n != "ctx"]
     again = strands_tool(
+        inputSchema=schema,
         name=decorated.tool_name,
         description=decorated.tool_spec["description"],
         context=how._context_param or False,
@@ -137,11 +147,13 @@ async def _call(
 ) -> ToolResultEvent:
     _CTX.set(ctx)
     use: ToolUse = {
-        "toolUseId": caller.tool_use_id,
+        "toolUseId": caller.tool_use_id or ctx.idempotency_key,
         "name": tool.tool_name,
         "input": copy.deepcopy(arguments),
     }
     if isinstance(tool, DecoratedFunctionTool):
+        if tool._metadata._context_param or "agent" in tool._metadata.signature.parameters:
+            caller.recall(ctx)
         tool = answering_in_json(tool)
     caller.state[STATE_KEY] = ctx
     try:

@@ -18,6 +18,7 @@ from surestep.client.stack import DeployedStack, new_run_id
 from surestep.core.questions import Question, Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.resolution import MAX_NOTE_CHARS, Resolution
+from surestep.engine.requests import as_input
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.starting import check_run_id, start_run
 from surestep.problems import BadInput, NoSuchRun, NotResolvable, Problem
@@ -55,7 +56,10 @@ class Client:
         Raises IdTaken if the id belongs to another request or workflow.
         """
         if isinstance(request, BaseModel):
-            request = request.model_dump(mode="json", by_alias=True, round_trip=True)
+            try:
+                request = as_input(request)
+            except ValueError as error:
+                raise BadInput(str(error)) from None
         request = dict(request) if isinstance(request, Mapping) else request
         stack, run_id = self.stack, new_run_id(workflow) if run_id is None else run_id
         sfn, table = stack.client("stepfunctions"), stack.ledger_table(workflow)

@@ -44,7 +44,8 @@ def conclude(state: State, goal: Read | None) -> Decision:
     elif again := _read_again(state, verdict, wait):
         return Decision(again.noting(f"the goal: {verdict.found}"))
     else:
-        decision = _end(state, Choice.ROLLBACK, f"the goal was not met ({verdict.found})")
+        found = verdict.found if rules.is_an_answer(verdict) else verdict
+        decision = _end(state, Choice.ROLLBACK, f"the goal was not met ({found})")
     return replace(decision, reading=kept(state, decision.cursor, After.GOAL, goal).reading)
 
 

@@ -135,6 +135,8 @@ def _after_attempt(state: State, verdict: Verdict) -> Cursor | Course:
         return cursor.go(Next.READ_AGAIN, tries=tries, wait=state.settle_seconds, settled=settled)
     if accounted or not answered:
         return _give_up(state, f"could not be read back in {tries} reads ({verdict})")
+    if effects.would_overwrite(step, verdict):
+        return _try_effect_again(state, verdict, writes)
     return _give_up(state, f"sent a write that may yet land, so it sends no more ({verdict})")
 
 

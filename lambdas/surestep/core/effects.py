@@ -215,7 +215,7 @@ def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list
                 (n, refused)
                 for n, refused in standing
                 if run.plan[n - 1].label != step.label
-                or not (refused.creates or refused.record in ("", intent.record))
+                or not (intent.creates or refused.record in ("", intent.record))
             ]
     return [number for number, _ in standing]
 

@@ -8,6 +8,9 @@ from surestep.core.verdicts import Found, shorten
 from surestep.core.waits import hold_waits, waiting
 from surestep.core.words import Course, Hold, Next, Stop
 
+# About one step. More would not help if the record has a field that changes by itself.
+MAX_QUESTIONS = 3
+
 IN_USE = "Another run is still changing this record."
 LEFT_BY_ANOTHER = "An earlier run may have left a change in this record, and nobody has checked it."
 
@@ -88,6 +91,8 @@ def after_looking(state: State, looked: Looked) -> Decision:
     if step.effect and effects.same(draft.before, draft.expected):
         return settle(Course.UNCHANGED)
     if looked.question and not asking.is_approved(looked.asked, looked.question.id):
+        if len(looked.asked) >= MAX_QUESTIONS:
+            return settle(Course.DECLINED, "The record changed after each approval.")
         return Decision(asking.ask(cursor, looked.question, Next.PREPARE))
     return settle(Course.SEND)
 

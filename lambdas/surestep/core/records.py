@@ -70,6 +70,9 @@ class PlannedStep(BaseModel, frozen=True):
     blocked: str = ""
     """Why an agent's call never reached the engine, as the model was told."""
 
+    record: str = ""
+    """Of a call with invalid arguments, if they say which record it was for."""
+
 
 class RunRecord(BaseModel, frozen=True):
     """Written by validation, then decided once and closed once."""

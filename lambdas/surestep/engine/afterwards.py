@@ -4,9 +4,8 @@ import threading
 from typing import Any
 
 from surestep.core.cursor import FENCE_FOR_GOOD
-from surestep.core.effects import settled_by
-from surestep.engine.effect_step import EffectStep
-from surestep.engine.holds import Leftover
+from surestep.core.effects import has_nothing_to_undo, settled_by
+from surestep.engine.holds import OF_THIS_PROCESS, Leftover
 from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.run import Run
 from surestep.engine.validate import AFTER_KEY
@@ -17,13 +16,14 @@ REMEMBERED_RUNS = 1_000
 
 def leftovers_of(run: Run) -> list[Leftover]:
     leftovers = []
-    for number, record in run.records.items() if run.record.named else ():
-        named = record.intent and record.intent.record in run.record.named
-        left = record.rollback and not record.rollback.undone
-        if record.intent and named and left and isinstance(step := run.step(number), EffectStep):
+    for number, step in OF_THIS_PROCESS.steps_of(run.record).items() if run.record.named else ():
+        record = run.records.get(number)
+        if record and record.intent and record.intent.record in run.record.named:
             undos = run.ledger.undos((run.id, number, FENCE_FOR_GOOD))
-            frees = settled_by(run.history(number, tuple(undos)))
-            leftovers.append(Leftover(step, run.context(number, 1), record.intent.record, frees))
+            history = run.history(number, tuple(undos))
+            if history.attempts and not has_nothing_to_undo(record):
+                ctx, frees = run.context(number, 1), settled_by(history)
+                leftovers.append(Leftover(step, ctx, record.intent.record, frees))
     return leftovers
 
 

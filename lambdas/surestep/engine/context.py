@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import core_schema
+
 from surestep.core.records import key_of
 from surestep.engine.ledger import Ledger
 
@@ -63,6 +65,11 @@ class Context:
         """What a step's agent said last. Nothing has checked it."""
         attempts = self.ledger.attempts(self.run_id, step)
         return attempts[-1].claimed if attempts else ""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        """Code supplies it, so a tool or a job that takes one has nothing to validate."""
+        return core_schema.any_schema()
 
     @staticmethod
     def of(tool_context: "ToolContext") -> "Context":

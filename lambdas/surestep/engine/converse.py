@@ -40,7 +40,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
             question = suspend.question
             wait, report = wait_for(_suspended(work, suspend), run.world.limits)
         except Exception as error:
-            report = report_of(error)
+            report = report_of(error, private=True)
     report = bounded(strays.report_of(reached) if reached else report, work)
     logger.info("The agent paused", extra={"stop": report.stop, **vars(work.usage)})
 

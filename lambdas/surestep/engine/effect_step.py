@@ -8,6 +8,8 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 
+from pydantic import BaseModel
+
 from surestep.core.effects import behind_a_fence, judge
 from surestep.core.records import Intent
 from surestep.core.verdicts import Verdict
@@ -72,6 +74,12 @@ class Declaration:
         """Of record. It is the same in every process."""
         return f"{self.on.__module__}:{self.on.__qualname__}"
 
+    def record(self, arguments: Mapping[str, Any]) -> str:
+        """A digest of `on` and what it takes of these. Empty if any of that is missing."""
+        if not arguments.keys() >= set(names(self.on)):
+            return ""
+        return fingerprint([self.kind, {name: arguments[name] for name in names(self.on)}], 3)
+
 
 class Said(NamedTuple):
     """What came back from an effect's tool."""
@@ -90,6 +98,9 @@ class EffectStep(CodeStep):
     send: Calls the tool.
     wait: Gives the result of a function that was async.
     """
+
+    made_by: Function | None = None
+    """For an agent's call, the function that made the agent."""
 
     def __init__(
         self,
@@ -137,27 +148,27 @@ class EffectStep(CodeStep):
 
     def draft(self, ctx: Context) -> Intent:
         """What is known of the call before any read."""
-        given = {**self._arguments, "ctx": ctx.key}
-        which = {name: given[name] for name in names(self._declaration.on)}
-        record = fingerprint([self._declaration.kind, which], 3)
+        record = self._declaration.record({**self._arguments, "ctx": ctx.key})
         return Intent(arguments=shown(self._arguments), record=record, creates=self.is_found_by_key)
 
     def look(self, ctx: Context) -> Record:
         record = self._call(self._declaration.on, ctx)
+        if hasattr(record, "keys") or isinstance(record, BaseModel):
+            record = dict(record)  # Such as a row from sqlite3.
         if record is not None and not isinstance(record, Mapping):
             raise ContractError(f"`on` gave a {type(record).__name__}, not a dict or None")
         return record
 
     def expected(self, ctx: Context, before: Record) -> Record:
         """None for a delete. Raises ContractError, or whatever `check` or `expect` raises."""
-        check = self._declaration.check
-        # Not any true value: a sentence that says why not would be one.
-        if check and (passed := self._call(check, ctx, before)) is not None and passed is not True:
-            raise Refused("The call is not allowed on this record.")
+        if check := self._declaration.check:
+            _require_pass(check, self._call(check, ctx, before))
         expected = self._call(self._declaration.expect, ctx, before)
         if expected is not GONE and not (isinstance(expected, Mapping) and expected):
             raise ContractError("`expect` must give a dict with at least one field, or GONE")
-        return None if expected is GONE else expected
+        if expected is GONE:
+            return None
+        return {name: None if value is GONE else value for name, value in expected.items()}
 
     def with_images(self, draft: Intent, before: Record, expected: Record) -> Intent:
         """Raises NotComparable."""
@@ -234,6 +245,16 @@ def check_kinds(declarations: list[Declaration]) -> None:
                 f"Two different functions called {declared.on.__qualname__} are used as `on`. "
                 "Use one for each kind of record, each with a name of its own."
             )
+
+
+def _require_pass(check: Function, gave: object) -> None:
+    """None may be a failed `get` or `match`, so it passes only where nothing else can be meant."""
+    only_raises = gave is None and inspect.signature(check).return_annotation in (None, "None")
+    if gave is False:
+        raise Refused("The call is not allowed on this record.")
+    if not (gave is True or only_raises):
+        what = type(gave).__name__
+        raise ContractError(f"`check` gave {what}: return True or False, or declare it `-> None`")
 
 
 def _intent(ctx: Context) -> Intent:

@@ -1,6 +1,7 @@
 """One run at a time on a record. This is the port, and the holds of one process."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
@@ -38,6 +39,7 @@ class ProcessHolds:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: dict[str, tuple[str, Context]] = {}
+        self._steps: dict[str, dict[int, EffectStep]] = defaultdict(dict)
         self._leftovers: list[Leftover] = []
 
     def take(self, run: RunRecord, record: str, step: EffectStep, ctx: Context) -> Hold:
@@ -49,6 +51,7 @@ class ProcessHolds:
                 return Hold.BUSY
             if holder != _holder(run) or ctx.step >= at.step:
                 self._holders[record] = _holder(run), ctx
+            self._steps[_holder(run)][ctx.step] = step
         for left in self.leftovers_of(step):
             if left.record == record and not self.settle(left):
                 return Hold.NAMED
@@ -56,8 +59,11 @@ class ProcessHolds:
 
     def leftovers_of(self, step: EffectStep) -> list[Leftover]:
         """In the records that its `on` reads."""
-        on = step.declaration.on
-        return [left for left in list(self._leftovers) if _same(left.step.declaration.on, on)]
+        return [left for left in list(self._leftovers) if _read_the_same(left.step, step)]
+
+    def steps_of(self, run: RunRecord) -> dict[int, EffectStep]:
+        """Those that took a record. Their workflow may not be able to give them again."""
+        return dict(self._steps.get(_holder(run), {}))
 
     def settle(self, left: Leftover) -> bool:
         """Read a leftover's record, and forget it if nothing is on its way any more."""
@@ -69,6 +75,7 @@ class ProcessHolds:
     def release(self, run: RunRecord, leftovers: Collection[Leftover]) -> None:
         with self._lock:
             self._leftovers += leftovers
+            self._steps.pop(_holder(run), None)
             self._holders = {r: by for r, by in self._holders.items() if by[0] != _holder(run)}
 
     def forget_leftovers(self, run_id: str | None) -> None:
@@ -83,12 +90,19 @@ def _holder(run: RunRecord) -> str:
     return run.key(0)
 
 
-def _same(one: Function, other: Function) -> bool:
-    """A function that was defined again round the same objects reads the same records."""
+def _read_the_same(one: EffectStep, other: EffectStep) -> bool:
+    """One process may have several backends behind functions of one name, as tests do."""
+    if one.declaration.kind != other.declaration.kind:
+        return False
+    same_agent = one.made_by and other.made_by and _held(one.made_by) == _held(other.made_by)
+    return bool(same_agent) or _held(one.declaration.on) == _held(other.declaration.on)
 
-    def parts(function: Function) -> list[int]:
-        cells = getattr(function, "__closure__", None) or ()
-        own = [getattr(function, name, None) for name in ("__code__", "__self__", "__globals__")]
-        return [id(part) for part in (*own, *(cell.cell_contents for cell in cells))]
 
-    return one == other or (hasattr(one, "__code__") and parts(one) == parts(other))
+def _held(function: Function) -> list[object]:
+    """What a function is made of, down to the attributes of the object whose method it is."""
+    cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+    owner = getattr(function, "__self__", None)
+    attributes = vars(owner).values() if hasattr(owner, "__dict__") else [owner]
+    code = [getattr(function, name, function) for name in ("__code__", "__globals__")]
+    parts = (*code, *cells, *attributes)
+    return [part if isinstance(part, str | int) else ("object", id(part)) for part in parts]

@@ -6,6 +6,7 @@ from typing import Any
 
 from surestep.core.records import Image
 from surestep.engine.fingerprint import fingerprint
+from surestep.redaction import redact_data
 from surestep.values import as_json
 
 MAX_FIELDS = 100
@@ -48,7 +49,7 @@ def whole_image(record: Mapping[str, Any] | None, fields: Collection[str] | None
 
 def shown(values: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON within the bound. The longest values are cut first, and then the last fields go."""
-    plain = json.loads(_encoded(as_json(values)))
+    plain = json.loads(_encoded(redact_data(as_json(values))))
     longest = MAX_SHOWN_BYTES
     while len(_encoded(plain)) > MAX_SHOWN_BYTES:
         if longest > _SHORTEST:
@@ -62,7 +63,7 @@ def shown(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON with nothing cut, for a person who has to agree to all of it."""
-    if len(text := _encoded(as_json(values))) > MAX_ASKED_BYTES:
+    if len(text := _encoded(redact_data(as_json(values)))) > MAX_ASKED_BYTES:
         raise NotComparable(f"an approver can be shown at most {MAX_ASKED_BYTES:,} bytes of a call")
     result: dict[str, Any] = json.loads(text)
     return result

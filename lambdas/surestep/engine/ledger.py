@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from surestep.core.records import (
     AttemptRecord,
@@ -20,7 +20,6 @@ AttemptId = tuple[str, int, int]
 """A run's id, a step and an attempt."""
 
 
-@runtime_checkable  # pydantic checks the Context that a job is given.
 class Ledger(Protocol):
     def open_run(self, run: RunRecord) -> RunRecord:
         """Take the run's id for good, and return the record of whoever holds it."""

@@ -120,5 +120,5 @@ def _as_it_was_called(planned: PlannedStep) -> Intent:
     """For a call whose arguments its tool does not take."""
     with suppress(ValueError):
         if isinstance(arguments := json.loads(planned.arguments or ""), dict):
-            return Intent(arguments=shown(arguments))
-    return Intent()
+            return Intent(arguments=shown(arguments), record=planned.record)
+    return Intent(record=planned.record)

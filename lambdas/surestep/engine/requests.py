@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from surestep.core.verdicts import shorten
 from surestep.engine.world import Rejected
@@ -15,6 +18,20 @@ def parse(model: type[Any], text: str, context: dict[str, Any] | None = None) ->
         return model.model_validate_json(text, extra="forbid", context=context)
     except ValidationError as error:
         raise Rejected("; ".join(map(_describe, error.errors()[:10]))) from None
+
+
+def as_input(request: Mapping[str, Any] | BaseModel) -> Any:
+    """Every task parses the request again, as on AWS, so a masked secret would become stars."""
+    if not isinstance(request, BaseModel):
+        return to_jsonable_python(request)
+    text = request.model_dump_json(round_trip=True, by_alias=True)
+    with suppress(ValidationError):
+        if dict(type(request).model_validate_json(text)) == dict(request):
+            return json.loads(text)
+    raise ValueError(
+        "The request does not read back from JSON as it was given, as with a secret or an "
+        "excluded field. Pass a dict."
+    )
 
 
 def digest(request: Any) -> str:

@@ -1,5 +1,7 @@
 """The tasks that settle a run which needs attention: read its leftovers, and store the result."""
 
+from dataclasses import replace
+
 from botocore.exceptions import ClientError
 
 from surestep.core.cursor import FENCE_FOR_GOOD, Closed, Cursor
@@ -12,7 +14,7 @@ from surestep.core.words import Choice, Next
 from surestep.engine.close import Document, store_once, stored
 from surestep.engine.reads import read
 from surestep.engine.run import Run
-from surestep.engine.world import World
+from surestep.engine.world import World, Wrapper
 
 
 def read_leftovers(world: World, asked: Resolving) -> Cursor:
@@ -49,7 +51,8 @@ def _needing_attention(world: World, run_id: str) -> tuple[Run, Receipt] | str:
     receipt = _stored_if_any(world, receipt_key(run_id), Receipt) or _without_receipt(record)
     if receipt.status != "needs_attention":
         return f"The run is {receipt.status}, so there is nothing to resolve."
-    return Run.load(world, run_id), receipt
+    # Faults that the run's request named ended with the run.
+    return Run.load(replace(world, wrapper=Wrapper()), run_id), receipt
 
 
 def _stored_if_any(world: World, key: str, kind: type[Document]) -> Document | None:

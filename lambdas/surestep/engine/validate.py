@@ -126,8 +126,7 @@ def _check_conversation(
     if earlier.open_workflow:
         raise Rejected(f"{AFTER_KEY}: that run has not ended")
     was = json.loads(earlier.request)
-    # A request of one field has nothing but the message.
-    fixed = request.keys() - {MESSAGE, *workflow.varies} if len(request) > 1 else set()
+    fixed = request.keys() - {MESSAGE, *workflow.varies}
     if differing := sorted(name for name in fixed if request[name] != was.get(name)):
         raise Rejected(
             f"{AFTER_KEY}: that run had another {', '.join(differing)}. "

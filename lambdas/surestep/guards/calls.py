@@ -6,6 +6,7 @@ telling the hooks, and turns a value that `json` cannot write into a Python repr
 
 import copy
 import json
+import logging
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import Any
 
@@ -32,6 +33,11 @@ from surestep.values import as_json, as_text
 INVALID_NAME = "INVALID_TOOL_NAME"
 # In the agent's state, which outlasts an interrupt: the last reply's calls that must not run.
 _GARBLED = "surestep.garbled_calls"
+
+# Strands logs a garbled call with its arguments, which are a user's data.
+logging.getLogger("strands.event_loop.streaming").addFilter(
+    lambda record: "raw_input=" not in str(record.msg)
+)
 
 
 def watch_calls(agent: Agent) -> None:
