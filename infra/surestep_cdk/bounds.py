@@ -88,10 +88,12 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
 
 
 def checked_worst_case(limits: Limits, *, jobs: bool) -> Cost:
+    """A run that also used all its waiting could outlive its payloads, so it times out first."""
     worst = worst_case(limits, jobs=jobs)
-    if not (excess := _excess(worst)):
-        return worst
-    advice = "Lower attempts, reads, undos or waiting_seconds"
+    limits = limits.model_copy(update={"waiting_seconds": 0})
+    if not (excess := _excess(worst_case(limits, jobs=jobs))):
+        return Cost(worst.events, min(worst.seconds, PAYLOAD_DAYS * 86_400 - 1))
+    advice = "Lower attempts, reads or undos"
     for steps in range(limits.max_steps - 1, 0, -1):
         if not _excess(worst_case(limits.model_copy(update={"max_steps": steps}), jobs=jobs)):
             advice += f", or add -c max_steps={steps}"

@@ -77,9 +77,10 @@ def test_a_worst_case_over_a_limit_is_refused_with_a_setting_that_fits(context, 
     assert worst.events < MAX_HISTORY_EVENTS
 
 
-def test_no_max_steps_is_advised_where_none_would_fit():
-    with pytest.raises(SettingsError, match=r"or waiting_seconds\.$"):
-        checked_worst_case(Settings(waiting_seconds=15 * 86_400), jobs=False)
+def test_waiting_cannot_make_a_run_outlive_its_payloads():
+    settings = Settings(attempt_seconds=600, waiting_seconds=7 * 86_400)
+
+    assert checked_worst_case(settings, jobs=True).seconds < 14 * 86_400
 
 
 def test_a_step_with_no_read_back_fails_at_synth(tmp_path, monkeypatch):
