@@ -140,6 +140,10 @@ def _timid(scenario: Scenario, dice: Dice, outcome: Outcome) -> Iterator[str]:
         elif any(len(step["attempts"]) > 2 for step in outcome.receipts[-1]["steps"]):
             yield f"needless call: a third attempt after {struck}"
     tidy = all(spec.can_redo and not spec.lookalike for spec in scenario.specs)
+    # A refusal that follows a dropped write may mean that the write is there after all.
+    tidy &= Fault.DROPPED not in dice.struck or {Fault.REFUSES, Fault.DECLINES}.isdisjoint(
+        dice.struck
+    )
     if tidy and LEAVES_NO_DOUBT.issuperset(dice.struck) and outcome.status == "needs_attention":
         yield f"false alarm: needs_attention after {struck}"
 

@@ -355,3 +355,13 @@ def test_an_email_that_only_a_late_read_of_an_earlier_attempt_saw_is_not_sent_ag
     late.step()
 
     assert (execution.finish(), sent) == ("needs_attention", ["hello"])
+
+
+@both_kinds
+def test_a_write_that_no_read_finds_is_named_if_its_resend_is_refused(kind):
+    shop = Shop([lands_unseen, *[raises(Refused("It has a credit already."))] * 2])
+
+    receipt = run(credit_step(shop, kind, visible_within=0))
+
+    assert (receipt.status, shop.settle()) == ("needs_attention", [500])
+    assert "acknowledged and never seen" in receipt.left_behind[0].why

@@ -7,9 +7,10 @@ from surestep.core.cursor import Cursor
 from surestep.core.events import State
 from surestep.core.records import Send
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Delivery, Next, Phase
+from surestep.core.words import After, Answer, Delivery, Next, Phase
 
 MAY_BE_ANOTHERS = "it sent no write that was taken, so what is there may be somebody else's"
+MAY_BE_UNSEEN = "it was refused after a write that was acknowledged and never seen"
 
 
 class Undone(NamedTuple):
@@ -63,6 +64,9 @@ def seen_so_far(state: State) -> set[Found]:
 
 def _in_rollback(state: State, verdict: Verdict) -> Undone:
     cursor, step, writes = state.cursor, state.step, _newest_writes(state)
+    if not verdict.is_live and _refusal_belies_the_read(state):
+        onward = roll_back(state, cursor.step - 1).noting(f"not undone: {MAY_BE_UNSEEN}")
+        return Undone(onward, After.ROLLBACK, left=MAY_BE_UNSEEN)
     seen = seen_so_far(state) | {verdict.found}
     accounted = rules.is_accounted_for(step, writes, seen)
     if step.delivery is not Delivery.FENCED and not writes:
@@ -82,6 +86,14 @@ def _in_rollback(state: State, verdict: Verdict) -> Undone:
     refused = step.delivery is not Delivery.FENCED and not rules.unrefused(writes)
     left = MAY_BE_ANOTHERS if refused and verdict.is_live and not undone else ""
     return Undone(after, After.ROLLBACK, undone, left)
+
+
+def _refusal_belies_the_read(state: State) -> bool:
+    """A backend may refuse a write because the one before it is there, where no read looks."""
+    history, newest = state.history, _newest_writes(state)
+    refused = state.step.delivery is not Delivery.FENCED and not rules.unrefused(newest)
+    acknowledged = any(send.answer is Answer.SUCCESS for send in history.sends)
+    return refused and acknowledged and not any(r.verdict.is_live for r in history.read.readings)
 
 
 def _before_retry(state: State, verdict: Verdict) -> Undone:
