@@ -56,7 +56,9 @@ def _over_another_value(experiment: Experiment, wrong: Wrong) -> list[str]:
         experiment.free(first.run)
         request = experiment.with_fault(rollback_of(experiment, wrong.step))
         with experiment.trying(request, resets=False) as second:
-            return second.failed_undos()
+            return [
+                f"{why}, in a run on a record that had a value" for why in second.failed_undos()
+            ]
 
 
 def _over_an_earlier_run(experiment: Experiment) -> list[str]:
