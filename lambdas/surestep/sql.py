@@ -155,6 +155,12 @@ class _Transaction:
             raise ContractError("The function returned a statement: it must execute it.")
         return None
 
+    def take_back(self, back: Change | OwnSql) -> None:
+        if isinstance(back, Change):
+            Rows(self._connection, back.table, self._tables).take_back(back)
+        else:
+            self.apply(back)
+
 
 @contextmanager
 def _kept_open(connection: sa.Connection) -> Iterator[None]:

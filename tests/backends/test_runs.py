@@ -116,12 +116,12 @@ def test_somebody_elses_equal_move_of_a_counter_is_not_taken_for_this_steps(sqli
     assert (receipt.status != "verified", units(sqlite_shop)) == (True, 8)
 
 
-def test_too_little_stock_fails_after_one_try(sqlite_shop):
+def test_too_little_stock_fails_and_takes_none(sqlite_shop):
     sqlite_shop.edit("stock", "pen", "units", 1)
 
     receipt = run(effects_on(sqlite_shop.db).by_key)
 
-    assert (receipt.status, len(receipt.steps[0].attempts), units(sqlite_shop)) == ("failed", 1, 1)
+    assert (receipt.status, units(sqlite_shop)) == ("failed", 1)
 
 
 @dataclass

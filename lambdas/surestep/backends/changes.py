@@ -3,9 +3,10 @@
 Messages here name tables and fields and never a value, because they reach logs and receipts.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 from surestep.engine import typed_json
@@ -15,6 +16,8 @@ from surestep.engine.fingerprint import fingerprint
 from surestep.replies import Refused
 
 Row = Mapping[str, Any]
+# The default rounds to 28 digits, and a database keeps more.
+_EXACT = Context(prec=1000)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,8 +34,12 @@ class Change:
             raise ContractError(f"{name} on {self.table} needs at least one field to change.")
         if shared := self.key.keys() & values.keys():
             raise ContractError(f"{name} on {self.table} cannot set {min(shared)}, its own key.")
-        if isinstance(self, Add) and any(type(n) not in (int, Decimal) for n in values.values()):
-            raise ContractError(f"Add on {self.table} takes amounts that are int or Decimal.")
+        if isinstance(self, Add) and any(
+            type(n) is float or not _is_number(n) for n in values.values()
+        ):
+            raise ContractError(
+                f"Add on {self.table} takes amounts that are a finite int or Decimal."
+            )
 
     @property
     def place(self) -> str:
@@ -69,6 +76,28 @@ class Add(Change):
     values: Mapping[str, int | Decimal]
     at_least: int | Decimal | None = field(default=0, kw_only=True)
 
+    def floor(self, name: str) -> int | Decimal | None:
+        return self.at_least
+
+
+@dataclass(frozen=True, repr=False)
+class _Unadd(Add):
+    """Counters that are still as the write `left` them become exactly what they `were`."""
+
+    were: Row
+    left: Row
+
+    def floor(self, name: str) -> int | Decimal | None:
+        return None if self.at_least is None else min(self.at_least, self.were[name])
+
+
+@dataclass(frozen=True, repr=False)
+class Restore(Change):
+    """The undo in SQL. Its fields are as the database stores them, and None is no row."""
+
+    were: Row | None
+    left: Row | None
+
 
 @dataclass(frozen=True, repr=False)
 class _Uninsert(Delete):
@@ -81,13 +110,16 @@ _KINDS: dict[str, type[Change]] = {
     "delete": Delete,
     "add": Add,
     "uninsert": _Uninsert,
+    "unadd": _Unadd,
+    "restore": Restore,
 }
 
 
 def check(change: Change, row: Row | None) -> None:
     """Raise Refused unless the change can be made to the row as it is now."""
     if why := _objection(change, row):
-        raise Refused(why, final=True)
+        # Not final: the same change may be possible once the row has changed.
+        raise Refused(why)
 
 
 def _objection(change: Change, row: Row | None) -> str:
@@ -101,11 +133,35 @@ def _objection(change: Change, row: Row | None) -> str:
             return f"The row in {change.table} has another {', '.join(wrong)}."
     if isinstance(change, Add):
         for name, amount in change.values.items():
-            if type(row.get(name)) not in (int, float, Decimal):
+            if not _is_number(row.get(name)):
                 return f"The row in {change.table} has no number in {name}."
-            if amount < 0 and change.at_least is not None and row[name] + amount < change.at_least:
+            floor = change.floor(name)
+            if amount < 0 and floor is not None and _moved(change, row, name) < floor:
                 return f"The row in {change.table} has too little left in {name}."
     return ""
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float, Decimal) and Decimal(value).is_finite()
+
+
+def _exact(number: Any) -> Any:
+    """A float counts as the decimal that it prints as, so that 0.3 less 0.1 is 0.2."""
+    return Decimal(repr(number)) if isinstance(number, float) else number
+
+
+def _sum(one: Any, other: Any) -> Any:
+    return one + other if type(one) is type(other) is int else _EXACT.add(_exact(one), other)
+
+
+def opposite(amount: int | Decimal) -> int | Decimal:
+    return _EXACT.minus(amount) if isinstance(amount, Decimal) else -amount
+
+
+def _moved(change: Add, row: Row, name: str) -> Any:
+    if isinstance(change, _Unadd) and _exact(row[name]) == change.left[name]:
+        return change.were[name]
+    return _sum(row[name], change.values[name])
 
 
 def differing(row: Row, wanted: Row) -> list[str]:
@@ -121,7 +177,7 @@ def changed(change: Change, row: Row | None) -> Row | None:
     """What the change makes of a row that `check` has passed."""
     after = {**(row or change.key)}
     if isinstance(change, Add):
-        return after | {name: after[name] + amount for name, amount in change.values.items()}
+        return after | {name: _moved(change, after, name) for name in change.values}
     if isinstance(change, Insert | Update):
         return {name: v for name, v in {**after, **change.values}.items() if v is not GONE}
     return None
@@ -136,9 +192,15 @@ def inverse(change: Change, before: Row | None, after: Row | None) -> Change:
         return Insert(table, key, {name: v for name, v in before.items() if name not in key})
     if isinstance(change, Add):
         # Not the old value: others may have moved the counter since, and their moves must stay.
-        back = {name: before[name] - after[name] for name in change.values}
-        exact = {n: Decimal(repr(v)) if isinstance(v, float) else v for n, v in back.items()}
-        return Add(table, key, exact, at_least=change.at_least)
+        were, left = ({n: _exact(row[n]) for n in change.values} for row in (before, after))
+        back = {name: _sum(were[name], opposite(left[name])) for name in were}
+        for name, amount in change.values.items():
+            # The last digits of a float are noise, and no part of the move.
+            is_as_asked = float(left[name]) == float(_sum(were[name], amount))
+            is_rounded = is_as_asked or isinstance(after[name], float)
+            if is_rounded and math.isclose(back[name], -amount, rel_tol=1e-6):
+                back[name] = opposite(amount)
+        return _Unadd(table, key, back, were, left, at_least=change.at_least)
     assert isinstance(change, Update)
     old = {name: before.get(name, GONE) for name in change.values}
     return Update(table, key, old, only_if={name: after.get(name) for name in old})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from surestep.backends import changes
-from surestep.backends.changes import Add, Change, Delete, Insert, Row, Update
+from surestep.backends.changes import Add, Change, Delete, Insert, Restore, Row, Update
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
@@ -35,6 +35,9 @@ class Transaction(Protocol):
 
     def apply(self, change: Any) -> Change | None:
         """Make the change and give its inverse, or raise Refused."""
+
+    def take_back(self, back: Any) -> None:
+        """Make a change that `apply` gave, or raise Refused."""
 
 
 class FencedBackend(ABC):
@@ -93,7 +96,7 @@ class FencedBackend(ABC):
         place = Change(table, key).place
         for back in changes.loads(self._read_fence(ctx.key).journal or changes.dumps([])):
             if isinstance(back, Add) and back.place == place:
-                return {name: -amount for name, amount in back.values.items()}
+                return _moves(back)
         return None
 
     def verdict(self, ctx: Context, *wanted: Change) -> Verdict:
@@ -116,7 +119,7 @@ class FencedBackend(ABC):
         if back is None:
             return [f"it did not change the row in {change.table} that was asked for"]
         if isinstance(change, Add):
-            moved = {n: -v for n, v in back.values.items()} if isinstance(back, Add) else {}
+            moved = _moves(back) if isinstance(back, Add) else {}
             return [] if moved == change.values else [f"{change.table} moved by another amount"]
         row = self.get(change.table, change.key)
         if isinstance(change, Delete):
@@ -127,6 +130,8 @@ class FencedBackend(ABC):
         wrong = changes.differing(row, change.values)
         if isinstance(back, Update | Add):
             wrong += [name for name in back.values if name not in change.values]
+        if isinstance(back, Restore) and back.were:
+            wrong += [name for name in back.were if name not in change.values]
         return [f"not as expected in {change.table}: {', '.join(wrong)}"] if wrong else []
 
     def _undo(self, ctx: Context, own: Callable[..., object] | None) -> None:
@@ -138,7 +143,7 @@ class FencedBackend(ABC):
             if None in made and not own:
                 raise ContractError("This step ran SQL of its own, so it needs undo_with().")
             for back in reversed(made):
-                transaction.apply(back or own)
+                transaction.take_back(back or own)
             transaction.fence = FenceRow(ctx.attempt)
 
         self._transact(ctx.key, work)
@@ -149,3 +154,7 @@ class FencedBackend(ABC):
     @abstractmethod
     def _transact(self, key: str, work: Callable[[Transaction], None]) -> None:
         """Commit all that `work` does, or nothing if it raises."""
+
+
+def _moves(back: Add) -> dict[str, Any]:
+    return {name: changes.opposite(amount) for name, amount in back.values.items()}

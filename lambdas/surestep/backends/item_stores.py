@@ -59,7 +59,7 @@ class DynamoItems:
             )
             if _INVALID & {code, *(reason.get("Code") for reason in reasons or ())}:
                 # Not chained, because DynamoDB's message may quote the value.
-                raise Refused("DynamoDB refused a value, or its size.", final=True) from None
+                raise Refused("DynamoDB refused a value, or its size.") from None
             if code != "TransactionCanceledException":
                 raise
             return False
@@ -115,10 +115,11 @@ def _action(planned: Planned) -> dict[str, Any]:
     if isinstance(change, Add):
         moves = [f"{name(f)} = {name(f)} + {value(n)}" for f, n in change.values.items()]
         action["UpdateExpression"] = f"SET {', '.join(moves)}"
-        if (least := change.at_least) is not None:
-            conditions += [
-                f"{name(f)} >= {value(least - n)}" for f, n in change.values.items() if n < 0
-            ]
+        conditions += [
+            f"{name(f)} >= {value(least - n)}"
+            for f, n in change.values.items()
+            if n < 0 and (least := change.floor(f)) is not None
+        ]
     elif isinstance(change, Update):
         clauses = {
             "SET": [f"{name(f)} = {value(v)}" for f, v in change.values.items() if v is not GONE],

@@ -73,6 +73,9 @@ class _Transaction:
         self.planned.append(Planned(change, before))
         return changes.inverse(change, before, changes.changed(change, before))
 
+    def take_back(self, back: Change) -> None:
+        self.apply(back)
+
 
 def _store() -> DynamoItems | MemoryItems:
     return MemoryItems(IN_MEMORY[-1]) if IN_MEMORY else DynamoItems()

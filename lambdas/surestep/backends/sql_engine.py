@@ -20,8 +20,10 @@ IDLE_SECONDS = 10
 STATEMENT_SECONDS = 15
 _WAITS = {"connect_timeout": f"{CONNECT_SECONDS}", "tcp_user_timeout": f"{STATEMENT_SECONDS}000"}
 _NO_PRIVILEGE = "42501"
+# A trigger's RAISE, and two ways in which a value is of the wrong type.
+_REFUSALS = {"P0001", "42804", "42846"}
 _BEGIN = text(
-    "SELECT pg_is_in_recovery(),"
+    "SELECT pg_is_in_recovery(), set_config('extra_float_digits', '3', true),"
     f" set_config('statement_timeout', '{STATEMENT_SECONDS}s', true),"
     f" set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true)"
 )
@@ -51,12 +53,25 @@ def connected(url: str | URL) -> Iterator[Connection]:
         raise _without_values(error, doing) from None
 
 
+def is_refusal(error: exc.SQLAlchemyError) -> bool:
+    """The database, or the driver before it, would not take a statement's values."""
+    if not isinstance(error, exc.StatementError):
+        return False
+    if not isinstance(error, exc.DBAPIError):
+        return not isinstance(error.orig, exc.SQLAlchemyError)
+    code = getattr(error.orig, "sqlstate", None)
+    was_not_sent = isinstance(error, exc.ProgrammingError) and bool(error.statement) and not code
+    return (
+        was_not_sent or code in _REFUSALS or isinstance(error, exc.IntegrityError | exc.DataError)
+    )
+
+
 def _without_values(error: exc.SQLAlchemyError, doing: str) -> Exception:
     cause = getattr(error, "orig", None) or error
     code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
     what = f"{type(cause).__name__} ({code})" if code else type(cause).__name__
-    if isinstance(error, exc.IntegrityError | exc.DataError):
-        return Refused(f"The database refused a value: {what}.", final=True)
+    if is_refusal(error):
+        return Refused(f"The database refused a value: {what}.")
     if code == _NO_PRIVILEGE:
         return ContractError("The database user lacks a privilege on a table: see docs/sql.md.")
     # The engine logs only the type of an effect's error.

@@ -7,26 +7,13 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from surestep.backends import changes
-from surestep.backends.changes import Add, Change, Delete, Insert, Row, Update
+from surestep.backends import changes, sql_losses
+from surestep.backends.changes import Add, Change, Delete, Insert, Restore, Row, Update
+from surestep.backends.sql_engine import is_refusal
+from surestep.backends.sql_values import SqliteType, as_stored, untyped
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
 from surestep.replies import Refused
-
-# The tables, in any schema, whose rows go or change when a row of this one is deleted.
-_CASCADES_TO = {
-    "postgresql": sa.text(
-        "SELECT DISTINCT nspname, relname FROM pg_constraint"
-        " JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace"
-        " WHERE confrelid = to_regclass(:quoted) AND confdeltype IN ('c', 'n', 'd')"
-        " AND NOT relispartition"
-    ),
-    "sqlite": sa.text(
-        "SELECT DISTINCT NULL, t.name FROM sqlite_master t, pragma_foreign_key_list(t.name) link"
-        ' WHERE link."table" = :name COLLATE NOCASE'
-        " AND link.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')"
-    ),
-}
 
 
 class Rows:
@@ -38,9 +25,13 @@ class Rows:
         if name not in known or not self._is_current(known[name]):
             within = sa.MetaData(schema=schema or None)
             try:
-                known[name] = sa.Table(own, within, autoload_with=connection, resolve_fks=False)
+                table = sa.Table(own, within, autoload_with=connection, resolve_fks=False)
             except sa.exc.NoSuchTableError:
                 raise ContractError(f"The database has no table {name}.") from None
+            if connection.dialect.name == "sqlite":
+                for column in table.c:
+                    column.type = SqliteType(column.type)
+            known[name] = table
         self.table = known[name]
 
     def get(self, key: Row, *, lock: bool = False) -> dict[str, Any] | None:
@@ -52,15 +43,72 @@ class Rows:
 
     def apply(self, change: Change) -> Change:
         """Under the row's lock, so that nobody comes between the check and the change."""
-        before = self.get(change.key, lock=True)
+        key, values = change.key, getattr(change, "values", {})
+        before = self.get(key, lock=True)
         changes.check(change, before)
+        self._require_writable({**key, **values} if isinstance(change, Insert) else values)
         if isinstance(change, Delete):
-            self._refuse_if_referred_to(change.key)
-        result = self.connection.execute(self._statement(change))
-        after = self.get(change.key)
-        if result.rowcount == 0 or (after is None) != isinstance(change, Delete):
-            raise Refused(f"A trigger or a policy on {self.name} stopped the change.", final=True)
-        return changes.inverse(change, before, after)
+            sql_losses.require_whole_rows(self.connection, self.table)
+        names = values if isinstance(change, Update | Add) else self.table.c.keys()
+        were = self._stored(key, names)
+        self._make(change, before)
+        back: Change = Restore(change.table, key, were, self._stored(key, names))
+        if isinstance(change, Add):
+            back = changes.inverse(change, before, self.get(key))
+        if were is not None:
+            self._rehearse(back, were)
+        return back
+
+    def take_back(self, back: Change) -> None:
+        """Raises Refused if somebody has written over the change, or it is not put back exactly."""
+        now = self.get(back.key, lock=True)
+        if not isinstance(back, Restore):
+            changes.check(back, now)
+            self._make(back, now)
+            return
+        key, were, left = back.key, back.were, back.left
+        if left is None:
+            changes.check(Insert(back.table, key), now)
+        else:
+            # To delete a row, a column that has been added since must be empty too.
+            held = {**dict.fromkeys(self.table.c.keys() if were is None else ()), **left}
+            changes.check(Delete(back.table, key, only_if=held), self._stored(key, held))
+        if were is None:
+            self._make(Delete(back.table, key), now)
+            return
+        values = {c: untyped(were[c.name]) for c in self._columns(were) if not c.computed}
+        if left is None:
+            self._execute(_InsertAsGiven(self.table).values(values), key)
+        else:
+            sql_losses.refuse_if_referred_to(self.connection, self.table, self._is(key), were)
+            self._execute(self.table.update().where(*self._is(key)).values(values), key)
+        self._require_as_it_was(key, were)
+
+    def _rehearse(self, back: Change, were: Row) -> None:
+        """Only the database knows whether its triggers and constraints let the old values back."""
+        try:
+            with self.connection.begin_nested() as rehearsal:
+                self.take_back(back)
+                self._require_as_it_was(back.key, were)
+                rehearsal.rollback()
+        except (Refused, sa.exc.SQLAlchemyError) as error:
+            if not (isinstance(error, Refused) or is_refusal(error)):
+                raise
+            why = error if isinstance(error, Refused) else "The database refuses the old values."
+            raise Refused(f"The change to {self.name} could not be undone. {why}") from None
+
+    def _require_as_it_was(self, key: Row, were: Row) -> None:
+        now = self._stored(key, were) or {}
+        if wrong := [name for name in were if now.get(name) != were[name]]:
+            raise Refused(f"{self.name} does not take back the same {', '.join(wrong)}.")
+
+    def _require_writable(self, names: Iterable[str]) -> None:
+        for column in self._columns(names):
+            if column.computed or (column.identity and column.identity.always):
+                raise ContractError(f"Only the database sets {column.name} in {self.name}.")
+
+    def _stored(self, key: Row, names: Iterable[str]) -> Row | None:
+        return as_stored(self.connection, sa.select(*self._columns(names)).where(*self._is(key)))
 
     def _is_current(self, table: sa.Table) -> bool:
         """A deleted row would come back without a column that a migration has added since."""
@@ -68,41 +116,30 @@ class Rows:
         with self.connection.execute(nothing) as result:
             return list(result.keys()) == table.c.keys()
 
-    def _statement(self, change: Change) -> sa.Executable:
-        table, where = self.table, self._is(change.key)
+    def _make(self, change: Change, row: Row | None) -> None:
+        table, key, where = self.table, change.key, self._is(change.key)
         if isinstance(change, Insert):
-            given = self._bound({**change.key, **change.values})
-            stored = {column: value for column, value in given.items() if not column.computed}
-            return _InsertAsGiven(table).values(stored)
-        if isinstance(change, Add):
-            moved = {column: column + n for column, n in self._bound(change.values).items()}
-            return table.update().where(*where).values(moved)
-        if isinstance(change, Update):
-            return table.update().where(*where).values(self._bound(change.values))
-        return table.delete().where(*where)
+            self._execute(table.insert().values(self._bound({**key, **change.values})), key)
+        elif isinstance(change, Update | Add):
+            after = changes.changed(change, row) or {}
+            values = {name: after.get(name) for name in change.values}
+            sql_losses.refuse_if_referred_to(self.connection, table, where, values)
+            self._execute(table.update().where(*where).values(self._bound(values)), key)
+        else:
+            sql_losses.refuse_if_referred_to(self.connection, table, where, None)
+            self._execute(table.delete().where(*where), key)
 
-    def _refuse_if_referred_to(self, key: Row) -> None:
-        """A delete that cascades takes rows that no undo could bring back."""
-        dialect, inspector = self.connection.dialect, sa.inspect(self.connection)
-        names = {
-            "name": self.table.name,
-            "quoted": dialect.identifier_preparer.format_table(self.table),
-        }
-        for schema, name in self.connection.execute(_CASCADES_TO[dialect.name], names).all():
-            for link in inspector.get_foreign_keys(name, schema):
-                if link["referred_table"].lower() != self.table.name.lower():
-                    continue
-                theirs = sa.tuple_(*map(sa.column, link["constrained_columns"]))
-                referred = self._columns(
-                    link["referred_columns"] or self.table.primary_key.columns.keys()
-                )
-                ours = sa.select(*referred).where(*self._is(key)).correlate(None)
-                child = sa.select(1).select_from(sa.table(name, schema=schema))
-                if self.connection.scalar(child.where(theirs.in_(ours)).limit(1)):
-                    raise Refused(f"Rows of {name} refer to the row in {self.name}.", final=True)
+    def _execute(self, statement: sa.Insert | sa.Update | sa.Delete, key: Row) -> None:
+        if not statement.is_delete and sql_losses.replaces_rows(self.connection, self.table):
+            statement = statement.prefix_with("OR ABORT")
+        count = self.connection.execute(statement).rowcount
+        if count == 0 or (self.get(key) is None) != statement.is_delete:
+            raise Refused(f"A trigger or a policy on {self.name} stopped the change.")
 
     def _is(self, key: Row) -> list[sa.ColumnElement[bool]]:
-        return [column == key[column.name] for column in self._columns(key)]
+        """A model gives an id or a date as text, which PostgreSQL would compare only with text."""
+        pairs = zip(self._columns(key), key.values(), strict=True)
+        return [column == (untyped(v) if isinstance(v, str) else v) for column, v in pairs]
 
     def _bound(self, values: Row) -> dict[sa.Column[Any], Any]:
         """A JSON column would store None as the JSON value null."""
