@@ -142,8 +142,17 @@ def _unnamed(story: Story) -> Iterator[str]:
         for name in FIELDS:
             changes = [change for change in story.shop.rows[order] if name in change.fields]
             own = [change for change in changes if story.made(change)]
-            if own and own[-1].value(name) not in _as_it_was(story, changes, own[0], name):
+            if not own or _was_replaced(story, changes, own[-1]):
+                continue
+            if own[-1].value(name) not in _as_it_was(story, changes, own[0], name):
                 yield f"unnamed leftover: the {name} of {order} is {own[-1].value(name)}, {after}"
+
+
+def _was_replaced(story: Story, changes: list[Change], last: Change) -> bool:
+    """A write is no leftover if a customer wrote over it before the receipt."""
+    following = changes[changes.index(last) + 1 :][:1]
+    is_write = bool(last.by and not last.by.undoes)
+    return is_write and any(not c.by and c.at < story.outcome.receipt_stored for c in following)
 
 
 def _as_it_was(story: Story, changes: list[Change], first: Change, name: str) -> list[Any]:
