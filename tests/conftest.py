@@ -31,6 +31,8 @@ def pytest_collection_modifyitems(items):
         if "own_stack" in item.fixturenames:
             item.add_marker(pytest.mark.ci)  # It takes a second synth.
         folder = item.path.parent.name
+        if folder == "infra":
+            item.add_marker(pytest.mark.ci)  # Each variant of the app takes a synth.
         shared = folder if folder in ("incident", "infra", "guards", "reaching") else item.path.name
         own = [name for name in ("own_stack", "bank") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(own[0] if own else shared))

@@ -48,7 +48,7 @@ def secret(name: str, *, local: str | None = None) -> str:
             f"secret({name!r}) is called at import. Call it inside the function that connects: "
             "synth, and functions that hold no secrets, import this code too."
         )
-    deployed = "SURESTEP_LEDGER" in os.environ
+    deployed = "SURESTEP_LEDGER" in os.environ and "_HANDLER" in os.environ
     if value := _stored(name) if deployed else os.environ.get(variable_of(name)):
         redaction.remember(value)
         return value

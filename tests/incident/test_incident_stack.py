@@ -13,7 +13,8 @@ from surestep_cli.local.synth import Project
     [
         ("GetObject", "sources/a.log", {"executor", "verifier"}),
         ("PutObject", "sources/a.log", set()),
-        ("GetObject", "receipts/a.json", {"recorder"}),
+        ("GetObject", "receipts/a.json", {"recorder", "verifier", "reconciler"}),
+        ("PutObject", "receipts/a.json", {"recorder"}),
         ("PutObject", "payloads/a/b", {"executor"}),
         ("PutObject", "reports/a.md", {"executor"}),
         ("DeleteObject", "reports/a.md", {"undoer"}),

@@ -263,7 +263,8 @@ def test_every_alarm_reaches_a_topic_that_cloudwatch_may_publish_to():
     assert subscribers == ["ops@example.com"]
     for alarm in properties("everything", "CloudWatch::Alarm").values():
         assert alarm["AlarmActions"] == [{"Ref": id}]
-        assert alarm["TreatMissingData"] == "notBreaching"
+        stays_on = alarm["AlarmName"].endswith("NeedsAttention")
+        assert alarm["TreatMissingData"] == ("ignore" if stays_on else "notBreaching")
 
 
 def test_questions_reach_the_approver_and_only_recorders_announce_them():

@@ -65,8 +65,6 @@ def as_role(stack, name):
     stack.cloud.functions[name] = (stack, SimpleNamespace(role=role, kind=name, name=name))
     client = Client(STACK, session=boto3.Session(name, "offline", region_name=REGION))
     client.stack.poll_seconds = stack.poll_seconds
-    # On AWS, GetCallerIdentity needs no permission.
-    client.stack._clients["sts"] = stack.client("sts")
     return client
 
 

@@ -38,6 +38,8 @@ class Access:
 
 def accesses(service: str, operation: str, resource: str, body: Any) -> Iterator[Access]:
     """What one API call asks for."""
+    if (service, operation) == ("sts", "GetCallerIdentity"):
+        return  # AWS lets anybody ask who they are.
     action = RENAMED.get(f"{service}:{operation}", f"{service}:{operation}")
     if service not in ("dynamodb", "states", "secretsmanager"):
         yield Access(action, None if resource == "*" else resource)
