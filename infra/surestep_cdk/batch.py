@@ -1,0 +1,152 @@
+"""A machine that makes a run of each request in a file."""
+
+import copy
+
+from aws_cdk import CfnOutput, Duration, Size, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_stepfunctions as sfn
+from constructs import Construct
+
+from surestep.batches.records import PREFIX, Go
+from surestep_cdk.findings import accept_wildcard
+from surestep_cdk.functions import invoke, state_machine
+from surestep_cdk.settings import Settings
+from surestep_cdk.storage import grant_objects
+from surestep_cdk.workflow import VerifiedWorkflow
+
+PAGES_SECONDS, ITEMS_SECONDS = 900, 60
+# The longest that Step Functions allows. Every wait inside has a bound of its own.
+BATCH_SECONDS = 365 * 86_400
+TASK_RETRIES = 5
+MAP_LABEL = "Items"
+
+
+class Batch(Construct):
+    """Gives a workflow a batch machine, whose input names a file of requests in S3.
+
+    It reads files under batches/ in the workflow's bucket. For others, grant them to `pages`.
+    The setting `batch_concurrency` says how many of its runs go at once.
+    """
+
+    def __init__(self, scope: Construct, id: str, *, workflow: VerifiedWorkflow) -> None:
+        super().__init__(scope, id)
+        self._storage = storage = workflow.storage
+        stack, runs = Stack.of(self), workflow.state_machine
+        # The same bundle, but none of the variables that were meant for the workflow's own code.
+        functions = copy.copy(workflow.functions)
+        functions.scope = self
+        functions.environment = storage.environment() | {
+            "SURESTEP_WORKFLOW_NAME": workflow.name,
+            "SURESTEP_STATE_MACHINE": runs.state_machine_arn,
+            "POWERTOOLS_SERVICE_NAME": f"{stack.stack_name}-{workflow.name}",
+        }
+        # It holds the whole file in memory, and joins the results on its disk.
+        self.pages = functions.add("Pages", "batch_pages", PAGES_SECONDS, megabytes=3008)
+        resource = self.pages.node.default_child
+        assert isinstance(resource, lambda_.CfnFunction)
+        resource.ephemeral_storage = lambda_.CfnFunction.EphemeralStorageProperty(
+            size=Size.gibibytes(3).to_mebibytes()
+        )
+        self.items = functions.add("Items", "batch_items", ITEMS_SECONDS, megabytes=512)
+
+        grant_objects(self.pages, storage.bucket, PREFIX, "GetObject", "PutObject")
+        grant_objects(self.items, storage.bucket, PREFIX, "GetObject")
+        runs.grant_start_execution(self.items)
+        executions = _executions(stack, runs.state_machine_name)
+        for function in (self.pages, self.items):
+            storage.grant_ledger(function, "batch")
+            grant_objects(function, storage.bucket, "receipts/", "GetObject")
+            function.add_to_role_policy(
+                iam.PolicyStatement(actions=["states:DescribeExecution"], resources=[executions])
+            )
+            accept_wildcard(function, executions, "The executions of one state machine.")
+
+        self.state_machine = state_machine(self, self._graph(), BATCH_SECONDS, [])
+        title = workflow.name.title().replace("_", "")
+        CfnOutput(stack, f"{title}BatchArn", value=self.state_machine.state_machine_arn)
+
+    def _graph(self) -> sfn.IChainable:
+        start = {
+            "input.$": "$",
+            "execution.$": "$$.Execution.Id",
+            "started.$": "$$.Execution.StartTime",
+        }
+        plan = self._task("Plan", self.pages, {"task": "plan", **start})
+        turn = self._task("Turn page", self.pages, {"task": "turn_page", "batch.$": "$"})
+        summarise = self._task("Summarise", self.pages, {"task": "summarise", "batch.$": "$"})
+        page = self._page()
+        wait = sfn.Wait(self, "Wait for open runs", time=sfn.WaitTime.seconds_path("$.wait"))
+        broken = sfn.Fail(
+            self,
+            "No summary",
+            error="Surestep.BatchBroken",
+            cause="The batch could not go on: the log of its Pages function says why. Runs that "
+            "it started go on to their receipts. Starting it again repeats nothing.",
+        )
+        routes: dict[Go, sfn.IChainable] = {
+            Go.RUN_PAGE: page,
+            Go.SUMMARISE: summarise,
+            Go.WAIT: wait,
+            Go.SUCCEEDED: sfn.Succeed(self, "Every item succeeded", output_path="$.summary"),
+            Go.FAILED: sfn.Fail(
+                self, "Not every item did", error="Surestep.BatchFailed", cause_path="$.cause"
+            ),
+            Go.REJECTED: sfn.Fail(
+                self, "Rejected", error="Surestep.Rejected", cause_path="$.cause"
+            ),
+        }
+        choice = self._choice("What next?", routes, otherwise=broken)
+        for task in (plan, turn, summarise):
+            task.add_catch(broken).next(choice)
+        page.add_catch(turn, result_path="$.error").next(turn)
+        wait.next(summarise)
+        return plan
+
+    def _page(self) -> sfn.DistributedMap:
+        """The first child to fail ends the Map, and a child fails only to halt the batch.
+
+        Failed runs are counted by our own tasks: the Map's tolerance would start again with each
+        page, and AWS may go on starting children after it has been passed.
+        """
+        look = self._task("Look", self.items, {"watch.$": "$"})
+        wait = sfn.Wait(self, "Wait for run", time=sfn.WaitTime.seconds_path("$.wait"))
+        # The children's outputs are collected before they are discarded, so each is one number.
+        routes: dict[Go, sfn.IChainable] = {
+            Go.LOOK_AGAIN: wait,
+            Go.DONE: sfn.Succeed(self, "Done", output_path="$.looks"),
+        }
+        halt = sfn.Fail(self, "Halt", error="Surestep.Halted")
+        look.next(self._choice("Run over?", routes, otherwise=halt))
+        wait.next(look)
+        page = sfn.DistributedMap(
+            self,
+            "Run page",
+            label=MAP_LABEL,
+            item_reader=sfn.S3JsonItemReader(
+                bucket=self._storage.bucket, key=sfn.JsonPath.string_at("$.items_key")
+            ),
+            item_selector={"page.$": "$.page", "item.$": "$$.Map.Item.Value"},
+            max_concurrency=Settings.of(self).batch_concurrency,
+            map_execution_type=sfn.StateMachineType.STANDARD,
+            result_path=sfn.JsonPath.DISCARD,
+        )
+        return page.item_processor(look)
+
+    def _task(
+        self, name: str, function: lambda_.Function, payload: dict[str, object]
+    ) -> sfn.TaskStateBase:
+        task = invoke(self, name, function, payload)
+        return task.add_retry(interval=Duration.seconds(2), max_attempts=TASK_RETRIES)
+
+    def _choice(
+        self, name: str, routes: dict[Go, sfn.IChainable], otherwise: sfn.IChainable
+    ) -> sfn.Choice:
+        choice = sfn.Choice(self, name)
+        for go, then in routes.items():
+            choice.when(sfn.Condition.string_equals("$.next", go.value), then)
+        return choice.otherwise(otherwise)
+
+
+def _executions(stack: Stack, machine: str) -> str:
+    return stack.format_arn(service="states", resource=f"execution:{machine}:*")

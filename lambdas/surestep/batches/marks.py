@@ -1,0 +1,79 @@
+"""A batch's own items in the ledger's table. A page has one partition, batch#ID#PAGE:
+
+item#NUMBER    written before the item's run is started: which of its ids is in use, and since when
+start#START    the items that failed under one start of the batch, and whether the page has ended
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from boto3.dynamodb.conditions import Key
+
+from surestep import aws
+from surestep.batches.records import Page
+
+
+@dataclass(frozen=True)
+class Mark:
+    start: int = 1
+    at: int = 0
+    """Epoch seconds, or 0 if no batch has begun to start the item."""
+
+
+class Marks:
+    def __init__(self, table: Any, page: Page) -> None:
+        self.table, self.page = table, page
+        self.partition = f"batch#{page.batch}#{page.number}"
+        self.tally = {"pk": self.partition, "sk": f"start#{page.start}"}
+
+    def of(self, item: int) -> Mark:
+        found = self._get(self._key(item))
+        return _mark(found) if found else Mark()
+
+    def all(self) -> dict[int, Mark]:
+        condition = Key("pk").eq(self.partition) & Key("sk").begins_with("item#")
+        found = aws.query_all(self.table, KeyConditionExpression=condition, ConsistentRead=True)
+        return {int(one["sk"].removeprefix("item#")): _mark(one) for one in found}
+
+    def begin(self, item: int, start: int) -> bool:
+        """False if another start of the batch has moved the item to a later id."""
+        return aws.update_if(
+            self.table,
+            Key=self._key(item),
+            UpdateExpression="SET starts = :start, begun = :now",
+            ConditionExpression="attribute_not_exists(starts) OR starts <= :start",
+            ExpressionAttributeValues={":start": start, ":now": int(time.time())},
+        )
+
+    def add_failure(self, item: int) -> None:
+        """To a set, so that a task that is repeated counts it once."""
+        self.table.update_item(
+            Key=self.tally,
+            UpdateExpression="ADD failures :item",
+            ExpressionAttributeValues={":item": {item}},
+        )
+
+    def may_start(self) -> bool:
+        tally = self._get(self.tally)
+        return "ended" not in tally and len(tally.get("failures", ())) <= self.page.may_fail
+
+    def end(self) -> int:
+        """Let no more of this page's items start, and say how many have failed."""
+        tally = self.table.update_item(
+            Key=self.tally,
+            UpdateExpression="SET ended = :yes",
+            ExpressionAttributeValues={":yes": True},
+            ReturnValues="ALL_NEW",
+        )["Attributes"]
+        return len(tally.get("failures", ()))
+
+    def _key(self, item: int) -> dict[str, str]:
+        return {"pk": self.partition, "sk": f"item#{item:07}"}
+
+    def _get(self, key: dict[str, str]) -> dict[str, Any]:
+        return dict(self.table.get_item(Key=key, ConsistentRead=True).get("Item", {}))
+
+
+def _mark(item: dict[str, Any]) -> Mark:
+    return Mark(int(item["starts"]), int(item["begun"]))

@@ -1,0 +1,108 @@
+"""Counts a batch's receipts, a page at a time, and writes a row for each item.
+
+While any run is open the summary is made again, from only the rows that were open.
+"""
+
+import json
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from surestep import aws
+from surestep.batches.marks import Mark, Marks
+from surestep.batches.records import OPEN, Cursor, Go, Item, Page, Row, Summary, summary_key
+from surestep.batches.runs import Runs
+from surestep.settings import Environment
+
+# As many as a boto3 client keeps connections.
+READS_AT_ONCE = 10
+MAX_WAIT_SECONDS = 300
+# Invocations, which keeps the history within its limit. Mostly waits: about four days of them.
+MAX_ROUNDS = 1_200
+
+ITEMS = TypeAdapter(list[Item])
+
+
+def summarise(env: Environment, cursor: Cursor, seconds: float) -> dict[str, Any]:
+    """Begin no page after `seconds`: the next invocation goes on from there."""
+    until = time.monotonic() + seconds
+    page, counts = cursor.page, Counter(cursor.counts)
+    cursor = cursor.model_copy(update={"rounds": cursor.rounds + 1})
+    while page.number < cursor.pages:
+        counts.update(_count_page(env, page))
+        page = page.turned_to(page.number + 1)
+        if page.number < cursor.pages and time.monotonic() >= until:
+            return _state(cursor, next=Go.SUMMARISE, page=page, counts=dict(counts))
+
+    results = f"{page.folder}/results.jsonl"
+    summary = Summary(
+        id=page.batch,
+        workflow=env.workflow_name,
+        execution=cursor.execution,
+        items=cursor.items,
+        halted=cursor.halted,
+        results=f"s3://{env.bucket}/{results}",
+        **counts,
+    )
+    goes_on = _any_open(counts) and cursor.rounds < MAX_ROUNDS
+    if counts != cursor.published or not goes_on:
+        _join_pages(env, cursor, results)
+        body = summary.model_dump_json(indent=2).encode()
+        aws.client("s3").put_object(Bucket=env.bucket, Key=summary_key(page.batch), Body=body)
+    if goes_on:
+        again = {"page": page.turned_to(0), "counts": {}, "published": dict(counts)}
+        return _state(cursor, next=Go.WAIT, wait=min(cursor.rounds, MAX_WAIT_SECONDS), **again)
+    if summary.succeeded:
+        return {"next": Go.SUCCEEDED.value, "summary": summary.model_dump()}
+    return {"next": Go.FAILED.value, "cause": summary.model_dump_json()}
+
+
+def _count_page(env: Environment, page: Page) -> Counter[str]:
+    s3, place = aws.client("s3"), {"Bucket": env.bucket, "Key": page.key("rows")}
+    settled: dict[int, Row] = {}
+    try:
+        earlier = s3.get_object(**place)
+    except s3.exceptions.NoSuchKey:
+        pass
+    else:
+        with earlier["Body"]:
+            counts: Counter[str] = Counter(json.loads(earlier["Metadata"]["counts"]))
+            if not _any_open(counts):
+                return counts
+            known = map(Row.model_validate_json, earlier["Body"].read().splitlines())
+        settled = {row.item: row for row in known if row.status not in OPEN}
+
+    listed = s3.get_object(Bucket=env.bucket, Key=page.key("items"))["Body"].read()
+    runs, marks = Runs(env, page.batch), Marks(aws.table(env.ledger), page).all()
+
+    def row_of(item: Item) -> Row:
+        return settled.get(item.number) or runs.row(item, marks.get(item.number, Mark()))
+
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+        rows = list(pool.map(row_of, ITEMS.validate_json(listed)))
+    counts = Counter(row.status for row in rows)
+    body = "".join(f"{row.model_dump_json()}\n" for row in rows).encode()
+    s3.put_object(**place, Body=body, Metadata={"counts": json.dumps(counts)})
+    return counts
+
+
+def _join_pages(env: Environment, cursor: Cursor, key: str) -> None:
+    s3 = aws.client("s3")
+    with tempfile.TemporaryFile() as joined:
+        for number in range(cursor.pages):
+            rows = cursor.page.turned_to(number).key("rows")
+            joined.write(s3.get_object(Bucket=env.bucket, Key=rows)["Body"].read())
+        joined.seek(0)
+        s3.put_object(Bucket=env.bucket, Key=key, Body=joined)
+
+
+def _any_open(counts: Counter[str]) -> bool:
+    return any(counts[status] for status in OPEN)
+
+
+def _state(cursor: Cursor, **changes: Any) -> dict[str, Any]:
+    return cursor.model_copy(update=changes).model_dump(mode="json")
