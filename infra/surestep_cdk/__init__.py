@@ -1,8 +1,17 @@
 """CDK constructs that put a workflow behind Surestep's guarantees."""
 
+from surestep_cdk.batch import Batch
 from surestep_cdk.jobs import Jobs
 from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage, fenced_table
 from surestep_cdk.workflow import VerifiedWorkflow
 
-__all__ = ["Jobs", "Settings", "SettingsError", "Storage", "VerifiedWorkflow", "fenced_table"]
+__all__ = [
+    "Batch",
+    "Jobs",
+    "Settings",
+    "SettingsError",
+    "Storage",
+    "VerifiedWorkflow",
+    "fenced_table",
+]

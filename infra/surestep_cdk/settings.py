@@ -26,6 +26,8 @@ class Settings(Limits):
     chaos: bool = Field(False, description="whether requests may inject faults")
     keep_data: bool = Field(True, description="whether data outlives cdk destroy")
     check_network: bool = Field(True, description="whether synth judges a VPC that the app makes")
+    # A trip's run can keep three functions busy, and the batch one more. A new account has ten.
+    batch_concurrency: int = Field(2, ge=1, le=500, description="runs of one batch at once")
     alarm_email: str = Field("", pattern=_EMAIL, description="an email address")
     approver_email: str = Field("", pattern=_EMAIL, description="an email address")
 

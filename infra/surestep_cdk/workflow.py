@@ -77,6 +77,7 @@ class VerifiedWorkflow(Construct):
 
         self._network = Network(self, vpc, vpc_subnets, security_groups)
         functions = Functions(self, source, requirements, environment or {}, self._network)
+        self.functions = functions
         with functions.importing():
             definition = resolve_name(workflow)
         if not isinstance(definition, Workflow | AgentWorkflow):

@@ -35,6 +35,7 @@ from moto.stepfunctions.parser.backend.execution import BaseExecutionWorkerCommu
 from moto.stepfunctions.parser.models import stepfunctions_parser_backends
 from moto.stepfunctions.responses import StepFunctionResponse
 
+from surestep_cli.local import distributed_map
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_cli.local.iam import Access, accesses
 from surestep_cli.local.isolation import ACCOUNT, REGION
@@ -70,6 +71,7 @@ def install(cloud: Cloud) -> None:
     # Conditional writes are not atomic under threads.
     _set(DynamoHandler, "call_action", _one_at_a_time(DynamoHandler.call_action))
     _set(S3Response, "_key_response", _one_at_a_time(S3Response._key_response))
+    distributed_map.install()
     _query_one_partition()
     _refer_to_versions()
     _describe_own_definition()

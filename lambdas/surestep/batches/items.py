@@ -4,6 +4,9 @@ The run is an execution of its own, and no child of the batch. So stopping the b
 reach its receipt, and a run that waits for a person can give its place up.
 """
 
+import json
+from typing import Any
+
 from surestep import aws
 from surestep.batches.marks import Marks
 from surestep.batches.records import Go, Watch
@@ -58,9 +61,9 @@ def _look_again(watch: Watch, marks: Marks, runs: Runs) -> Go:
     return Go.DONE
 
 
-def _request(env: Environment, watch: Watch) -> str:
+def _request(env: Environment, watch: Watch) -> Any:
     first, last = watch.item.offset, watch.item.offset + watch.item.length - 1
     stored = aws.client("s3").get_object(
         Bucket=env.bucket, Key=watch.page.key("requests"), Range=f"bytes={first}-{last}"
     )
-    return str(stored["Body"].read().decode())
+    return json.loads(stored["Body"].read())

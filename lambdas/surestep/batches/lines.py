@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from surestep.engine.requests import digest
-from surestep.engine.validate import CLOSE_KEY, MAX_REQUEST_BYTES
+from surestep.on_aws.starting import check_request
+from surestep.problems import BadInput
 
 MAX_ITEMS = 1_000_000
 MAX_FILE_BYTES = 200_000_000
@@ -82,12 +83,10 @@ def fingerprint(lines: Iterable[Line]) -> str:
 
 
 def _refusal(request: Any) -> str:
-    if not isinstance(request, dict):
-        return "the request must be a JSON object"
-    if CLOSE_KEY in request:  # It would close another run.
-        return f"{CLOSE_KEY}: this key is reserved"
-    if len(json.dumps(request)) > MAX_REQUEST_BYTES:
-        return f"the request is over the limit of {MAX_REQUEST_BYTES:,} bytes"
+    try:
+        check_request(request)
+    except BadInput as problem:
+        return str(problem)
     return ""
 
 

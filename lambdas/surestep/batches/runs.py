@@ -11,6 +11,8 @@ from surestep.batches.marks import Mark
 from surestep.batches.records import Item, ItemStatus, Row, run_id_of
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.core.verdicts import shorten
+from surestep.on_aws.starting import execution_arn, start_run
+from surestep.problems import IdTaken
 from surestep.settings import Environment
 
 # After an item's mark, its function may yet start the execution, which may not show at once.
@@ -58,23 +60,16 @@ class Runs:
         return self._row(item, mark, "waiting" if question else "running", question=question)
 
     def execution_status(self, item: Item, mark: Mark) -> str:
-        executions = self.env.state_machine.replace(":stateMachine:", ":execution:")
-        arn = f"{executions}:{run_id_of(self.batch, item.number, mark.start)}"
+        arn = execution_arn(self.env.state_machine, run_id_of(self.batch, item.number, mark.start))
         try:
             return str(self.sfn.describe_execution(executionArn=arn)["status"])
         except self.sfn.exceptions.ExecutionDoesNotExist:
             return ""
 
-    def start(self, item: Item, start: int, request: str) -> None:
-        """A second execution for an id is refused, here or else by the ledger.
-
-        Whose run holds the id is seen at each look, by the request's digest.
-        """
-        name = run_id_of(self.batch, item.number, start)
-        with suppress(self.sfn.exceptions.ExecutionAlreadyExists):
-            self.sfn.start_execution(
-                stateMachineArn=self.env.state_machine, name=name, input=request
-            )
+    def start(self, item: Item, start: int, request: Any) -> None:
+        run_id, env = run_id_of(self.batch, item.number, start), self.env
+        with suppress(IdTaken):  # The next look finds that too, and reports it.
+            start_run(self.sfn, self.table, env.state_machine, env.workflow_name, run_id, request)
 
     def _closed(self, item: Item, mark: Mark) -> Row | None:
         run_id = run_id_of(self.batch, item.number, mark.start)

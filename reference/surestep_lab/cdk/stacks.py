@@ -7,7 +7,7 @@ from constructs import Construct
 
 import surestep_reference
 from surestep.payloads import PAYLOADS
-from surestep_cdk import Jobs, Storage, VerifiedWorkflow, fenced_table
+from surestep_cdk import Batch, Jobs, Storage, VerifiedWorkflow, fenced_table
 from surestep_cdk.storage import grant_objects, table
 from surestep_lab.cdk.incident import add_incident
 from surestep_lab.cdk.settings import ReferenceSettings
@@ -62,6 +62,7 @@ class WorkflowStack(Stack):
             storage=data.storage,
             jobs=jobs,
         )
+        Batch(self, "TripBatch", workflow=trip)
         data.bookings.grant(trip.executor, "dynamodb:PutItem")
         data.bookings.grant(trip.verifier, "dynamodb:Query")
         # It compares each fare with the offers that the search stored.

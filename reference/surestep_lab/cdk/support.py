@@ -4,7 +4,7 @@ from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
 
 import surestep_reference
-from surestep_cdk import Settings, Storage, VerifiedWorkflow
+from surestep_cdk import Batch, Settings, Storage, VerifiedWorkflow
 
 
 def add_support(stack: Stack, storage: Storage, orders: dynamodb.Table) -> None:
@@ -17,6 +17,7 @@ def add_support(stack: Stack, storage: Storage, orders: dynamodb.Table) -> None:
         environment={"ORDERS_TABLE": orders.table_name},
         storage=storage,
     )
+    Batch(stack, "SupportBatch", workflow=support)
     for reader in (support.agent, support.verifier):
         orders.grant(reader, "dynamodb:GetItem")
     for writer in (support.executor, support.undoer):

@@ -1,0 +1,1 @@
+"""`surestep batch`: reading a file of requests, following the batch, and writing its results."""

@@ -1,0 +1,229 @@
+import csv
+import json
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from support import ROOT, eventually, fault, on_task, surestep, trip
+from support_agent.shop import Shop
+from surestep import Client
+from surestep.batches import plan, summary
+from surestep.batches.lines import Line
+from surestep.batches.records import run_id_of
+from surestep.handlers import batch_pages
+from surestep_cli.batches.deployed import DeployedBatch
+from surestep_cli.local.functions import FunctionError
+from surestep_cli.problem import BadInput
+from surestep_lab.grader import is_booked, live_bookings
+
+pytestmark = pytest.mark.ci
+GOOD = trip(legs=1)
+DROPPED = trip(fault("silent_drop", times="always"), legs=1)
+
+
+class Batch(DeployedBatch):
+    def __init__(self, stack, id, requests, workflow="trip"):
+        super().__init__(stack, workflow, id)
+        self.file = self.upload([Line.of(n, request) for n, request in enumerate(requests, 1)])
+        self.run_ids = [run_id_of(id, n) for n in range(1, len(requests) + 1)]
+
+    def run(self, **options):
+        self.arn = self.start(self.file, **options)
+        return self.ending(self.arn)
+
+    def ending(self, arn):
+        """Each item's status, once the counts and the execution are seen to say the same."""
+        self.summary = self.wait(arn)
+        statuses = [row.status for row in self.rows(self.summary)]
+        assert self.summary.counts == {name: statuses.count(name) for name in self.summary.counts}
+        passed = set(statuses) <= {"verified", "answered"}
+        execution = self.sfn.describe_execution(executionArn=arn)
+        assert execution["status"] == ("SUCCEEDED" if passed else "FAILED")
+        return statuses
+
+    def bookings(self):
+        return [len(live_bookings(self.stack, run_id)) for run_id in self.run_ids]
+
+    def history(self):
+        return self.sfn.get_execution_history(executionArn=self.arn)["events"]
+
+
+def test_each_item_has_its_own_outcome_and_a_second_start_repeats_nothing(stack, run_id):
+    named = GOOD | {"passenger": "Private Person"}
+    invalid, large = named | {"legs": []}, named | {"passenger": "x" * 300_000}
+    requests = [named, invalid, named, {"surestep_close": "other"}, large, 7, DROPPED]
+    batch = Batch(stack, run_id, requests)
+    expected = ["verified", "rejected", "verified", *["rejected"] * 3, "failed"]
+
+    assert batch.run() == expected
+
+    assert batch.bookings() == [1, 0, 1, 0, 0, 0, 0]
+    assert "Private Person" not in stack.logs() + str(batch.history())
+    executed = sum(made.kind == "executor" for made in stack.invocations)
+    assert batch.run() == expected
+    assert sum(made.kind == "executor" for made in stack.invocations) == executed
+
+    with pytest.raises(BadInput, match="belongs to a batch with other requests"):
+        Batch(stack, run_id, requests[::-1]).run()
+
+
+def test_an_item_without_its_own_receipt_is_no_pass_and_is_not_done_again(stack, run_id):
+    batch = Batch(stack, run_id, [GOOD] * 3)
+    stack.run("trip", GOOD | {"passenger": "Somebody Else"}, batch.run_ids[2])
+    assert batch.run() == ["verified", "verified", "rejected"]
+    first, second, _ = (f"receipts/{run_id}.json" for run_id in batch.run_ids)
+    batch.s3.delete_object(Bucket=batch.bucket, Key=first)
+    batch.s3.put_object(Bucket=batch.bucket, Key=second, Body=b'{"status": "verified"}')
+
+    assert batch.run() == ["no_receipt", "no_receipt", "rejected"]
+    assert batch.bookings() == [1, 1, 1]
+
+
+def test_a_batch_stopped_halfway_closes_its_runs_and_then_has_one_effect_for_each(stack, run_id):
+    batch, held, go = Batch(stack, run_id, [GOOD] * 6), set(), threading.Event()
+
+    def hold(event, proceed):
+        if event["cursor"]["run_id"] in batch.run_ids[2:]:
+            held.add(event["cursor"]["run_id"])
+            go.wait(60)
+        return proceed()
+
+    with stack.intercept(on_task("read_back", run_id, hold)):
+        arn = batch.start(batch.file)
+        eventually(lambda: len(held) == 2)
+        batch.sfn.stop_execution(executionArn=arn)
+        go.set()
+
+    assert batch.wait(arn) is None
+    assert batch.run(summary_only=True) == ["verified"] * 4 + ["not_started"] * 2
+    assert batch.bookings() == [1, 1, 1, 1, 0, 0]
+    assert batch.run() == ["verified"] * 6
+    assert all(is_booked(GOOD, live_bookings(stack, run_id)) for run_id in batch.run_ids)
+
+
+def test_items_that_never_opened_halt_the_batch_and_are_done_by_the_next_start(stack, run_id):
+    batch = Batch(stack, run_id, [GOOD] * 3)
+
+    def broken(event, proceed):
+        raise FunctionError("Runtime.ImportModuleError")
+
+    with stack.intercept(on_task("validate", run_id, broken)):
+        assert batch.run(max_failed_percent=0) == ["not_started"] * 3
+    assert batch.summary.halted == plan.TOO_MANY_FAILED
+
+    assert batch.run() == batch.run() == ["verified"] * 3
+    ids = [row.run_id for row in batch.rows(batch.summary)]
+    assert ids == [f"{batch.run_ids[0]}_2", f"{batch.run_ids[1]}_2", batch.run_ids[2]]
+    assert [len(live_bookings(stack, run_id)) for run_id in ids] == [1, 1, 1]
+    assert batch.bookings() == [0, 0, 1]
+
+
+def test_a_run_that_is_stopped_is_rolled_back_and_counted_from_its_receipt(stack, run_id):
+    batch = Batch(stack, run_id, [GOOD])
+
+    def stop(event, proceed):
+        batch.sfn.stop_execution(executionArn=stack.execution_arn("trip", batch.run_ids[0]))
+        return proceed()
+
+    with stack.intercept(on_task("read_back", run_id, stop)):
+        assert (batch.run(), batch.bookings()) == (["failed"], [0])
+
+
+def test_failures_add_up_over_pages_and_the_next_start_gets_past_them(stack, run_id, monkeypatch):
+    """Pages of two, and a summary that has time for one page in each invocation."""
+    pages = stack.function("batch_pages", "trip")
+    for name, value in pages.environment.items():
+        if name.startswith("SURESTEP_"):
+            monkeypatch.setenv(name, value)
+    monkeypatch.setattr(plan, "PAGE_ITEMS", 2)
+    context = SimpleNamespace(get_remaining_time_in_millis=lambda: 0)
+
+    def here(function, event, proceed):
+        return batch_pages.handler.__wrapped__(event, context) if function is pages else proceed()
+
+    batch = Batch(stack, run_id, [DROPPED, {}, {}, DROPPED, GOOD])
+    failures = ["failed", "rejected", "rejected", "failed"]
+
+    with stack.intercept(here):
+        assert batch.run(max_failed_percent=20) == [*failures, "not_started"]
+        assert batch.summary.halted == plan.TOO_MANY_FAILED
+        assert batch.run(max_failed_percent=20) == [*failures, "verified"]
+
+    entered = [event.get("stateEnteredEventDetails", {}).get("name") for event in batch.history()]
+    assert (entered.count("Run page"), entered.count("Summarise")) == (3, 3)
+    # What one page and one round add to the history, at the most that there can be of each.
+    most_pages = plan.lines.MAX_ITEMS // 2_500
+    each_page = len(batch.history()) / 3
+    assert each_page * most_pages + (summary.MAX_ROUNDS + most_pages) * 9 < 25_000
+
+
+def test_runs_that_wait_for_approval_stall_no_other_and_the_batch_waits_for_them(stack, run_id):
+    shops = [Shop(stack) for _ in range(4)]
+    messages = ["Refund $320 of A2."] * 2 + ["Cancel order A1.", "Where is my order A2?"]
+    requests = [shop.request(message) for shop, message in zip(shops, messages, strict=True)]
+    batch = Batch(stack, run_id, requests, "support")
+
+    arn = batch.start(batch.file)
+
+    so_far = eventually(lambda: batch.summary_so_far(arn))
+    assert (so_far.waiting, so_far.verified, so_far.answered) == (2, 1, 1)
+    assert batch.sfn.describe_execution(executionArn=arn)["status"] == "RUNNING"
+    first, second, *_ = batch.rows(so_far)
+    Client.of(stack).approve(first.run_id, first.question)
+    Client.of(stack).decline(second.run_id, second.question)
+    assert batch.ending(arn) == ["verified", "answered", "verified", "answered"]
+    assert shops[0].has_only(("refund", "A2", 320))
+    assert shops[1].has_only()
+
+
+@pytest.mark.parametrize(
+    ("content", "more", "said"),
+    [
+        (json.dumps(GOOD) + '\r\n\r\n{"passenger": Private Person}', {}, "file: line 3 is not"),
+        ("\ufeff\n", {}, "no request"),
+        ("{}", {"file": "s3://no-such-bucket/a"}, "cannot be read"),
+        ("{}", {"concurrency": 9}, "concurrency: unknown key"),
+    ],
+    ids=["a bad line", "empty", "no file", "an unknown key"],
+)
+def test_the_machine_itself_refuses_bad_input_before_any_run(stack, run_id, content, more, said):
+    batch, key = DeployedBatch(stack, "trip", run_id), f"batches/{run_id}.jsonl"
+    batch.s3.put_object(Bucket=batch.bucket, Key=key, Body=content.encode())
+
+    with pytest.raises(BadInput, match=said) as refusal:
+        batch.wait(batch.start(**{"file": f"s3://{batch.bucket}/{key}"} | more))
+
+    assert "Private" not in str(refusal.value)
+    assert stack.receipt(run_id_of(run_id, 1)) is None
+
+
+def test_the_command_runs_the_sample_on_a_stack_and_typed_again_repeats_nothing(stack, tmp_path):
+    sample = ROOT / "examples/trip-batch.jsonl"
+    command = ["batch", "trip", sample, "--stack", "Surestep", "--json"]
+
+    first, second = (surestep(*command, cwd=tmp_path) for _ in range(2))
+
+    told, again = json.loads(first.stdout), json.loads(second.stdout)
+    assert (first.returncode, told["items"], told["verified"], again["id"]) == (0, 3, 3, told["id"])
+    rows = map(json.loads, (tmp_path / told["results_file"]).read_text().splitlines())
+    booked = [is_booked(row["request"], live_bookings(stack, row["run_id"])) for row in rows]
+    assert booked == [True] * 3
+
+
+def test_offline_the_command_refuses_questions_and_its_id_outlives_the_stack(tmp_path):
+    sample = (ROOT / "examples/support-batch.csv").read_text()
+    (tmp_path / "in.csv").write_text(f"{sample}\nsample,Refund $320 of A2.\n,No customer.\n")
+    command = ["batch", "support", "in.csv", "--id", "mine", "--out", "out.csv"]
+
+    first = surestep(*command, cwd=tmp_path)
+    results = (tmp_path / "out.csv").read_text()
+    second = surestep(*command, cwd=tmp_path)
+
+    assert (first.returncode, second.returncode) == (1, 1), first.stderr
+    assert [(row["line"], row["status"]) for row in csv.DictReader(results.splitlines())] == [
+        *[("2", "verified"), ("3", "verified"), ("4", "answered")],
+        *[("6", "answered"), ("7", "rejected")],
+    ]
+    assert "Run closed" not in (tmp_path / "runs/mine.log").read_text()
+    assert "verified" in surestep("show", "mine-0000001", cwd=tmp_path).stdout
