@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from surestep.client.stack import DeployedStack, output_key
-from surestep.on_aws.starting import execution_arn
-
 from surestep.batches.lines import MAX_FILE_BYTES, TOO_LARGE, Line, fingerprint
 from surestep.batches.records import PREFIX, Row, Summary, run_id_of, summary_key
+from surestep.client.stack import DeployedStack, output_key
+from surestep.on_aws.starting import execution_arn
 from surestep_cli.problem import BadInput, Problem
 
 # Receipts arrive nearly in order, so a look for new ones goes back only this many items.

@@ -119,6 +119,7 @@ def _offline(
         kept.hold_id(id, workflow, lines)
         kept.restore_receipts(batch, len(lines))
         stack.warm(workflow)
+        stack.function("batch_items", workflow).warm()
 
         def refuse(so_far: Summary) -> None:
             for row in [row for row in batch.rows(so_far) if row.question]:

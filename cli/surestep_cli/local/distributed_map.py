@@ -63,7 +63,7 @@ def _map_run(_: Any, env: Any, eval_input: Any) -> None:
         for child in running:
             if child.exec_status.value == "RUNNING":
                 child.stop(stop_date=datetime.now(UTC), cause=None, error=None)
-    env.stack.append([json.loads(child.output or "null") for child in children])
+    env.stack.append([child.output for child in children])
 
 
 def _machine_of_children(backend: Any, env: Any, state_name: str) -> str:

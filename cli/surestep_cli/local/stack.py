@@ -133,7 +133,8 @@ class LocalStack(Deployment):
         uses_jobs = "SURESTEP_JOBS_URL" in self.function("executor", workflow).environment
         for function in self.functions:
             mine = function.workflow == workflow or (uses_jobs and function.kind.startswith("job_"))
-            if mine and function.kind not in ("reconciler", "starter", "undoer"):
+            seldom = ("reconciler", "starter", "undoer", "batch_pages", "batch_items")
+            if mine and function.kind not in seldom:
                 function.warm()
 
     def function(self, kind: str, workflow: str = "") -> Function:

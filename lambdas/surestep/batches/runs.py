@@ -11,6 +11,7 @@ from surestep.batches.marks import Mark
 from surestep.batches.records import Item, ItemStatus, Row, run_id_of
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.core.verdicts import shorten
+from surestep.on_aws.shelves import workflow_of
 from surestep.on_aws.starting import execution_arn, start_run
 from surestep.problems import IdTaken
 from surestep.settings import Environment
@@ -51,7 +52,7 @@ class Runs:
         key = {"pk": f"run#{run_id_of(self.batch, item.number, mark.start)}", "sk": "run"}
         if not (run := self.table.get_item(Key=key, ConsistentRead=True).get("Item")):
             return None
-        if (run["workflow"], run["request_digest"]) != (self.env.workflow_name, item.digest):
+        if (workflow_of(run), run["request_digest"]) != (self.env.workflow_name, item.digest):
             return self._row(item, mark, "rejected", TAKEN)
         if "open_workflow" not in run:
             gone = "the run has closed, but its receipt is missing"
