@@ -62,9 +62,29 @@ class Batch(Construct):
             )
             accept_wildcard(function, executions, "The executions of one state machine.")
 
-        self.state_machine = state_machine(self, self._graph(), BATCH_SECONDS, [])
+        invoked = [self.pages, self.items]
+        self.state_machine = state_machine(self, self._graph(), BATCH_SECONDS, invoked)
+        self._grant_map()
         title = workflow.name.title().replace("_", "")
         CfnOutput(stack, f"{title}BatchArn", value=self.state_machine.state_machine_arn)
+
+    def _grant_map(self) -> None:
+        machine, stack = self.state_machine, Stack.of(self)
+        pages = self._storage.bucket.arn_for_objects(f"{PREFIX}*")
+        # CDK's own policy leaves the label out of the children that it may describe and stop.
+        children = _executions(stack, f"{machine.state_machine_name}/{MAP_LABEL}")
+        own = iam.Policy(self, "MapPolicy", roles=[machine.role])
+        for actions, arn in (
+            (["s3:GetObject"], pages),
+            (["states:DescribeExecution", "states:StopExecution"], children),
+        ):
+            own.add_statements(iam.PolicyStatement(actions=actions, resources=[arn]))
+        # CDK has made a policy for the Map too.
+        cdks = machine.node.find_child("DistributedMapPolicy")
+        assert isinstance(cdks, iam.Policy)
+        for policy in (own, cdks):
+            for statement in stack.resolve(policy.document)["Statement"]:
+                accept_wildcard(policy, statement["Resource"], "Its own pages and executions.")
 
     def _graph(self) -> sfn.IChainable:
         start = {
@@ -123,7 +143,7 @@ class Batch(Construct):
             self,
             "Run page",
             label=MAP_LABEL,
-            item_reader=sfn.S3JsonItemReader(
+            item_reader=_PageReader(
                 bucket=self._storage.bucket, key=sfn.JsonPath.string_at("$.items_key")
             ),
             item_selector={"page.$": "$.page", "item.$": "$$.Map.Item.Value"},
@@ -146,6 +166,12 @@ class Batch(Construct):
         for go, then in routes.items():
             choice.when(sfn.Condition.string_equals("$.next", go.value), then)
         return choice.otherwise(otherwise)
+
+
+class _PageReader(sfn.S3JsonItemReader):
+    def provide_policy_statements(self) -> list[iam.PolicyStatement]:
+        """None: for a key that is a path, CDK would grant the whole bucket."""
+        return []
 
 
 def _executions(stack: Stack, machine: str) -> str:

@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from moto.stepfunctions.parser.api import HistoryEventType
-from moto.stepfunctions.parser.asl.component.common.error_name.custom_error_name import (
-    CustomErrorName,
-)
 from moto.stepfunctions.parser.asl.component.common.error_name.failure_event import (
     FailureEvent,
     FailureEventException,
+)
+from moto.stepfunctions.parser.asl.component.common.error_name.states_error_name import (
+    StatesErrorName,
 )
 from moto.stepfunctions.parser.asl.component.state.exec.state_map.iteration import (
     distributed_iteration_component,
@@ -98,7 +98,7 @@ def _exceeded(env: Any) -> Exception:
     return FailureEventException(
         FailureEvent(
             env=env,
-            error_name=CustomErrorName(EXCEEDED),
+            error_name=StatesErrorName.from_name(EXCEEDED),
             event_type=HistoryEventType.MapRunFailed,
             event_details={"mapRunFailedEventDetails": {"error": EXCEEDED, "cause": cause}},
         )
