@@ -37,6 +37,7 @@ class Batch(Construct):
         functions = copy.copy(workflow.functions)
         functions.scope = self
         functions.environment = storage.environment() | {
+            "SURESTEP_CHAOS": str(Settings.of(self).chaos),
             "SURESTEP_WORKFLOW_NAME": workflow.name,
             "SURESTEP_STATE_MACHINE": runs.state_machine_arn,
             "POWERTOOLS_SERVICE_NAME": f"{stack.stack_name}-{workflow.name}",
@@ -69,22 +70,21 @@ class Batch(Construct):
         CfnOutput(stack, f"{title}BatchArn", value=self.state_machine.state_machine_arn)
 
     def _grant_map(self) -> None:
+        """A policy apart, since it names the machine, which depends on its role's own."""
         machine, stack = self.state_machine, Stack.of(self)
-        pages = self._storage.bucket.arn_for_objects(f"{PREFIX}*")
-        # CDK's own policy leaves the label out of the children that it may describe and stop.
-        children = _executions(stack, f"{machine.state_machine_name}/{MAP_LABEL}")
-        own = iam.Policy(self, "MapPolicy", roles=[machine.role])
-        for actions, arn in (
-            (["s3:GetObject"], pages),
-            (["states:DescribeExecution", "states:StopExecution"], children),
+        grant_objects(machine, self._storage.bucket, PREFIX, "GetObject")
+        # CDK's leaves the Map's label out of the names of the children that may be stopped.
+        machine.node.try_remove_child("DistributedMapPolicy")
+        policy, name = iam.Policy(self, "Map", roles=[machine.role]), machine.state_machine_name
+        children = [_executions(stack, name), _executions(stack, f"{name}/{MAP_LABEL}")]
+        for actions, resources in (
+            (["StartExecution"], [machine.state_machine_arn]),
+            (["DescribeExecution", "StopExecution", "RedriveExecution"], children),
         ):
-            own.add_statements(iam.PolicyStatement(actions=actions, resources=[arn]))
-        # CDK has made a policy for the Map too.
-        cdks = machine.node.find_child("DistributedMapPolicy")
-        assert isinstance(cdks, iam.Policy)
-        for policy in (own, cdks):
-            for statement in stack.resolve(policy.document)["Statement"]:
-                accept_wildcard(policy, statement["Resource"], "Its own pages and executions.")
+            names = [f"states:{action}" for action in actions]
+            policy.add_statements(iam.PolicyStatement(actions=names, resources=resources))
+        for pattern in children:
+            accept_wildcard(policy, pattern, "The executions of this one state machine.")
 
     def _graph(self) -> sfn.IChainable:
         start = {

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from batch.batches import Batch
 from support import ROOT, eventually, fault, on_task, surestep, trip
 from support_agent.shop import Shop
 from surestep import Client
 from surestep.batches import plan, summary
-from surestep.batches.lines import Line
 from surestep.batches.records import run_id_of
 from surestep.handlers import batch_pages
 from surestep_cli.batches.deployed import DeployedBatch
@@ -20,33 +20,6 @@ from surestep_lab.grader import is_booked, live_bookings
 pytestmark = pytest.mark.ci
 GOOD = trip(legs=1)
 DROPPED = trip(fault("silent_drop", times="always"), legs=1)
-
-
-class Batch(DeployedBatch):
-    def __init__(self, stack, id, requests, workflow="trip"):
-        super().__init__(stack, workflow, id)
-        self.file = self.upload([Line.of(n, request) for n, request in enumerate(requests, 1)])
-        self.run_ids = [run_id_of(id, n) for n in range(1, len(requests) + 1)]
-
-    def run(self, **options):
-        self.arn = self.start(self.file, **options)
-        return self.ending(self.arn)
-
-    def ending(self, arn):
-        """Each item's status, once the counts and the execution are seen to say the same."""
-        self.summary = self.wait(arn)
-        statuses = [row.status for row in self.rows(self.summary)]
-        assert self.summary.counts == {name: statuses.count(name) for name in self.summary.counts}
-        passed = set(statuses) <= {"verified", "answered"}
-        execution = self.sfn.describe_execution(executionArn=arn)
-        assert execution["status"] == ("SUCCEEDED" if passed else "FAILED")
-        return statuses
-
-    def bookings(self):
-        return [len(live_bookings(self.stack, run_id)) for run_id in self.run_ids]
-
-    def history(self):
-        return self.sfn.get_execution_history(executionArn=self.arn)["events"]
 
 
 def test_each_item_has_its_own_outcome_and_a_second_start_repeats_nothing(stack, run_id):

@@ -17,6 +17,7 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from batch.batches import Batch
 from infra.lambda_runtime import SECONDS, Runtime
 from support import ROOT, attempts, ended, example, fault, trip
 from surestep_cdk import SettingsError, VerifiedWorkflow
@@ -144,6 +145,7 @@ def test_every_handler_runs_from_a_bundle_under_lambdas_runtime_client(
         with stack.intercept(lambda f, e, go: runtimes[f].invoke(e) if f in runtimes else go()):
             outcome = stack.run("trip", request)
             assert ended(stack.run("support", example("support"))) == "verified"
+            assert Batch(stack, "from-a-bundle", [{}]).run() == ["rejected"]
             stack.invoke(stack.function("reconciler", "trip"), {"detail": {"name": "none"}})
 
     assert (ended(outcome), attempts(outcome)) == ("verified", [3])

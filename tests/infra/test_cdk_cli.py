@@ -18,6 +18,7 @@ import boto3
 import httpx
 import pytest
 
+from batch.batches import Batch
 from infra.ci_tools import tool
 from operate.servers import bedrock, serving
 from support import ROOT, fault, trip
@@ -246,6 +247,14 @@ def test_the_event_of_a_stopped_execution_has_the_reconciler_roll_its_run_back(d
     receipt = eventually(lambda: running.receipt(run_id))
     assert (receipt.status, live_bookings(running, run_id)) == ("failed", [])
     assert "the execution was stopped" in receipt.reason
+
+
+def test_a_batch_runs_on_a_second_interpreters_distributed_map(running):
+    requests = [trip(fault("silent_drop"), legs=1), {"legs": []}, trip(legs=1)]
+    batch = Batch(running, "second-opinion", requests)
+
+    assert batch.run() == batch.run() == ["verified", "rejected", "verified"]
+    assert batch.bookings() == [1, 0, 1]
 
 
 def test_the_cli_destroys_both_stacks_and_the_data_is_kept(deployed):

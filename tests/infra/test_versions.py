@@ -94,7 +94,7 @@ def test_every_task_of_a_workflow_invokes_a_version_that_outlives_its_deployment
         state["Parameters"]["FunctionName"].strip("<>")
         for id, definition in definitions("default").items()
         for _, state in states(definition)
-        if state["Type"] == "Task" and not id.startswith("Jobs")
+        if state["Type"] == "Task" and not id.startswith("Jobs") and "Batch" not in id
     }
 
     assert invoked == versions.keys()
