@@ -15,7 +15,7 @@ from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
 
 SMALL, LARGE = map(int, sys.argv[1:] or (100, 1_000))
-AT_ONCE = 4
+AT_ONCE = 8
 # Ten times the items may take twelve times as long.
 SLACK = 1.2
 # A count or an offset gains a digit.

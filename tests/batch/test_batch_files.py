@@ -68,6 +68,7 @@ def test_a_file_gives_the_same_batch_however_it_was_saved(read, name, content, n
         ("a.csv", 'id,name\n1,"open\n2,B\n', "line 2 is not valid CSV"),
         ("a.csv", "id,id\n1,2\n", "names a field twice"),
         ("a.csv", "id,name\n1,A\nid,name\n", "line 3 repeats the header"),
+        ("a.csv", "id,cents\n1,5\nTotal,5\n", "line 3 looks like a total"),
         ("a.csv", "id;cents\n1;1.200\n", "line 2: 1.200 may be"),
         *[(name, empty, "no request") for name in ("a.jsonl", "a.csv") for empty in ("", "\n \n")],
         ("a.json", "[ ]", "no request"),

@@ -14,6 +14,8 @@ from surestep_cli.problem import BadInput
 SPACE = re.compile(r"\s*")
 # Where semicolons part the cells, this is mostly a thousand, and a request model reads it as one.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+# A spreadsheet's last row would be one more request, for the sum of all the others.
+TOTAL = re.compile(r"((sub|grand ?)?totals?|sum):?", re.IGNORECASE)
 
 
 def read_batch(path: Path) -> list[Line]:
@@ -68,6 +70,8 @@ def _rows(text: str) -> Iterator[Line]:
             continue
         if cells == names:
             raise BadBatch(f"line {line} repeats the header: remove it")
+        if TOTAL.fullmatch(next(filter(None, cells))):
+            raise BadBatch(f"line {line} looks like a total: remove it, or else use JSON Lines")
         if len(cells) != len(names):
             raise BadBatch(
                 f"line {line} has {len(cells)} cells and the header has {len(names)}. The first "
