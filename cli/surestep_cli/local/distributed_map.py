@@ -95,11 +95,12 @@ def _input_of(env: Any, eval_input: Any, index: int, item: Any) -> str:
 
 def _exceeded(env: Any) -> Exception:
     cause = "The specified tolerated failure threshold was exceeded"
+    details: Any = {"mapRunFailedEventDetails": {"error": EXCEEDED, "cause": cause}}
     return FailureEventException(
         FailureEvent(
             env=env,
             error_name=StatesErrorName.from_name(EXCEEDED),
             event_type=HistoryEventType.MapRunFailed,
-            event_details={"mapRunFailedEventDetails": {"error": EXCEEDED, "cause": cause}},
+            event_details=details,
         )
     )
