@@ -115,9 +115,7 @@ def _empty_success(story: Story) -> Iterator[str]:
         yield "false success: nothing was done"
     for at, (call, heard) in enumerate(told):
         repeats = heard == "blocked" and (call, "made") in told[:at]
-        # A call on no record is taken for a create, which a later one on any record makes good.
-        rows = story.shop.rows
-        anywhere = call.tool in ADDS or not all(change.row for change in rows[call.order])
+        anywhere = call.tool in ADDS  # A create is made good by a later one on any record.
         later = [one for one, then in told[at:] if then == "made" and one.tool == call.tool]
         made_good = any(anywhere or one.order == call.order for one in later)
         if heard in ("refused", "blocked") and not (repeats or made_good):

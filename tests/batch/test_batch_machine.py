@@ -172,7 +172,8 @@ def test_the_machine_itself_refuses_bad_input_before_any_run(stack, run_id, cont
 
 
 def test_the_command_runs_the_sample_on_a_stack_and_typed_again_repeats_nothing(stack, tmp_path):
-    sample = ROOT / "examples/trip-batch.jsonl"
+    sample = tmp_path / "trips.jsonl"
+    sample.write_text((ROOT / "examples/trip-batch.jsonl").read_text())
     command = ["batch", "trip", sample, "--stack", "Surestep", "--json"]
 
     first, second = (surestep(*command, cwd=tmp_path) for _ in range(2))
@@ -182,6 +183,11 @@ def test_the_command_runs_the_sample_on_a_stack_and_typed_again_repeats_nothing(
     rows = map(json.loads, (tmp_path / told["results_file"]).read_text().splitlines())
     booked = [is_booked(row["request"], live_bookings(stack, row["run_id"])) for row in rows]
     assert booked == [True] * 3
+
+    sample.write_text("\n".join(sample.read_text().splitlines()[:2]))
+    edited = surestep(*command, cwd=tmp_path)
+    assert (edited.returncode, json.loads(edited.stdout)["items"]) == (2, 0)
+    assert "2 of its requests were in that" in json.loads(edited.stdout)["refused"]
 
 
 def test_offline_the_command_refuses_questions_and_its_id_outlives_the_stack(tmp_path):

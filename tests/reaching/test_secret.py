@@ -47,7 +47,6 @@ def manager(monkeypatch):
     provider = SecretsProvider(boto3_client=client)
     monkeypatch.setattr(secrets, "_provider", lambda: provider)
     monkeypatch.setenv("SURESTEP_LEDGER", "ledger")
-    monkeypatch.setenv("_HANDLER", "surestep.handlers.verifier.handler")
     monkeypatch.setenv("SURESTEP_SECRETS", "database_url=shop/reader")
     monkeypatch.setenv("_HANDLER", "surestep.handlers.verifier.handler")
     with Stubber(client) as stubber:

@@ -1,6 +1,8 @@
-"""An offline stack is thrown away, so the receipts under runs/ are what holds a batch's id."""
+"""What is kept of batches under runs/. An offline stack is thrown away, so this holds its ids."""
 
+import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from surestep.batches.lines import Line, fingerprint
 from surestep.batches.plan import Identity, another_file
@@ -19,6 +21,30 @@ def hold_id(id: str, workflow: str, lines: Sequence[Line]) -> None:
         path.write_text(mine)
     elif path.read_text() != mine:
         raise BadInput(f"Nothing was started: {another_file(id)}.")
+
+
+def check_not_edited(file: Path, stack: str, id: str, lines: Sequence[Line]) -> None:
+    """A file that is corrected and given again would be a new batch, and do its requests twice."""
+    if not (path := _last_batch_of(file, stack)).exists():
+        return
+    earlier, *digests = path.read_text().split()
+    if earlier != id and (again := {line.digest[:16] for line in lines} & set(digests)):
+        raise BadInput(
+            f"Nothing was started: {file} has changed since it was the batch {earlier}, and "
+            f"{len(again):,} of its requests were in that. Put only the new ones in a file or, to "
+            "do them all again, give a new --id."
+        )
+
+
+def note_file(file: Path, stack: str, id: str, lines: Sequence[Line]) -> None:
+    path = _last_batch_of(file, stack)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join([id, *(line.digest[:16] for line in lines)]))
+
+
+def _last_batch_of(file: Path, stack: str) -> Path:
+    name = hashlib.sha256(bytes(file.resolve())).hexdigest()[:16]
+    return kept_path(name, stack).with_suffix(".batch-file")
 
 
 def restore_receipts(batch: DeployedBatch, items: int) -> None:

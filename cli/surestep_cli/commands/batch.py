@@ -52,12 +52,15 @@ def batch(
         lines = read_batch(file)
         if out:
             check_results_path(out, file)
-        # On a stack the same requests are the same batch, so a command typed twice is harmless.
-        id = id or (f"{workflow[:40]}-{fingerprint(lines)[:16]}" if stack else new_run_id("batch"))
+        if stack and not id:
+            # The same requests are the same batch, so a command typed twice is harmless.
+            id = f"{workflow[:40]}-{fingerprint(lines)[:16]}"
+            kept.check_not_edited(file, stack, id, lines)
+        id = id or new_run_id("batch")
         out = out or kept_path(id, stack).with_suffix(".results.jsonl")
         order = {"max_failed_percent": max_failed_percent}
         if stack:
-            summary = _on_stack(stack, workflow, id, lines, order, out)
+            summary = _on_stack(stack, workflow, id, lines, order, out, file)
         else:
             summary = _offline(model, workflow, id, lines, order, out)
     except BadInput as problem:
@@ -82,7 +85,13 @@ def _check(id: str | None, percent: float | None, stack: str | None, model: str 
 
 
 def _on_stack(
-    name: str, workflow: str, id: str, lines: list[Line], order: dict[str, Any], out: Path
+    name: str,
+    workflow: str,
+    id: str,
+    lines: list[Line],
+    order: dict[str, Any],
+    out: Path,
+    source: Path,
 ) -> Summary:
     batch = DeployedBatch(Deployment.of_stack(name), workflow, id)
 
@@ -96,6 +105,7 @@ def _on_stack(
 
     file = batch.upload(lines)
     arn = batch.start(file, **order)
+    kept.note_file(source, name, id, lines)
     terminal.say(f"Batch {id}: {len(lines):,} requests, on the stack {name}")
     try:
         summary = Follower(batch, len(lines), tell).follow(arn)
