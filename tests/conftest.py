@@ -23,6 +23,8 @@ os.environ["JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION"] = "18,20"
 
 from surestep_cli.local.stack import LocalStack  # noqa: E402
 
+SLOW = ("test_review.py", "test_compare.py", "test_account_limits.py", "test_chaos.py")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -31,8 +33,8 @@ def pytest_collection_modifyitems(items):
         if "own_stack" in item.fixturenames:
             item.add_marker(pytest.mark.ci)  # It takes a second synth.
         folder = item.path.parent.name
-        if folder == "infra":
-            item.add_marker(pytest.mark.ci)  # Each variant of the app takes a synth.
+        if folder == "infra" or (item.path.name in SLOW and "stack" in item.fixturenames):
+            item.add_marker(pytest.mark.ci)  # A synth for each variant, or many whole executions.
         shared = folder if folder in ("incident", "infra", "guards", "reaching") else item.path.name
         own = [name for name in ("own_stack", "bank") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(own[0] if own else shared))

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import boto3
+from boto3.dynamodb.conditions import ConditionExpressionBuilder
 from botocore.config import Config
 
 _CONFIG = Config(
@@ -55,7 +56,21 @@ def put_if(table: Any, **put: Any) -> bool:
     return True
 
 
+def as_text(query: dict[str, Any]) -> dict[str, Any]:
+    """boto3 would turn the key's condition into text with a builder that all threads share."""
+    condition = query["KeyConditionExpression"]
+    built = ConditionExpressionBuilder().build_expression(condition, is_key_condition=True)
+    names = query.get("ExpressionAttributeNames", {}) | built.attribute_name_placeholders
+    return query | {
+        "KeyConditionExpression": built.condition_expression,
+        "ExpressionAttributeNames": names,
+        "ExpressionAttributeValues": built.attribute_value_placeholders,
+    }
+
+
 def query_all(table: Any, **query: Any) -> list[dict[str, Any]]:
     """Every page of a query: a page may be empty and still not be the last."""
-    pages = table.meta.client.get_paginator("query").paginate(TableName=table.name, **query)
+    pages = table.meta.client.get_paginator("query").paginate(
+        TableName=table.name, **as_text(query)
+    )
     return [item for page in pages for item in page["Items"]]

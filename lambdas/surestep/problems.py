@@ -10,8 +10,8 @@ class BadInput(Problem):
 
 
 class IdTaken(BadInput):
-    def __init__(self, run_id: str) -> None:
-        super().__init__(f"The id {run_id} belongs to another request or workflow: choose another.")
+    def __init__(self, run_id: str, why: str = "belongs to another request or workflow") -> None:
+        super().__init__(f"The id {run_id} {why}: choose another.")
 
 
 class NoSuchRun(BadInput):

@@ -10,6 +10,7 @@ from support import ROOT, eventually, fault, on_task, surestep, trip
 from support_agent.shop import Shop
 from surestep import Client
 from surestep.batches import plan, summary
+from surestep.batches.lines import Line
 from surestep.batches.records import run_id_of
 from surestep.handlers import batch_pages
 from surestep_cli.batches.deployed import DeployedBatch
@@ -171,6 +172,33 @@ def test_the_machine_itself_refuses_bad_input_before_any_run(stack, run_id, cont
     assert stack.receipt(run_id_of(run_id, 1)) is None
 
 
+def test_the_same_file_started_twice_with_no_id_is_one_batch(stack, run_id):
+    batch = DeployedBatch(stack, "trip", run_id)
+    file = batch.upload([Line.of(1, GOOD | {"passenger": run_id})])
+
+    first, second = (batch.wait(batch.start(file, id=None)) for _ in range(2))
+
+    assert (first.id, first.verified, second.verified) == (second.id, 1, 1)
+    assert len(live_bookings(stack, run_id_of(first.id, 1))) == 1
+
+
+def test_an_id_whose_execution_never_opened_its_run_is_not_taken_for_started(stack, run_id):
+    def fail(event, proceed):
+        raise FunctionError("RuntimeError")
+
+    client = Client.of(stack)
+    with stack.intercept(on_task("validate", run_id, fail)):
+        client.start("trip", GOOD, run_id)
+        eventually(lambda: stack.describe("trip", run_id)["status"] == "FAILED")
+
+    with pytest.raises(BadInput, match="ended before it opened its run"):
+        client.start("trip", GOOD, run_id)
+    assert live_bookings(stack, run_id) == []
+    reconciler = stack.function("reconciler", "trip")
+    with pytest.raises(FunctionError, match="Unclosable"):
+        reconciler.invoke({"detail": {"name": run_id, "error": "Surestep.NotStarted"}})
+
+
 def test_the_command_runs_the_sample_on_a_stack_and_typed_again_repeats_nothing(stack, tmp_path):
     sample = tmp_path / "trips.jsonl"
     sample.write_text((ROOT / "examples/trip-batch.jsonl").read_text())
@@ -184,10 +212,12 @@ def test_the_command_runs_the_sample_on_a_stack_and_typed_again_repeats_nothing(
     booked = [is_booked(row["request"], live_bookings(stack, row["run_id"])) for row in rows]
     assert booked == [True] * 3
 
-    sample.write_text("\n".join(sample.read_text().splitlines()[:2]))
-    edited = surestep(*command, cwd=tmp_path)
+    assert "has done 3 of these" in second.stderr
+
+    (tmp_path / "fixed.jsonl").write_text("\n".join(sample.read_text().splitlines()[:2]))
+    edited = surestep("batch", "trip", "fixed.jsonl", *command[3:], cwd=tmp_path)
     assert (edited.returncode, json.loads(edited.stdout)["items"]) == (2, 0)
-    assert "2 of its requests were in that" in json.loads(edited.stdout)["refused"]
+    assert "2 of these requests were in the batch" in json.loads(edited.stdout)["refused"]
 
 
 def test_offline_the_command_refuses_questions_and_its_id_outlives_the_stack(tmp_path):

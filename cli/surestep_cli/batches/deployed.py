@@ -43,6 +43,16 @@ class DeployedBatch:
         self.sfn.start_execution(stateMachineArn=self.machine, name=name, input=order)
         return execution_arn(self.machine, name)
 
+    def is_running(self, arn: str) -> bool:
+        try:
+            return bool(self.sfn.describe_execution(executionArn=arn)["status"] == "RUNNING")
+        except self.sfn.exceptions.ExecutionDoesNotExist:
+            return False
+
+    def count_receipts(self) -> int:
+        found, self._newest = len(self.recent_receipts()), 0
+        return found
+
     def wait(self, arn: str, watch: Callable[[], None] = lambda: None) -> Summary | None:
         """None if the execution was stopped, which leaves it no time for a summary."""
         execution = self.stack.until_ended(arn, watch)

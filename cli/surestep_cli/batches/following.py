@@ -67,8 +67,8 @@ def show_summary(summary: Summary) -> None:
         terminal.say(f"To finish it, run the same command with --id {summary.id}.")
     if summary.failed or summary.rejected:
         terminal.say(
-            "To try a failed or rejected request again, put it in a new file without the others: "
-            "a changed file is a new batch, which does all of its requests."
+            "To try a failed or rejected request again, put it in a file without the others, "
+            "and give a new --id: a new batch does all of its requests."
         )
 
 

@@ -1,11 +1,12 @@
 """What is kept of batches under runs/. An offline stack is thrown away, so this holds its ids."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from surestep.batches.lines import Line, fingerprint
-from surestep.batches.plan import Identity, another_file
+from surestep.batches.plan import Identity, another_file, default_id
 from surestep.batches.records import run_id_of
 from surestep.core.receipt import receipt_key
 from surestep_cli.batches.deployed import DeployedBatch
@@ -23,28 +24,55 @@ def hold_id(id: str, workflow: str, lines: Sequence[Line]) -> None:
         raise BadInput(f"Nothing was started: {another_file(id)}.")
 
 
-def check_not_edited(file: Path, stack: str, id: str, lines: Sequence[Line]) -> None:
+class Started(BaseModel):
+    """A batch that was started on a stack from this folder."""
+
+    id: str
+    identity: Identity
+    execution: str
+    digests: set[str]
+
+
+def id_for(stack: str, workflow: str, lines: Sequence[Line]) -> str:
     """A file that is corrected and given again would be a new batch, and do its requests twice."""
-    if not (path := _last_batch_of(file, stack)).exists():
-        return
-    earlier, *digests = path.read_text().split()
-    if earlier != id and (again := {line.digest[:16] for line in lines} & set(digests)):
-        raise BadInput(
-            f"Nothing was started: {file} has changed since it was the batch {earlier}, and "
-            f"{len(again):,} of its requests were in that. Put only the new ones in a file or, to "
-            "do them all again, give a new --id."
-        )
+    mine = Identity(workflow=workflow, requests=fingerprint(lines))
+    paths = sorted(_started_path("_", stack).parent.glob("*.started"))
+    earlier = [Started.model_validate_json(path.read_bytes()) for path in paths]
+    if same := [one.id for one in earlier if one.identity == mine]:
+        return same[0]
+    digests = _digests(lines)
+    for one in earlier:
+        if one.identity.workflow == workflow and (again := one.digests & digests):
+            raise BadInput(
+                f"Nothing was started: {len(again):,} of these requests were in the batch "
+                f"{one.id}. Take them out or, to do them again, give a new --id."
+            )
+    return default_id(workflow, lines)
 
 
-def note_file(file: Path, stack: str, id: str, lines: Sequence[Line]) -> None:
-    path = _last_batch_of(file, stack)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join([id, *(line.digest[:16] for line in lines)]))
+def note_start(stack: str, workflow: str, id: str, lines: Sequence[Line], arn: str) -> None:
+    identity = Identity(workflow=workflow, requests=fingerprint(lines))
+    started = Started(id=id, identity=identity, execution=arn, digests=_digests(lines))
+    (path := _started_path(id, stack)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(started.model_dump_json())
 
 
-def _last_batch_of(file: Path, stack: str) -> Path:
-    name = hashlib.sha256(bytes(file.resolve())).hexdigest()[:16]
-    return kept_path(name, stack).with_suffix(".batch-file")
+def forget_start(stack: str, id: str) -> None:
+    """For a start that the stack refused."""
+    _started_path(id, stack).unlink()
+
+
+def last_start(stack: str, id: str) -> Started | None:
+    path = _started_path(id, stack)
+    return Started.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def _started_path(id: str, stack: str) -> Path:
+    return kept_path(id, stack).with_suffix(".started")
+
+
+def _digests(lines: Sequence[Line]) -> set[str]:
+    return {line.digest[:16] for line in lines}
 
 
 def restore_receipts(batch: DeployedBatch, items: int) -> None:

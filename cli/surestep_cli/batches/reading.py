@@ -15,7 +15,7 @@ SPACE = re.compile(r"\s*")
 # Where semicolons part the cells, this is mostly a thousand, and a request model reads it as one.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 # A spreadsheet's last row would be one more request, for the sum of all the others.
-TOTAL = re.compile(r"((sub|grand ?)?totals?|sum):?", re.IGNORECASE)
+TOTAL = re.compile(r"((sub|grand ?)?totals?|sum)\b", re.IGNORECASE)
 
 
 def read_batch(path: Path) -> list[Line]:
@@ -61,7 +61,7 @@ def _elements(text: str) -> Iterator[Line]:
 
 def _rows(text: str) -> Iterator[Line]:
     """Every cell stays text, which the request model converts. An empty one is left out."""
-    first = text.lstrip().partition("\n")[0]
+    first = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
     delimiter = max(",;\t", key=first.count)
     names: list[str] = []
     for line, cells in _records(text, delimiter):
@@ -70,7 +70,7 @@ def _rows(text: str) -> Iterator[Line]:
             continue
         if cells == names:
             raise BadBatch(f"line {line} repeats the header: remove it")
-        if TOTAL.fullmatch(next(filter(None, cells))):
+        if TOTAL.match(next(filter(None, cells))):
             raise BadBatch(f"line {line} looks like a total: remove it, or else use JSON Lines")
         if len(cells) != len(names):
             raise BadBatch(

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from surestep.batches.lines import Line, fingerprint
+from surestep.batches.plan import another_file
 from surestep.batches.records import BATCH_ID, STATUSES, Summary
 from surestep_cli import options, terminal
 from surestep_cli.batches import kept
@@ -52,15 +53,11 @@ def batch(
         lines = read_batch(file)
         if out:
             check_results_path(out, file)
-        if stack and not id:
-            # The same requests are the same batch, so a command typed twice is harmless.
-            id = f"{workflow[:40]}-{fingerprint(lines)[:16]}"
-            kept.check_not_edited(file, stack, id, lines)
-        id = id or new_run_id("batch")
+        id = id or (kept.id_for(stack, workflow, lines) if stack else new_run_id("batch"))
         out = out or kept_path(id, stack).with_suffix(".results.jsonl")
         order = {"max_failed_percent": max_failed_percent}
         if stack:
-            summary = _on_stack(stack, workflow, id, lines, order, out, file)
+            summary = _on_stack(stack, workflow, id, lines, order, out)
         else:
             summary = _offline(model, workflow, id, lines, order, out)
     except BadInput as problem:
@@ -85,13 +82,7 @@ def _check(id: str | None, percent: float | None, stack: str | None, model: str 
 
 
 def _on_stack(
-    name: str,
-    workflow: str,
-    id: str,
-    lines: list[Line],
-    order: dict[str, Any],
-    out: Path,
-    source: Path,
+    name: str, workflow: str, id: str, lines: list[Line], order: dict[str, Any], out: Path
 ) -> Summary:
     batch = DeployedBatch(Deployment.of_stack(name), workflow, id)
 
@@ -104,11 +95,23 @@ def _on_stack(
         terminal.say(f"  See one with: surestep show RUN --stack {name}")
 
     file = batch.upload(lines)
-    arn = batch.start(file, **order)
-    kept.note_file(source, name, id, lines)
+    last = kept.last_start(name, id)
+    if last and last.identity.requests != fingerprint(lines):
+        raise BadInput(f"Nothing was started: {another_file(id)}.")
+    if last and batch.is_running(last.execution):
+        arn = last.execution
+    else:
+        if done := batch.count_receipts():
+            terminal.say(f"An earlier start has done {done:,} of these, which are not done again.")
+            terminal.say("To do them again, give a new --id.")
+        arn = batch.start(file, **order)
     terminal.say(f"Batch {id}: {len(lines):,} requests, on the stack {name}")
+    kept.note_start(name, workflow, id, lines, arn)
     try:
         summary = Follower(batch, len(lines), tell).follow(arn)
+    except BadInput:
+        kept.forget_start(name, id)
+        raise
     except Interrupted:
         raise Interrupted(
             "The batch continues, and the same command follows it again. To stop it:\n"

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -15,7 +15,6 @@ from surestep.batches import lines
 from surestep.batches.lines import BadBatch, Line
 from surestep.batches.marks import Marks
 from surestep.batches.records import (
-    BATCH_ID,
     PAGE_ITEMS,
     Cursor,
     Go,
@@ -71,14 +70,12 @@ def turn_page(env: Environment, cursor: Cursor) -> Cursor:
 def _plan(env: Environment, start: Start) -> Cursor:
     order: Order = parse(Order, json.dumps(start.input))
     execution = start.execution.rpartition(":")[2]
-    batch = order.id or execution
-    if not re.fullmatch(BATCH_ID, batch):
-        raise BadBatch("id: give the batch one of 1 to 64 letters, digits, - and _")
     try:
         found = lines.checked(lines.json_lines(lines.decode(_read(order.file))))
     except BadBatch as problem:
         raise BadBatch(f"file: {problem}") from None
 
+    batch = order.id or default_id(env.workflow_name, found)
     mine = Identity(workflow=env.workflow_name, requests=lines.fingerprint(found))
     store_once(world_of(env), identity_key(batch), mine)
     if stored(world_of(env), identity_key(batch), Identity) != mine:
@@ -101,6 +98,11 @@ def _plan(env: Environment, start: Start) -> Cursor:
         items_key=page.key("items"),
         next=Go.SUMMARISE if order.summary_only else Go.RUN_PAGE,
     )
+
+
+def default_id(workflow: str, found: Sequence[Line]) -> str:
+    """The same requests are the same batch, so starting one twice is harmless."""
+    return f"{workflow[:40]}-{lines.fingerprint(found)[:16]}"
 
 
 def may_fail(items: int, percent: float | None) -> int:

@@ -6,20 +6,24 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
 from surestep.on_aws import unresolved
-from surestep.on_aws.reconcile import reconcile
+from surestep.on_aws.reconcile import Unclosable, reconcile
 from surestep.on_aws.versions import prune
 from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> None:
-    env, ended = Environment.read(), EventBridgeEvent(event).detail.get("name")
+    env, detail = Environment.read(), EventBridgeEvent(event).detail
+    ended = detail.get("name")
     try:
         reconcile(env, ended)
     finally:
         if not ended:
             _prune(env.state_machine)
             unresolved.report(env)
+    if detail.get("error") == "Surestep.NotStarted":
+        # It has no receipt, and a recorder that was only throttled raises no alarm of its own.
+        raise Unclosable(f"The execution {ended} ended before it opened its run.")
 
 
 def _prune(machine: str) -> None:

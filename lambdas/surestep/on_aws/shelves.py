@@ -13,6 +13,7 @@ from typing import Any
 from boto3.dynamodb.conditions import Key
 from botocore.exceptions import ClientError
 
+from surestep import aws
 from surestep.core.receipt import OUTCOMES, Receipt, receipt_key
 from surestep.core.words import Choice
 
@@ -52,7 +53,7 @@ def newest_first(table: Any, shelf: str, since: str = "0", until: str = "9") -> 
     }
     limit = FIRST_READ
     while True:
-        page = table.query(**query, Limit=limit)
+        page = table.query(**aws.as_text(query), Limit=limit)
         yield from page["Items"]
         if "LastEvaluatedKey" not in page:
             return

@@ -47,13 +47,17 @@ def start_run(sfn: Any, table: Any, machine: str, workflow: str, run_id: str, re
     check_request(request)
     # Step Functions keeps a name for 90 days, and for one workflow. The ledger keeps it for good.
     if not (first := DynamoLedger(table).find_run(run_id)):
-        start_once(sfn, machine, run_id, request)
+        if start_once(sfn, machine, run_id, request) and not DynamoLedger(table).find_run(run_id):
+            raise IdTaken(run_id, "was used by an execution that ended before it opened its run")
     elif (first.workflow, first.request_digest) != (workflow, digest(request)):
         raise IdTaken(run_id)
 
 
-def start_once(sfn: Any, machine: str, run_id: str, request: Any) -> None:
-    """Start an execution, unless it exists. Raises IdTaken if it exists with another input."""
+def start_once(sfn: Any, machine: str, run_id: str, request: Any) -> bool:
+    """Start an execution unless it exists, and say whether it has ended already.
+
+    Raises IdTaken if it exists with another input.
+    """
     try:
         sfn.start_execution(stateMachineArn=machine, name=run_id, input=json.dumps(request))
     except sfn.exceptions.ExecutionAlreadyExists:
@@ -61,6 +65,8 @@ def start_once(sfn: Any, machine: str, run_id: str, request: Any) -> None:
         first = once_visible(sfn, lambda: sfn.describe_execution(executionArn=arn))
         if digest(json.loads(first["input"])) != digest(request):
             raise IdTaken(run_id) from None
+        return bool(first["status"] != "RUNNING")
+    return False
 
 
 def once_visible(sfn: Any, read: Callable[[], T], seconds: float = 30) -> T:
