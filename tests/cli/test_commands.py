@@ -121,7 +121,7 @@ class TestWithAStack:
 
 def _at(session, endpoint):
     client = session.client
-    session.client = lambda service, **options: client(service, endpoint_url=endpoint, **options)
+    session.client = lambda service, **more: client(service, **more | {"endpoint_url": endpoint})
     return session
 
 

@@ -12,7 +12,7 @@ from surestep.core import effects, rules
 # Parts of other rules, and what serves only a plain agent's holds or an operator's resolution.
 NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before"}
 # Their mutants are in tests/effects/test_holes.py.
-OF_RARE_RACES = {"is_covered"}
+OF_RARE_RACES = {"is_covered", "is_passed"}
 
 
 def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee():

@@ -42,21 +42,21 @@ def watched(store):
     return store
 
 
-def test_a_step_is_not_undone_beneath_a_later_one_that_is_in_doubt():
+def test_a_second_closer_does_not_take_one_steps_undo_for_a_later_steps_write():
     store = Store("ok", "error")
     run = start(store.workflow(), MOVE, BACK).until("Write receipt")
 
-    # Had step 1 been undone, this closer would take the old address for step 2's work.
+    # Step 1 has been undone, and the old address is just what step 2 expects.
     assert run.closer().finish() == "needs_attention"
-    assert (store.address, store.undone) == (NEW, [])
+    assert (store.address, store.undone) == (OLD, ["address"])
 
 
-def test_a_later_step_that_is_left_keeps_only_the_steps_on_its_own_fields():
-    store = Store("ok", "ok", "error")
-    receipt = store.run(call("set_status", order_id="A1", status="picking"), MOVE, BACK)
+def test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence():
+    store = Store(undos=["refuse"] * 3)
+    receipt = store.run(call("set_status", order_id="A1", status="picking"), MOVE, BACK, CRASH)
 
     assert [left.step for left in receipt.left_behind] == [2, 3]
-    assert (store.orders["A1"]["status"], store.address) == ("new", NEW)
+    assert (store.orders["A1"]["status"], store.address) == ("new", OLD)
 
 
 def test_a_slow_closer_does_not_undo_a_step_that_another_has_restored():
@@ -175,7 +175,11 @@ def test_equal_values_that_follow_a_refusal_are_not_undone():
     ("test", "function", "old", "new"),
     [
         (
-            test_a_step_is_not_undone_beneath_a_later_one_that_is_in_doubt,
+            test_a_second_closer_does_not_take_one_steps_undo_for_a_later_steps_write,
+            *("core.effects.is_passed", "return any(", "return False and any("),
+        ),
+        (
+            test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence,
             *("core.effects.is_covered", "return any(", "return False and any("),
         ),
         (

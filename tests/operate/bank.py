@@ -62,7 +62,10 @@ class Account:
 def as_role(stack, name):
     """A client whose calls the offline stack checks against that role of the app."""
     role = stack.outputs[f"{name}Role"]
-    stack.cloud.functions[name] = (stack, SimpleNamespace(role=role, kind=name, name=name))
+    stack.cloud.functions[name] = (
+        stack,
+        SimpleNamespace(role=role, kind=name, name=name, environment={}),
+    )
     client = Client(STACK, session=boto3.Session(name, "offline", region_name=REGION))
     client.stack.poll_seconds = stack.poll_seconds
     return client

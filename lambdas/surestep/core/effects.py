@@ -113,11 +113,21 @@ def may_restore(step: PlannedStep, history: History) -> bool:
 def is_covered(records: Mapping[int, StepRecord], number: int, newest: int) -> bool:
     """Whether a later step may still have, or make, a change in this step's fields.
 
-    A read could then take either step's write or undo for the other's.
+    If they show `before`, that may then be the later step's work and not this one's absence.
     """
     later = (records.get(n) for n in range(number + 1, newest + 1))
     left = (one.intent for one in later if one and not has_nothing_to_undo(one))
     return any(_overlap(records[number].intent, intent) for intent in left)
+
+
+def is_passed(records: Mapping[int, StepRecord], number: int) -> bool:
+    """Whether a rollback has left this step, and gone on to an earlier one on the same fields.
+
+    A second closer could take the earlier step's undo for this step's write, and undo that.
+    """
+    earlier = (one for n, one in records.items() if n < number)
+    visited = (one for one in earlier if any(r.attempt == FENCE_FOR_GOOD for r in one.readings))
+    return any(_overlap(records[number].intent, one.intent) for one in visited)
 
 
 def answers_in(history: History) -> str:

@@ -6,6 +6,7 @@ from surestep.core.undoing import Undone, roll_back
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import After, Answer, Next
 
+PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
 COVERED = "a later step's change to the same fields was not undone"
 
 
@@ -14,13 +15,17 @@ def after_restoring(state: State, verdict: Verdict) -> Undone:
     onward, found = roll_back(state, cursor.step - 1), verdict.found
     if not history.sends or effects.has_nothing_to_undo(history.read):
         return Undone(onward.noting("it wrote nothing"), After.ROLLBACK, undone=True)
-    if effects.is_covered(state.records, cursor.step, cursor.rollback_from):
+    if effects.is_passed(state.records, cursor.step):
+        return Undone(onward.noting(f"not undone: {PASSED}"), After.ROLLBACK, left=PASSED)
+    called = sum(undo is not Answer.NOT_RUN for undo in history.undos)
+    covered = effects.is_covered(state.records, cursor.step, cursor.rollback_from)
+    if covered and found is Found.ABSENT and not called:
         return Undone(onward.noting(f"not undone: {COVERED}"), After.ROLLBACK, left=COVERED)
     settled = effects.has_settled(cursor, history)
     if found is Found.ABSENT and effects.is_restored(step, history, verdict, settled):
         return Undone(onward.noting("the record is as it was"), After.ROLLBACK, undone=True)
 
-    tries, called = cursor.tries + 1, sum(undo is not Answer.NOT_RUN for undo in history.undos)
+    tries = cursor.tries + 1
     more = tries < state.limits.reads + state.limits.undos
     undo = {"tries": tries, "undo": len(history.undos) + 1}
     unwritten = found is Found.ABSENT or (found is Found.MISMATCH and not called)
