@@ -50,7 +50,6 @@ OF_EFFECTS = [
     *_in(
         "core.effects.has_nothing_to_undo",
         (" and record.rollback.undone", "", "STOPPED TIMES_OUT several"),
-        ("restored or ", "", "back fails order"),
     ),
     *_in(
         "core.effects.has_let_go",

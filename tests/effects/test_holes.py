@@ -77,6 +77,14 @@ def test_a_slow_closer_does_not_undo_a_step_that_another_has_restored():
     assert (other.finish(), store.address) == ("failed", OLD)
 
 
+def test_a_second_closer_does_not_come_back_to_a_step_that_is_restored():
+    store = Store()
+    run = start(store.workflow(), MOVE, CRASH).until("Write receipt")
+    store.orders["A1"]["address"] = NEW  # The customer makes the same change.
+
+    assert (run.closer().finish(), store.address) == ("failed", NEW)
+
+
 def test_a_wait_does_not_settle_an_undo_that_another_closer_sent_meanwhile():
     store = Store(undos=["drop", "drop"], visible_within=30)
     first = start(store.workflow(), MOVE, CRASH).until("Confirm undo")
@@ -181,6 +189,10 @@ def test_equal_values_that_follow_a_refusal_are_not_undone():
         (
             test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence,
             *("core.effects.is_covered", "return any(", "return False and any("),
+        ),
+        (
+            test_a_second_closer_does_not_come_back_to_a_step_that_is_restored,
+            *("core.effects.has_nothing_to_undo", "restored or ", ""),
         ),
         (
             test_a_slow_closer_does_not_undo_a_step_that_another_has_restored,
