@@ -74,6 +74,8 @@ class Run:
 
     def step(self, number: int) -> Step | None:
         """The code of a planned step, found by its identity. None if this deployment lacks it."""
+        if not 1 <= number <= len(self.record.plan):
+            return None
         planned = self.record.plan[number - 1]
         if self.record.agent:
             found = self._call(planned)

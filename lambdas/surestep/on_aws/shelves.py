@@ -1,7 +1,7 @@
 """The ledger's index of runs. It has a shelf for each workflow and status, in order of time.
 
 A run's item names its shelf in its `workflow` attribute, as "refund#failed", so the write that
-changes a run's status also moves it. An item in format 1 has only the name there, "refund". DynamoDB
+changes a run's status also moves it. An item in format 1 has only the name there. DynamoDB
 therefore puts those on a shelf of their own when it builds the index, and the reconciler moves
 them on from there.
 """
