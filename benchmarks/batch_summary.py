@@ -111,7 +111,7 @@ aws.client("s3").meta.events.register("before-send", s3)
 aws.table("ledger").meta.client.meta.events.register("before-send", dynamodb)
 
 took = []
-order = {"file": "s3://bucket/batches/in", "summary_only": True}
+order = {"file": "s3://bucket/batches/in", "id": "big", "summary_only": True}
 state = invoke({"task": "plan", "execution": "arn:big", "started": 0, "input": order})
 pages = state["pages"]
 while state["next"] == "summarise":
