@@ -47,6 +47,7 @@ def manager(monkeypatch):
     provider = SecretsProvider(boto3_client=client)
     monkeypatch.setattr(secrets, "_provider", lambda: provider)
     monkeypatch.setenv("SURESTEP_LEDGER", "ledger")
+    monkeypatch.delenv("SURESTEP_OFFLINE_DIR", raising=False)  # A probe in this process sets it.
     monkeypatch.setenv("SURESTEP_SECRETS", "database_url=shop/reader")
     monkeypatch.setenv("_HANDLER", "surestep.handlers.verifier.handler")
     with Stubber(client) as stubber:
