@@ -76,7 +76,8 @@ def test_a_default_that_differs_each_time_is_drawn_once():
     )
 
 
-def test_a_number_that_no_limit_can_catch_is_refused():
+@pytest.mark.parametrize("cents", ["nan", "-inf"])
+def test_a_number_that_no_limit_can_catch_is_refused(cents):
     row = Row()
 
     @effect(on=row.read, expect=lambda cents: {"cents": cents}, approve=lambda cents: cents > 100)
@@ -84,7 +85,7 @@ def test_a_number_that_no_limit_can_catch_is_refused():
         """Pay."""
         return row.put(cents=cents)
 
-    assert (statuses(run([pay], call("pay", cents="nan"))), row.held) == (["refused"], None)
+    assert (statuses(run([pay], call("pay", cents=cents))), row.held) == (["refused"], None)
 
 
 def test_a_tool_gets_its_agents_state_an_id_of_its_own_and_a_typed_ctx():
