@@ -1,0 +1,43 @@
+"""The job as a good engineer writes it with no engine: read-backs, retries, undos and a lock."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from surestep_lab.hard import shop
+from surestep_lab.hard.job import Claim, Job
+from surestep_lab.hard.read_back import InDoubt, TryAgain, make, take_back, writes
+
+T = TypeVar("T")
+TRIES, PAUSE_SECONDS = 4, 0.01
+LOCKS: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+def read_back_loop(job: Job, cautious: bool = False) -> Claim:
+    """If `cautious`, it sends nothing again after a timeout, and flags that write."""
+    with LOCKS[job.order]:
+        tried = []
+        try:
+            for write in writes(job, retried(shop.address, job.order)):
+                tried.append(write)
+                retried(make, write, cautious)
+            return Claim("done")
+        except Exception as error:
+            left = [tried[-1].name] if isinstance(error, InDoubt) else []
+        for write in reversed(tried):
+            try:
+                retried(take_back, write)
+            except Exception:
+                left.append(write.name)
+        return Claim.after_rollback(left)
+
+
+def retried(function: Callable[..., T], *arguments: object) -> T:
+    for _ in range(TRIES - 1):
+        with suppress(TryAgain, ConnectionError):
+            return function(*arguments)
+        time.sleep(PAUSE_SECONDS)
+    return function(*arguments)

@@ -1,0 +1,88 @@
+"""One strategy in one scenario, on an order of its own."""
+
+import multiprocessing
+import tempfile
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+
+from surestep_lab.hard import shop
+from surestep_lab.hard.grader import Outcome, grade
+from surestep_lab.hard.job import Claim, Job, Strategy
+from surestep_lab.hard.scenarios import Scenario
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    claims: list[Claim]
+    books: shop.Books
+
+    @property
+    def found(self) -> str:
+        """What the backend holds at the end, in words."""
+        dates = [date for _, date in self.books.deliveries]
+        amounts = [cents for _, cents in self.books.charges]
+        return f"address {self.books.address}, deliveries {dates}, charges {amounts}"
+
+
+def trial(scenario: Scenario, strategy: Strategy, *, stall_seconds: float = 3) -> Result:
+    """Run the job, let every late write land, and grade. Raises whatever the strategy raises.
+
+    Args:
+        stall_seconds: With two runs, the first one's write stalls until the second run has ended,
+            or for this long. Give more than a whole run takes, or one with no lock may get by.
+    """
+    with tempfile.TemporaryDirectory(prefix="surestep-") as folder:
+        order = str(Path(folder, "order.db"))
+        shop.create(order, scenario.fault)
+        card = shop.BAD_CARD if scenario.declined else shop.GOOD_CARD
+        jobs = [_job(order, "2 New Street", "2031-03-14", card, 500)]
+        if scenario.kind is shop.Kind.STALL:
+            jobs.append(_job(order, "3 Other Lane", "2031-03-21", shop.GOOD_CARD, 700))
+            claims = _overlapping(strategy, jobs[0], jobs[1], stall_seconds)
+        else:
+            claims = [strategy(jobs[0])]
+        with shop.opened(order) as books:
+            for call in books.late:
+                books.apply(call)
+    return Result(grade(books, list(zip(jobs, claims, strict=True))), claims, books)
+
+
+def in_own_process(strategy: Strategy) -> Strategy:
+    """The same strategy in a process that a fault can kill. It must be one that pickle takes."""
+
+    def run(job: Job) -> Claim:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            try:
+                return process.submit(strategy, job).result()
+            except BrokenProcessPool:
+                with shop.opened(job.order) as books:
+                    if not books.fired:
+                        raise  # It died of something else, which says nothing of the strategy.
+                return Claim("silent")
+
+    return run
+
+
+def _job(order: str, address: str, date: str, card: str, cents: int) -> Job:
+    id = f"job-{uuid.uuid4().hex[:12]}"
+    return Job(id=id, order=order, address=address, date=date, card=card, cents=cents)
+
+
+def _overlapping(strategy: Strategy, first: Job, second: Job, seconds: float) -> list[Claim]:
+    with ThreadPoolExecutor(2) as threads:
+        runs = [threads.submit(strategy, first)]
+        while not (shop.is_stalled(first.order) or runs[0].done()):
+            time.sleep(0.02)
+        runs.append(threads.submit(strategy, second))
+        while not all(run.done() for run in runs):
+            wait(runs[1:], seconds)
+            # In a loop, because if the first run made no write, it is the second that stalls.
+            with shop.opened(first.order) as books:
+                books.stalled = False
+            wait(runs, seconds)
+        return [run.result() for run in runs]

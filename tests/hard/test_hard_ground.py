@@ -1,0 +1,105 @@
+"""The hard scenarios, their grader, and the two strategies that need no other package."""
+
+from functools import partial
+
+import pytest
+
+from surestep_lab.hard import shop
+from surestep_lab.hard.by_hand import read_back_loop
+from surestep_lab.hard.grader import Outcome
+from surestep_lab.hard.job import ADDRESS, DELIVERY, Claim
+from surestep_lab.hard.running import in_this_process
+from surestep_lab.hard.scenarios import SCENARIOS
+from surestep_lab.hard.trial import in_own_process, trial
+
+# By hand, by hand and cautious, and by run_here.
+OUTCOMES = {
+    "clean": ("done", "done", "done"),
+    "drop": ("done", "done", "done"),
+    "lost_reply": ("done", "done", "done"),
+    "wrong_value": ("done", "done", "flagged"),
+    "lying_cancel": ("rolled back", "rolled back", "rolled back"),
+    "late_write": ("orphan", "flagged", "flagged"),
+    "timeout_lands": ("duplicate", "flagged", "flagged"),
+    "timeout_lost": ("done", "flagged", "flagged"),
+    "failed_read": ("done", "done", "done"),
+    "edit_before_undo": ("rolled back", "rolled back", "flagged"),
+}
+STRATEGIES = (read_back_loop, partial(read_back_loop, cautious=True), in_this_process)
+
+
+def trusting(job, on_error="failed"):
+    """It believes every answer, and undoes blindly, and only after a declined card."""
+    old_address = shop.address(job.order)
+    try:
+        shop.set_address(job.order, job.address)
+        shop.book(job.order, job.id, job.date)
+        shop.charge(job.order, job.id, job.card, job.cents, key=job.id)
+    except shop.Declined:
+        shop.cancel(job.order, job.id)
+        shop.set_address(job.order, old_address)
+        return Claim("failed")
+    except TimeoutError:
+        return Claim(on_error)
+    return Claim("done")
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_each_strategy_ends_as_the_tables_say(name):
+    results = [trial(SCENARIOS[name], strategy) for strategy in STRATEGIES]
+
+    assert tuple(result.outcome for result in results) == OUTCOMES[name]
+    failed_reads = shop.FAILING_READS if name == "failed_read" else 0
+    assert [result.books.failed_reads for result in results] == [failed_reads] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [
+        ("clean", "done"),
+        ("drop", "false success"),
+        ("lost_reply", "orphan"),
+        ("wrong_value", "false success"),
+        ("lying_cancel", "orphan"),
+        ("late_write", "false failure"),
+        ("edit_before_undo", "edit lost"),
+        ("two_runs", "edit lost"),
+    ],
+)
+def test_the_grader_catches_a_strategy_that_checks_nothing(name, outcome):
+    assert trial(SCENARIOS[name], trusting, stall_seconds=60).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("named", "outcome"), [([ADDRESS, DELIVERY], "flagged"), ([ADDRESS], "orphan"), ([], "orphan")]
+)
+def test_a_flag_counts_only_if_it_names_all_that_is_left(named, outcome):
+    def flagging(job):
+        trusting(job)
+        return Claim("flagged", frozenset(named))
+
+    assert trial(SCENARIOS["timeout_lands"], flagging).outcome == outcome
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_doing_nothing_is_never_right(name):
+    failed = trial(SCENARIOS[name], lambda job: Claim("failed"))
+    done = trial(SCENARIOS[name], lambda job: Claim("done"))
+
+    assert failed.outcome is (Outcome.GAVE_UP if name == "clean" else Outcome.NOT_MEASURED)
+    assert done.outcome.grade == "wrong"
+
+
+def test_the_crash_never_kills_the_process_that_runs_the_trial():
+    with pytest.raises(RuntimeError, match="another process"):
+        trial(SCENARIOS["crash"], trusting)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("strategy", [read_back_loop, in_this_process])
+def test_a_killed_process_abandons_its_job_and_a_lock_keeps_two_runs_apart(strategy):
+    crashed = trial(SCENARIOS["crash"], in_own_process(strategy))
+    both = trial(SCENARIOS["two_runs"], strategy, stall_seconds=1)
+
+    assert (crashed.outcome, len(crashed.books.deliveries)) == ("abandoned", 1)
+    assert (both.outcome, both.books.address) == ("done", "3 Other Lane")
