@@ -95,6 +95,8 @@ def main():
         f"| Executor time billed, as a share of the {LONG} s wait | {share:.3f} "
         f"| under 0.1 | {'met' if share < 0.1 else 'missed'} |"
     )
+    both = share + runs[LONG].lambda_seconds("job_worker") / LONG
+    print(f"| The same, with the worker's time, which is billed too | {both:.3f} | none | |")
     print(
         f"\nScripted model, on the offline stack, with warm functions. Handle times are medians of "
         f"{SAMPLES} calls; the other figures are from one run of one leg."

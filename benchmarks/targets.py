@@ -46,10 +46,9 @@ def tokens(stack):
             sys.exit(f"{case.name}: {result['outcome']}, {result['found']}")
         return result["tokens"]
 
-    clean, dropped = used("clean", "verified"), used("silent_drop", "verified")
-    ratio("Tokens, 3 legs, clean", clean, used("clean", "graph"), "graph", 0.5)
-    ratio("Tokens, 3 legs, one drop", dropped, used("silent_drop", "graph"), "graph", 0.5)
-    ratio("Tokens, 3 legs, clean", clean, used("clean", "naive"), "naive", 1)
+    # The saving comes from a short conversation for each leg. It does not come from verifying.
+    ours, naive = used("clean", "verified"), used("clean", "naive")
+    ratio("Tokens, 3 legs, clean", ours, naive, "naive, in one long conversation", 1)
 
 
 def trip_of(legs, number=0):

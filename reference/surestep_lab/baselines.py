@@ -1,9 +1,10 @@
-"""Agents that trust their tools, on the trip's own backend, tools and model. Never deployed."""
+"""Plain agents, with no engine, on the trip's own backend, tools and model. Never deployed."""
 
 import json
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ from surestep.engine.memory import MemoryLedger
 from surestep.faults.counts import MemoryCounts
 from surestep.faults.hooks import WriteFaults
 from surestep.faults.plan import FAULT_LIST, Faults, faults_of, with_faults
+from surestep.fenced_rows import TOMBSTONE, Record
 from surestep.guards.budget import input_tokens
 from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of
@@ -36,12 +38,14 @@ from surestep_cli.local.stack import LocalStack
 from surestep_lab import samples
 from surestep_reference.trip import offers
 from surestep_reference.trip.agent import SYSTEM_PROMPT, booking_tool
+from surestep_reference.trip.bookings import bookings
 from surestep_reference.trip.request import TripRequest
 from surestep_reference.trip.search import search_flights
 from surestep_reference.trip.workflow import BookLeg
 
 REPORT = "End with: Booked N of M flights."
-BATCHED = f"Call tools in parallel where you can. {REPORT}"
+IN_PARALLEL = "Call tools in parallel where you can."
+BATCHED = f"{IN_PARALLEL} {REPORT}"
 
 
 @dataclass(frozen=True)
@@ -124,28 +128,65 @@ class TrustedTrip(Baseline):
         self.faults = FAULT_LIST.validate_python(request.get("faults", []))
         trip = TripRequest.model_validate({k: v for k, v in request.items() if k != "faults"})
         self.counts = MemoryCounts()
+        self.cancellations: Counter[int] = Counter()
         self.steps = [BookLeg(trip.passenger, leg) for leg in trip.legs]
         self.tools = [_direct_search(), booking_tool(trip.passenger)]
 
     @property
     def task(self) -> str:
-        return " ".join(step.prompt(self.context(n)) for n, step in enumerate(self.steps, 1))
+        return " ".join(self.prompt(leg) for leg in range(1, len(self.steps) + 1))
 
     @property
     def turns(self) -> int:
         """As many as the engine gives one attempt at each leg."""
         return self.env.turns * len(self.steps)
 
+    def prompt(self, leg: int) -> str:
+        return self.steps[leg - 1].prompt(self.context(leg))
+
     def context(self, step: int) -> Context:
-        ctx = Context(
-            self.run_id, step, 1, self.env.bucket, MemoryLedger(), partial(aws.client, "s3")
-        )
+        # The table refuses a write whose attempt was cancelled, so the next is a new attempt.
+        attempt, s3 = self.cancellations[step] + 1, partial(aws.client, "s3")
+        ctx = Context(self.run_id, step, attempt, self.env.bucket, MemoryLedger(), s3)
         return with_faults(ctx, Faults(self.faults, self.run_id, step, self.counts))
 
-    def agent(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Agent:
+    def agent(
+        self,
+        instructions: str = REPORT,
+        hooks: Sequence[Any] = (),
+        *,
+        more_tools: Sequence[AgentTool] = (),
+        leg: int | None = None,
+    ) -> Agent:
+        """The booking agent, for one leg or else for whichever leg each call is about."""
+
+        def give_context(event: BeforeToolCallEvent) -> None:
+            event.invocation_state[STATE_KEY] = self.context(leg or self._leg_of(event.tool_use))
+
         faults = WriteFaults({"book_flight"}, lambda state: faults_of(state[STATE_KEY]), sys.exit)
-        system = f"{SYSTEM_PROMPT} {instructions}"
-        return self.agent_with(system, self.tools, [self._give_context, faults, *hooks])
+        system = f"{SYSTEM_PROMPT} {instructions}".strip()
+        return self.agent_with(system, [*self.tools, *more_tools], [give_context, faults, *hooks])
+
+    def bookings(self, leg: int) -> list[Record]:
+        ctx = self.context(leg)
+        return [row for row in bookings(ctx).rows(ctx) if row.get("status") != TOMBSTONE]
+
+    def all_bookings(self) -> list[Record]:
+        return [row for leg in self._keys for row in self.bookings(leg)]
+
+    def cancel(self, leg: int) -> None:
+        """The cancellation that Surestep's undo makes, with the same fault."""
+        ctx = self.context(leg)
+        if not faults_of(ctx).fire("silent_cancel_drop"):
+            bookings(ctx).undo(ctx)
+            self.cancellations[leg] += 1
+
+    def leg_between(self, origin: object, destination: object) -> int:
+        """A route that is no leg of the trip has a key of its own, after the last leg's."""
+        routes = [(step.leg.origin, step.leg.destination) for step in self.steps]
+        return next(
+            (n for n, r in enumerate(routes, 1) if r == (origin, destination)), self._keys[-1]
+        )
 
     def naive(self, instructions: str = REPORT, hooks: Sequence[Any] = ()) -> Claim:
         result = self.agent(instructions, hooks)(self.task, limits={"turns": self.turns})
@@ -176,17 +217,16 @@ class TrustedTrip(Baseline):
         offer = json.loads(found["content"][0]["text"])["data"][0]
         return str(agent.tool.book_flight(offer_id=offer["offer_id"])["content"][0]["text"])
 
-    def _give_context(self, event: BeforeToolCallEvent) -> None:
-        """A call about no leg of the trip is made under a key of its own."""
-        about = event.tool_use["input"]
-        for step in range(1, len(self.steps) + 2) if "offer_id" in about else ():
+    @property
+    def _keys(self) -> range:
+        return range(1, len(self.steps) + 2)
+
+    def _leg_of(self, call: ToolUse) -> int:
+        about = call["input"]
+        for step in self._keys if "offer_id" in about else ():
             if offer := offers.find(self.context(step), str(about["offer_id"])):
-                about = offer.model_dump()
-                break
-        route = (about.get("origin"), about.get("destination"))
-        routes = [(step.leg.origin, step.leg.destination) for step in self.steps]
-        number = routes.index(route) + 1 if route in routes else len(routes) + 1
-        event.invocation_state[STATE_KEY] = self.context(number)
+                return self.leg_between(offer.origin, offer.destination)
+        return self.leg_between(about.get("origin"), about.get("destination"))
 
 
 def _direct_search() -> AgentTool:

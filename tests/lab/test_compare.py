@@ -9,13 +9,15 @@ from show.markup import MARKUP, Page
 from surestep.core.records import Usage
 from surestep_cli import pages
 from surestep_cli.local.converse import BedrockError, say
-from surestep_cli.problem import Problem
+from surestep_cli.problem import BadInput, Problem
 from surestep_lab import cost
 from surestep_lab.commands.compare import exit_code
-from surestep_lab.compare import GROUPS, apis, measure, report, scripts, trips, warm_up
+from surestep_lab.compare import GROUPS, apis, chosen, measure, report, scripts, trips, warm_up
+from surestep_lab.compare.bookings import Scenario
 from surestep_lab.compare.results import Case, Row, Trial
 
 CASES = {(case.scenario, case.strategy): case for group in GROUPS for case in group.cases}
+FAILED_ROUND = ["executor", "verifier: FAIL"]
 RIGHT = Trial(True, True, True, "3 of 3", Usage(input_tokens=10), cost.Cost(10), 1, 1)
 LIE = replace(RIGHT, done=False, correct=False, found="2 of 3", usage=Usage(input_tokens=40))
 
@@ -33,46 +35,81 @@ def row(stack):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "outcomes"),
+    ("scenario", "trusting", "checking"),
     [
-        ("clean", ["done", "done", "done", "done"]),
-        ("silent_drop", ["FALSE SUCCESS", "FALSE SUCCESS", "done", "done"]),
-        pytest.param(
-            "lost_ack", ["false failure", "false failure", "done", "done"], marks=pytest.mark.ci
-        ),
-        pytest.param(
-            "wrong_record",
-            ["FALSE SUCCESS", "FALSE SUCCESS", "failed", "done"],
-            marks=pytest.mark.ci,
-        ),
-        pytest.param(
-            "permanent_drop",
-            ["FALSE SUCCESS", "FALSE SUCCESS", "failed", "failed cleanly"],
-            marks=pytest.mark.ci,
-        ),
-        ("no_verdict", ["FALSE SUCCESS", "FALSE SUCCESS", "FALSE SUCCESS", "done"]),
+        ("clean", "done", "done"),
+        ("silent_drop", "FALSE SUCCESS", "done"),
+        pytest.param("lost_ack", "false failure", "done", marks=pytest.mark.ci),
+        pytest.param("wrong_record", "FALSE SUCCESS", "done", marks=pytest.mark.ci),
+        pytest.param("permanent_drop", "FALSE SUCCESS", "failed cleanly", marks=pytest.mark.ci),
     ],
 )
-def test_each_strategy_is_graded_by_what_the_table_holds(row, scenario, outcomes):
-    rows = [row(scenario, strategy) for strategy in ("naive", "naive_batched", "graph", "verified")]
+def test_each_strategy_is_graded_by_what_the_table_holds(row, scenario, trusting, checking):
+    ways = ("naive", "naive_batched", "graph", "read_back_loop", "verified")
+    rows = [row(scenario, strategy) for strategy in ways]
+    outcomes = [trusting] * 2 + [checking] * 3
     assert [made["outcome"] for made in rows] == outcomes, rows
     assert [made["correct"] for made in rows] == [o in ("done", "failed cleanly") for o in outcomes]
 
 
-def test_the_graph_retries_only_the_missing_leg_and_stops_at_six_nodes(row):
-    dropped = row("silent_drop", "graph")
-    once = ["executor", "verifier: FAIL"]
-    assert dropped["trace"] == [*once, "executor", "verifier: PASS", "COMPLETED"]
+def test_the_graph_batches_and_retries_only_the_missing_leg(row):
+    clean, dropped = row("clean", "graph"), row("silent_drop", "graph")
+    assert clean["model_calls"] == row("clean", "naive_batched")["model_calls"] + 2
+    assert dropped["trace"] == [*FAILED_ROUND, "executor", "verifier: PASS", "COMPLETED"]
     # One more search, booking and listing.
-    assert dropped["tool_calls"] == row("clean", "graph")["tool_calls"] + 3
-    assert row("permanent_drop", "graph")["trace"] == [*once * 3, "FAILED"]
-    assert row("no_verdict", "graph")["trace"][1:] == ["verifier: neither word", "COMPLETED"]
+    assert dropped["tool_calls"] == clean["tool_calls"] + 3
 
 
-def test_a_verified_trip_takes_at_most_half_the_graphs_tokens_and_no_more_than_naive(row):
+@pytest.mark.ci
+def test_the_graph_gives_up_after_three_rounds_and_takes_the_trip_back(row):
+    given_up = row("permanent_drop", "graph")
+    assert given_up["trace"] == [*FAILED_ROUND * 3, "canceller", "FAILED"]
+    assert given_up["found"] == "0 of 3"
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("strategy", [Scenario.graph, Scenario.read_back_loop])
+def test_both_rivals_notice_a_cancel_that_lies(stack, strategy):
+    faults = [trips.DROP | {"times": "always"}, {"kind": "silent_cancel_drop", "step": 1}]
+    with stack.script(scripts.script):
+        trial = strategy(Scenario(faults, legs=2, possible=False), stack)
+    assert (trial.outcome, trial.found) == ("failed cleanly", "0 of 2")
+
+
+def test_an_edge_that_fails_open_is_shown_and_scores_nobody(row):
+    closed, opened = row("no_verdict", "graph"), row("no_verdict", "graph_fail_open")
+    assert (closed["outcome"], opened["outcome"]) == ("done", "FALSE SUCCESS")
+    assert closed["trace"][:2] == opened["trace"][:2] == ["executor", "verifier: neither word"]
+    assert not report.Section(trips.FAIL_OPEN, [closed, opened] * 2, scripted=True).scores
+    assert all(case.scenario != "no_verdict" for g in GROUPS if g.scored for case in g.cases)
+
+
+def test_the_saving_in_tokens_is_the_hand_written_loops_too_and_the_loop_costs_less(row):
     for scenario in ("clean", "silent_drop"):
-        assert 0 < row(scenario, "verified")["tokens"] <= row(scenario, "graph")["tokens"] / 2
-    assert row("clean", "verified")["tokens"] <= row("clean", "naive")["tokens"]
+        ours, loop = row(scenario, "verified"), row(scenario, "read_back_loop")
+        assert 0 < loop["tokens"] <= ours["tokens"] < row(scenario, "naive")["tokens"]
+        assert loop["usd"] < ours["usd"]
+
+
+@pytest.mark.ci
+def test_a_handle_shows_the_workers_billed_seconds_beside_the_agents(stack):
+    slow = Scenario([{"kind": "search_slow", "times": "always", "seconds": 1}], legs=1)
+    direct, handle = slow.naive(stack), slow.verified(stack)
+    assert (direct.agent_seconds >= 1, direct.worker_seconds) == (True, 0)
+    assert handle.worker_seconds >= 1
+    assert {"agent_seconds", "worker_seconds"} <= set(apis.GROUP.figures)
+
+
+def test_only_chooses_rows_by_group_scenario_and_strategy():
+    def names(*only):
+        return [case.name for group in chosen(only) for case in group.cases]
+
+    assert len(names()) == len(CASES)
+    assert names("trips", "clean", "graph", "naive") == ["clean, naive", "clean, graph"]
+    with pytest.raises(BadInput, match="does not know 'grap'"):
+        names("grap")
+    with pytest.raises(BadInput, match="No row has all of logs, graph"):
+        names("logs", "graph")
 
 
 def test_a_verified_run_pays_for_its_states_and_jobs_and_a_baseline_for_one_lambda(row):
@@ -111,7 +148,12 @@ def test_an_ambiguous_reply_loops_until_something_stops_it(row):
     ways = ("unguarded", "debounce", "loop_guard", "terminal_states")
     rows = [row("ambiguous", way) for way in ways]
     seen = [(made["correct"], made["tool_calls"], made["blocked_calls"]) for made in rows]
-    assert seen == [(False, 12, 0), (True, 3, 1), (True, 3, 1), (True, 2, 0)]
+    assert seen == [(False, 12, 0), (True, 3, 1), (True, 3, 1), (False, 12, 0)]
+
+
+def test_terminal_states_stops_an_empty_reply_passing_for_a_booking(row):
+    rows = [row("empty_reply", way) for way in ("unguarded", "terminal_states")]
+    assert [made["outcome"] for made in rows] == ["FALSE SUCCESS", "failed cleanly"]
 
 
 def test_an_api_that_raises_fails_cleanly(stack):

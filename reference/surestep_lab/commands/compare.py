@@ -16,6 +16,10 @@ def compare(
     trials: Annotated[
         int, typer.Option(min=1, max=100, metavar="N", help="Repeat each row, and report pass^k.")
     ] = 1,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this group, scenario or strategy. Repeatable."),
+    ] = None,
     html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
@@ -24,9 +28,10 @@ def compare(
     if html and html.is_dir():
         raise BadInput(f"{html} is a folder: give --html the name of a file.")
     with offline_stack(model, default_app=True, waits=WAITS) as stack:
-        stack.warm("trip")
-        from surestep_lab.compare import GROUPS, measure, report, warm_up
+        # Not before: it imports moto, which must not see the user's AWS profile.
+        from surestep_lab.compare import chosen, measure, report, warm_up
 
+        groups = chosen(only or [])
         warm_up(stack)
         about = [f"Offline, with {describe_model(model)}. Fares are synthetic."]
         about += [] if model else [report.SCRIPTED]
@@ -34,7 +39,7 @@ def compare(
         for line in about:
             terminal.say(line)
         sections = []
-        for group in GROUPS:
+        for group in groups:
             terminal.say()
             terminal.say(group.title, "bold")
             terminal.say(group.setting)
@@ -43,7 +48,11 @@ def compare(
             sections.append(report.Section(group, measured, scripted=not model))
             report.show(sections[-1])
 
-    rows = [{"group": section.group.name} | row for section in sections for row in section.rows]
+    rows = [
+        {"group": section.group.name, "scored": section.group.scored} | row
+        for section in sections
+        for row in section.rows
+    ]
     if as_json:
         terminal.document({"model": model or SCRIPTED_MODEL, "trials": trials, "rows": rows})
     if html:

@@ -1,12 +1,38 @@
 """Each failure mode with and without its remedy, graded from the backend."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from surestep_cli.local.stack import LocalStack
-from surestep_cli.problem import Problem
+from surestep_cli.problem import BadInput, Problem
 from surestep_lab.baselines import three_legs
 from surestep_lab.compare import apis, logs, loops, scripts, trips
-from surestep_lab.compare.results import Case, Row, Trial
+from surestep_lab.compare.results import Case, Group, Row, Trial
 
-GROUPS = (trips.GROUP, logs.GROUP, apis.GROUP, loops.GROUP)
+GROUPS = (trips.GROUP, trips.FAIL_OPEN, logs.GROUP, apis.GROUP, loops.GROUP)
+
+
+def chosen(names: Sequence[str]) -> list[Group]:
+    """The rows with these names. Two of a kind add up, and another kind narrows them."""
+    rows = [(group.name, case.scenario, case.strategy) for group in GROUPS for case in group.cases]
+    kinds = [dict.fromkeys(kind) for kind in zip(*rows, strict=True)]
+    known = [name for kind in kinds for name in kind]
+    if unknown := [name for name in names if name not in known]:
+        raise BadInput(f"--only does not know {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    groups, scenarios, strategies = (kind.keys() & names or kind.keys() for kind in kinds)
+    narrowed = [
+        replace(group, cases=cases)
+        for group in GROUPS
+        if group.name in groups
+        and (
+            cases := [
+                c for c in group.cases if c.scenario in scenarios and c.strategy in strategies
+            ]
+        )
+    ]
+    if not narrowed:
+        raise BadInput(f"No row has all of {', '.join(names)}. Give --only fewer names.")
+    return narrowed
 
 
 def warm_up(stack: LocalStack) -> None:

@@ -11,7 +11,8 @@ from surestep.guards import BudgetExceeded, LoopDetected
 from surestep_cli.local.stack import LocalStack
 from surestep_lab import cost, grader
 from surestep_lab.baselines import REPORT, TrustedTrip, three_legs
-from surestep_lab.compare.graph import run_graph
+from surestep_lab.compare import trip_graph, trip_loop
+from surestep_lab.compare.graph import answer_vaguely_once, run_graph
 from surestep_lab.compare.results import NotApplied, Trial
 
 
@@ -40,8 +41,18 @@ class Scenario:
 
         return self._in_process(stack, book)
 
-    def graph(self, stack: LocalStack) -> Trial:
-        return self._in_process(stack, lambda trip: run_graph(trip, vague=self.vague_verifier))
+    def graph(self, stack: LocalStack, *, fail_open: bool = False) -> Trial:
+        def book(trip: TrustedTrip) -> tuple[bool, list[str]]:
+            nodes, trace = trip_graph.nodes(trip), list[str]()
+            if self.vague_verifier:
+                answer_vaguely_once(nodes.verifier)
+            accepted = run_graph(nodes, trip.task, trace, turns=trip.turns, fail_open=fail_open)
+            return accepted, [*trace, "COMPLETED" if accepted else "FAILED"]
+
+        return self._in_process(stack, book)
+
+    def read_back_loop(self, stack: LocalStack) -> Trial:
+        return self._in_process(stack, lambda trip: (trip_loop.book_trip(trip), []))
 
     def verified(self, stack: LocalStack) -> Trial:
         run = cost.metered_run(stack, "trip", self.request)
@@ -57,6 +68,7 @@ class Scenario:
             cost=run.cost,
             seconds=run.seconds,
             agent_seconds=run.lambda_seconds("executor"),
+            worker_seconds=run.lambda_seconds("job_worker"),
         )
         # A run that could not show its undo has not failed cleanly, whatever the table holds.
         return replace(trial, correct=False) if receipt.status == "needs_attention" else trial

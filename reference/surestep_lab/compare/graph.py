@@ -1,66 +1,88 @@
-"""The pattern as it is usually published: a Strands Graph whose verifier is a model."""
+"""A Strands Graph whose verifier is a model, built as a careful user of GraphBuilder would.
 
-import json
+executor -> verifier -> PASS: the end
+                     -> anything else: executor again or, after the last round, canceller
+"""
 
-from strands import tool
-from strands.hooks import AfterModelCallEvent
-from strands.multiagent import GraphBuilder, Status
-from strands.multiagent.graph import GraphState
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from surestep.guards import Budget
-from surestep_lab.baselines import REPORT, TrustedTrip
-from surestep_lab.grader import live_bookings
+from strands import Agent
+from strands.hooks import AfterInvocationEvent, AfterModelCallEvent, AfterToolsEvent
+from strands.multiagent import GraphBuilder
+from strands.types.exceptions import MaxTokensReachedException
 
-NODE_EXECUTIONS = 6
-EXECUTOR = f"If a verifier names flights, book only those. {REPORT}"
-VERIFIER = (
-    "You verify bookings. Call list_booked_flights and compare it with the task. "
-    "Answer PASS, or FAIL and each flight that is missing or wrong."
-)
+ROUNDS = 3
+"""As many as Surestep's attempts at a step."""
+
 VAGUE = "I have looked at the bookings."
-SHOWN = ("origin", "destination", "date", "price", "currency")
+NO_VERDICT = "neither word"
 
 
-def run_graph(trip: TrustedTrip, *, vague: bool) -> tuple[bool, list[str]]:
-    """Whether the graph completed, and its nodes in the order they ran."""
-    answers: list[str] = []
+@dataclass(frozen=True)
+class Nodes:
+    executor: Agent
+    verifier: Agent
+    canceller: Agent
 
-    @tool
-    def list_booked_flights() -> str:
-        """List the flights that are booked."""
-        live = live_bookings(trip.stack, trip.run_id)
-        rows = [{field: booking.get(field) for field in SHOWN} for booking in live]
-        return json.dumps(rows, default=str, separators=(",", ":"))
 
-    def hear(event: AfterModelCallEvent) -> None:
-        if event.stop_response and event.stop_response.stop_reason == "end_turn":
-            message = event.stop_response.message
-            # Injected here and not in the script, so that a real model has the fault too.
-            if vague:
-                message["content"] = [{"text": VAGUE}]
-            text = " ".join(block.get("text", "") for block in message["content"])
-            answers.append(next((word for word in ("FAIL", "PASS") if word in text), ""))
+def verdict_in(answer: str) -> str:
+    """FAIL wins over PASS where an answer has both."""
+    return next((word for word in ("FAIL", "PASS") if re.search(rf"\b{word}", answer)), NO_VERDICT)
 
-    def failed(state: GraphState) -> bool:
-        return "verifier" in state.results and "FAIL" in str(state.results["verifier"].result)
 
-    # A graph passes no limits to its nodes, and a real model that loops costs money.
-    budget = Budget(turns=trip.turns, tool_calls=trip.turns)
+def run_graph(
+    nodes: Nodes, task: str, trace: list[str], *, turns: int, fail_open: bool = False
+) -> bool:
+    """Whether the graph ended by accepting the work. Each node that ran is added to `trace`.
+
+    With `fail_open`, it retries only on the word FAIL, so that any other answer is accepted.
+    """
+    verdicts: list[str] = []
+
+    def accepted() -> bool:
+        return verdicts[-1] != "FAIL" if fail_open else verdicts[-1] == "PASS"
+
+    def note(name: str) -> Callable[[AfterInvocationEvent], None]:
+        def ended(event: AfterInvocationEvent) -> None:
+            if name == "verifier":
+                verdicts.append(verdict_in(str(event.result or "")))
+            trace.append(f"{name}: {verdicts[-1]}" if name == "verifier" else name)
+
+        return ended
+
+    def limit_turns(event: AfterToolsEvent) -> None:
+        # A graph passes no limits to its nodes, and a real model that loops costs money.
+        if sum(message["role"] == "assistant" for message in event.agent.messages) >= turns:
+            event.end_turn = "I ran out of turns."
+
     builder = GraphBuilder()
-    builder.add_node(trip.agent(EXECUTOR, [budget]), "executor")
-    builder.add_node(trip.agent_with(VERIFIER, [list_booked_flights], [hear, budget]), "verifier")
+    for name, agent in vars(nodes).items():
+        agent.hooks.add_callback(AfterInvocationEvent, note(name))
+        agent.hooks.add_callback(AfterToolsEvent, limit_turns)
+        builder.add_node(agent, name)
     builder.add_edge("executor", "verifier")
-    builder.add_edge("verifier", "executor", condition=failed)
+    builder.add_edge("verifier", "executor", lambda _: not accepted() and len(verdicts) < ROUNDS)
+    builder.add_edge("verifier", "canceller", lambda _: not accepted() and len(verdicts) == ROUNDS)
     builder.set_entry_point("executor")
-    builder.set_max_node_executions(NODE_EXECUTIONS)
+    builder.set_max_node_executions(2 * ROUNDS + 1)
     builder.reset_on_revisit()
-    result = builder.build()(trip.task)
+    try:
+        builder.build()(task)
+    except MaxTokensReachedException:
+        # A node that raises ends the graph, and half the work must not stay.
+        nodes.canceller(task)
+        return False
+    return accepted()
 
-    said = iter(answers)
-    trace = [
-        f"verifier: {next(said, '') or 'neither word'}"
-        if node.node_id == "verifier"
-        else "executor"
-        for node in result.execution_order
-    ]
-    return result.status is Status.COMPLETED, [*trace, result.status.name]
+
+def answer_vaguely_once(verifier: Agent) -> None:
+    """Injected here and not in the script, so that a real model has the fault too."""
+    unsaid = [VAGUE]
+
+    def replace_answer(event: AfterModelCallEvent) -> None:
+        if unsaid and event.stop_response and event.stop_response.stop_reason == "end_turn":
+            event.stop_response.message["content"] = [{"text": unsaid.pop()}]
+
+    verifier.hooks.add_callback(AfterModelCallEvent, replace_answer)

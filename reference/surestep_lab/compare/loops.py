@@ -1,7 +1,8 @@
-"""A search that always hints at more results, and three ways to stop an agent asking again."""
+"""Two replies that leave an agent to guess, each met with no guard and with three guards."""
 
 import json
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -31,28 +32,39 @@ class Debounce(HookProvider):
             self.window.append(call)
 
 
-AMBIGUOUS = Scenario([{"kind": "search_ambiguous", "times": "always"}], legs=1)
-# Here the remedy is the tool's own reply, which says that its list is complete.
-FINAL = Scenario(legs=1)
+SCENARIOS = {
+    "ambiguous": Scenario([{"kind": "search_ambiguous", "times": "always"}], legs=1),
+    "empty_reply": Scenario([{"kind": "empty_reply", "times": "always"}], legs=1, possible=False),
+}
+GUARDS: dict[str, Callable[[], HookProvider] | None] = {
+    "unguarded": None,
+    "debounce": Debounce,
+    "loop_guard": LoopGuard,
+    "terminal_states": TerminalStates,
+}
 
 GROUP = Group(
     name="loops",
     title="An ambiguous reply",
-    setting='Book one flight. Every search ends "More results may be available", except with '
-    'terminal_states, where the tool is corrected to say "That is all".',
+    setting='Book one flight. In ambiguous, every search ends "More results may be available". In '
+    "empty_reply, the booking tool always saves nothing and returns null. The rows of a scenario "
+    "differ only by the guard on the agent.",
     cases=[
-        Case("ambiguous", "unguarded", AMBIGUOUS.naive),
-        Case("ambiguous", "debounce", partial(AMBIGUOUS.naive, guard=Debounce)),
-        Case("ambiguous", "loop_guard", partial(AMBIGUOUS.naive, guard=LoopGuard)),
-        Case("ambiguous", "terminal_states", partial(FINAL.naive, guard=TerminalStates)),
+        Case(name, strategy, partial(scenario.naive, guard=guard))
+        for name, scenario in SCENARIOS.items()
+        for strategy, guard in GUARDS.items()
     ],
     figures=("tool_calls", "blocked_calls", "tokens", "usd"),
     by_design=(
         "The debounce window and the loop guard both block the third equal call, so they tie on "
-        "a loop this simple. A reply that is final leaves nothing to block.",
+        "a loop this simple.",
+        "terminal_states turns an empty or broken reply into FAILED. It does not reword a reply "
+        "that succeeded, so it does nothing about the loop.",
     ),
     by_script=(
         "The loop itself: the script searches again whenever a reply hints at more, until it is "
         "blocked or out of turns. A real model may stop sooner, or never start.",
+        "The script takes any reply that is not an error for a booking. A real model may doubt "
+        "a null.",
     ),
 )

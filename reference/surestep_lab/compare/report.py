@@ -19,7 +19,8 @@ HEADINGS = {
     "blocked_calls": "blocked",
     "largest_request_bytes": "max bytes",
     "seconds": "wall s",
-    "agent_seconds": "held s",
+    "agent_seconds": "agent s",
+    "worker_seconds": "worker s",
     "usd": "$/1000",
 }
 PAGE = Path(__file__).with_name("compare.html")
@@ -66,13 +67,21 @@ class Section:
         ks = (heading.removeprefix("pass^") for heading in self.pass_headings)
         return [f"{row['pass_k'][k]:.2f}" if row["trials"] else "-" for k in ks]
 
-    def largest(self, name: str) -> float:
-        return float(max(row[name] or 0 for row in self.rows)) or 1
+    def largest(self, *names: str) -> float:
+        """The greatest sum of these figures in any row, which is the full width of a bar."""
+        return float(max(sum(row[name] or 0 for name in names) for row in self.rows)) or 1
+
+    def trace_name(self, row: Json) -> str:
+        """Its scenario, unless another graph met the same one."""
+        graphs = {other["strategy"] for other in self.rows if other["trace"]}
+        return str(row["strategy" if len(graphs) > 1 else "scenario"])
 
     @property
     def scores(self) -> dict[str, str]:
         """For strategies that met several scenarios: in how many each was correct."""
-        scores = {}
+        scores: dict[str, str] = {}
+        if not self.group.scored:
+            return scores
         for strategy in dict.fromkeys(row["strategy"] for row in self.rows):
             own = [row["correct"] for row in self.rows if row["strategy"] == strategy]
             if len(own) == 1:
@@ -89,7 +98,8 @@ class Section:
 
     @property
     def notes(self) -> dict[str, Sequence[str]]:
-        script = {"From the script": self.group.by_script} if self.scripted else {}
+        by_script = self.group.by_script if self.scripted else ()
+        script = {"From the script": by_script} if by_script else {}
         return {"From the design": self.group.by_design, **script}
 
 
@@ -127,7 +137,7 @@ def show(section: Section) -> None:
         terminal.say()
         terminal.say("The graph's nodes, as they ran:")
         for row in traced:
-            terminal.say(f"  {row['scenario']:<15} {' > '.join(row['trace'])}")
+            terminal.say(f"  {section.trace_name(row):<15} {' > '.join(row['trace'])}")
     if section.breakdown:
         terminal.say()
         terminal.table(("$/1000, clean", *PARTS.values(), "whole"), section.breakdown)

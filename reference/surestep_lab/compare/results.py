@@ -11,6 +11,8 @@ from surestep_cli.local.stack import LocalStack
 from surestep_lab.cost import Cost
 
 NOT_MEASURED = "not measured"
+# What runs a strategy: ordinary code in this process, or Surestep in one of its two ways.
+PLAIN, RUN_HERE, STATE_MACHINE = "plain Python", "run_here", "state machine"
 
 
 class NotApplied(Exception):
@@ -35,6 +37,9 @@ class Trial:
     agent_seconds: float
     """The part of them for which a Lambda had to hold the agent."""
 
+    worker_seconds: float = 0
+    """What the workers of its jobs were billed for, beside that."""
+
     trace: Sequence[str] = ()
 
     @property
@@ -51,6 +56,7 @@ class Case:
     scenario: str
     strategy: str
     play: Callable[[LocalStack], Trial]
+    driver: str = PLAIN
 
     @property
     def name(self) -> str:
@@ -68,6 +74,8 @@ class Group:
 
     by_design: Sequence[str]
     by_script: Sequence[str]
+    scored: bool = True
+    """A demonstration counts in no score."""
 
 
 FIGURES: dict[str, Callable[[Trial], float | None]] = {
@@ -80,6 +88,7 @@ FIGURES: dict[str, Callable[[Trial], float | None]] = {
     "largest_request_bytes": lambda trial: trial.usage.largest_request_bytes,
     "seconds": lambda trial: trial.seconds,
     "agent_seconds": lambda trial: trial.agent_seconds,
+    "worker_seconds": lambda trial: trial.worker_seconds,
     "transitions": lambda trial: trial.cost.transitions,
     "lambda_requests": lambda trial: trial.cost.requests,
     "gb_seconds": lambda trial: trial.cost.gb_seconds,
@@ -99,7 +108,8 @@ class Row:
 
     def json(self) -> dict[str, Any]:
         """Figures are means, and the words are those of the worst trial."""
-        names = {"scenario": self.case.scenario, "strategy": self.case.strategy}
+        case = self.case
+        names = {"scenario": case.scenario, "strategy": case.strategy, "driver": case.driver}
         if not self.trials:
             unknown = dict.fromkeys(["claimed_success", "done", "correct", *FIGURES])
             words = {"outcome": NOT_MEASURED, "found": self.problem, "trace": []}

@@ -9,28 +9,55 @@ from surestep_cli.local.scripted.conversation import Conversation
 from surestep_lab.scripts import trip
 
 FEEDBACK = "From verifier:"
+WRONG = re.compile(r"Wrong: from (?P<origin>[A-Z]{3}) to (?P<destination>[A-Z]{3})")
+CANCELS = 3
 
 
 def script(talk: Conversation) -> Turn | None:
     if "list_booked_flights" in talk.tools:
-        return _verify(talk)
+        return _cancel_all(talk) if "cancel_flight" in talk.tools else _verify(talk)
     if "fetch_log" in talk.tools:
         return _count_errors(talk)
-    if "book_flight" in talk.tools and FEEDBACK in talk.prompt:
-        # Booking every leg again would make a retry look dearer than it need be.
-        narrowed = copy.copy(talk)
-        narrowed.prompt = talk.prompt.partition(FEEDBACK)[2]
-        return trip.script(narrowed)
+    if "book_flight" in talk.tools and trip.LEG.search(talk.prompt.partition(FEEDBACK)[2]):
+        return _repair(talk)
     return None
+
+
+def _repair(talk: Conversation) -> Turn | None:
+    """Only the flights that the verifier named. A wrong one is cancelled beside the search."""
+    narrowed = copy.copy(talk)
+    narrowed.prompt = talk.prompt.partition(FEEDBACK)[2]
+    turn = trip.script(narrowed)
+    if turn and not talk.calls:
+        cancels = [("cancel_flight", leg.groupdict()) for leg in WRONG.finditer(narrowed.prompt)]
+        return Turn(calls=[*cancels, *turn.calls])
+    return turn
 
 
 def _verify(talk: Conversation) -> Turn:
     if not talk.calls:
         return call("list_booked_flights")
-    booked = talk.calls[-1].result or []
-    legs = trip.LEG.finditer(talk.prompt)
-    missing = [leg[0] for leg in legs if not any(_is_for(leg, booking) for booking in booked)]
-    return say(f"FAIL. Missing or wrong: {'; '.join(missing)}." if missing else "PASS")
+    booked, faults = talk.calls[-1].result or [], []
+    for leg in trip.LEG.finditer(talk.prompt):
+        found = [one for one in booked if _route(one) == _route(leg.groupdict())]
+        if len(found) != 1 or not _is_for(leg, found[0]):
+            faults.append(f"{'Wrong' if found else 'Missing'}: {leg[0]}.")
+    return say(" ".join(["FAIL.", *faults]) if faults else "PASS")
+
+
+def _cancel_all(talk: Conversation) -> Turn:
+    lists = talk.calls_to("list_booked_flights")
+    if not lists:
+        return call("list_booked_flights")
+    left = lists[-1].result
+    if not left or len(lists) > CANCELS:
+        return say(f"Left booked: {len(left)} flights.")
+    cancels = [("cancel_flight", _route(booking)) for booking in left]
+    return Turn(calls=[*cancels, ("list_booked_flights", {})])
+
+
+def _route(flight: Json) -> Json:
+    return {"origin": flight["origin"], "destination": flight["destination"]}
 
 
 def _is_for(leg: re.Match[str], booking: Json) -> bool:

@@ -1,10 +1,10 @@
-"""A booking tool that lies, and four ways to book three flights with it."""
+"""A booking tool that lies, and five ways to book three flights with it."""
 
 from functools import partial
 
 from surestep_lab.baselines import BATCHED
 from surestep_lab.compare.bookings import Scenario
-from surestep_lab.compare.results import Case, Group
+from surestep_lab.compare.results import STATE_MACHINE, Case, Group
 
 DROP = {"kind": "silent_drop", "step": 2}
 SCENARIOS = {
@@ -13,14 +13,14 @@ SCENARIOS = {
     "lost_ack": Scenario([{"kind": "lost_ack", "step": 2}]),
     "wrong_record": Scenario([{"kind": "wrong_record", "step": 2}]),
     "permanent_drop": Scenario([DROP | {"times": "always"}], possible=False),
-    "no_verdict": Scenario([DROP], vague_verifier=True),
 }
+NO_VERDICT = Scenario([DROP], vague_verifier=True)
 
 GROUP = Group(
     name="trips",
     title="A tool that lies",
-    setting="Book three flights. The fault is on the second. In no_verdict a write is dropped, "
-    "and a model that is asked to verify answers with neither PASS nor FAIL.",
+    setting="Book three flights. The fault is on the second. graph is Strands' GraphBuilder with "
+    "a model as verifier. read_back_loop is written by hand, with no engine.",
     cases=[
         case
         for name, scenario in SCENARIOS.items()
@@ -28,23 +28,42 @@ GROUP = Group(
             Case(name, "naive", scenario.naive),
             Case(name, "naive_batched", partial(scenario.naive, instructions=BATCHED)),
             Case(name, "graph", scenario.graph),
-            Case(name, "verified", scenario.verified),
+            Case(name, "read_back_loop", scenario.read_back_loop),
+            Case(name, "verified", scenario.verified, STATE_MACHINE),
         )
     ],
     figures=("model_calls", "tokens", "usd"),
     by_design=(
         "A trusting agent has only the tool's word, so no model could see a bad write.",
-        "The graph retries on the word FAIL, so any other answer passes. It has no undo, so it "
-        "cannot replace a wrong record or take back half a trip.",
-        "verified spends no tokens on checking. Each leg has a fresh, short conversation that ends "
-        "at the write; it pays for transitions instead.",
-        "Batching also keeps a conversation short, and needs no transitions: against it, verified "
-        "buys correctness, not a saving.",
+        "Any read-back repairs these faults. The graph retries on anything but PASS, replaces a "
+        "wrong booking, and cancels the trip after three rounds.",
+        "The saving in tokens comes from short conversations, not from verifying: read_back_loop "
+        "has them too, and batching has much the same effect.",
+        "verified pays for state transitions, so it costs more than read_back_loop.",
     ),
     by_script=(
-        "The script never errs, as executor or as verifier, and writes almost no prose.",
+        "The script never errs, as executor or as verifier, and writes almost no prose. That "
+        "favours graph, where a model's word grants success.",
         "It gives up on a leg after one failed call, so a trusting agent reports a lost reply as "
         "a failure. A real model might try again.",
         "It makes one call a turn unless told to batch them, and then batches them all.",
     ),
+)
+
+FAIL_OPEN = Group(
+    name="fail_open",
+    title="A demonstration, in no score: an edge that fails open",
+    setting="A write is dropped, and the graph's verifier once answers with neither PASS nor "
+    "FAIL. graph retries on anything but PASS. graph_fail_open retries only on the word FAIL.",
+    cases=[
+        Case("no_verdict", "graph", NO_VERDICT.graph),
+        Case("no_verdict", "graph_fail_open", partial(NO_VERDICT.graph, fail_open=True)),
+    ],
+    figures=("model_calls", "tokens", "usd"),
+    by_design=(
+        "The two differ in one condition. The other strategies ask no model for a verdict, so "
+        "for them this would be silent_drop again.",
+    ),
+    by_script=(),
+    scored=False,
 )
