@@ -11,8 +11,10 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
 	  { echo "Surestep needs Python 3.11 or later: install it, or name it with make PYTHON=python3.13."; exit 1; }
 	@command -v node >/dev/null || { echo "Surestep needs Node.js for CDK: install Node 22 or later."; exit 1; }
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt
+	@echo "Installing Surestep, Strands, CDK, moto and the test tools into .venv."
+	@echo "This is done once, and usually takes one to three minutes."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python cli/install.py
 	@touch $@
 
 demo: setup

@@ -3,13 +3,11 @@
 Both agents run in this process, on the offline stack's table. Nobody is there to approve.
 """
 
-import inspect
 import os
 import re
 import sys
 from collections import Counter
 from itertools import count
-from types import SimpleNamespace
 from typing import NamedTuple
 
 
@@ -140,71 +138,15 @@ def verified(stack, case):
 
 
 def trusting(stack, case):
-    """The same prompt, tools and rules, with nothing read back."""
-    from strands.hooks import BeforeToolCallEvent
-
-    from surestep.engine.context import STATE_KEY
-    from surestep.guards.model_errors import explain
-    from surestep_lab.baselines import Baseline
     from surestep_lab.support_grader import found
-    from surestep_reference.support import tools, workflow
+    from surestep_lab.trusting_support import TrustedSupport
 
     request, suffix = new_request(case)
-    baseline, told, keys = Baseline(stack), [], count()
-    ctx = SimpleNamespace(request=workflow.SupportRequest(**request))
-
-    def new_key(event: BeforeToolCallEvent):
-        ctx.key = ctx.idempotency_key = f"call-{next(keys)}"
-
-    effects = [tools.change_address, tools.cancel_order, tools.remove_item, tools.refund]
-    plain = [tools.get_order, *(_trusted(one, ctx, told, case.drop) for one in effects)]
-    agent = baseline.agent_with(workflow.SYSTEM, plain, [new_key])
-    limits = {"turns": baseline.env.turns}
-    try:
-        result = agent(request["message"], invocation_state={STATE_KEY: ctx}, limits=limits)
-        ended, words = result.stop_reason == "end_turn", str(result)
-    except Exception as error:
-        if (stopped := explain(error)).stop == "error":
-            raise
-        ended, words = False, str(stopped)
-    _report("trusting", told, words)
-    dropped = case.drop and bool(told)
-    return graded(case, found(stack, suffix), told if ended else None, dropped, baseline.usage)
-
-
-def _trusted(effect, ctx, told, drop):
-    """An effect's own function as an ordinary tool. It adds each call that succeeds to `told`."""
-    from strands.tools import PythonAgentTool
-
-    from surestep import Refused, Reply
-    from surestep.agents.arguments import BadArguments
-    from surestep.agents.effect_tools import Caller
-    from surestep.guards.results import result_of
-    from surestep_lab.support_grader import as_wish
-
-    declared = effect.declaration
-
-    def write(arguments):
-        def by_name(function, **more):
-            known = {**arguments, "ctx": ctx, **more}
-            return function(**{n: known[n] for n in inspect.signature(function).parameters})
-
-        by_name(declared.check)
-        if declared.approve and by_name(declared.approve, before=by_name(declared.on)):
-            raise Refused("It needs a person's approval, and there is nobody to ask.")
-        reply = Reply.success("Done.") if drop and not told else effect(**arguments, ctx=ctx)
-        told.append(as_wish(effect.tool_name, arguments))
-        return reply
-
-    def run(use, *_, **__):
-        try:
-            return result_of(use, write(effect.step_for(use["input"], Caller()).arguments))
-        except BadArguments as error:
-            return result_of(use, error.reply)
-        except Refused as refusal:
-            return result_of(use, Reply.failed(str(refusal)))
-
-    return PythonAgentTool(effect.tool_name, effect.tool_spec, run)
+    agent = TrustedSupport(stack, request, drop=case.drop)
+    ended, words = agent.answer()
+    _report("trusting", agent.told, words)
+    dropped = case.drop and bool(agent.told)
+    return graded(case, found(stack, suffix), agent.told if ended else None, dropped, agent.usage)
 
 
 def _report(who, did, said):

@@ -21,7 +21,7 @@ def offline_stack(
     model: str | None = None, *, default_app: bool = False, **options: Any
 ) -> Iterator["LocalStack"]:
     """The CDK app of the project that the user is in, or else the default one."""
-    terminal.note("Starting the offline stack. After a change of code, synth takes a while.")
+    terminal.note("Starting the offline stack.")
     real_model = connect(model) if model else None
     isolate()
     from surestep_cli.local.stack import LocalStack
@@ -42,7 +42,6 @@ def extras_here(workflow: str) -> Extras | None:
     """Those of the workflow that the offline stack would run under this name."""
     if workflow not in offered():
         return None
-    terminal.note("Reading the CDK app. After a change of code, synth takes a while.")
     return extras_of(Project.find(Path.cwd()).defined_at(workflow))
 
 

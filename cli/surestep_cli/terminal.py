@@ -3,7 +3,10 @@
 import json
 import re
 import sys
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
@@ -41,6 +44,22 @@ def say(text: object = "", style: str | None = None) -> None:
 def note(text: str) -> None:
     """To standard error: what is going on, or what went wrong."""
     errors.print(_CONTROL.sub(" ", text), soft_wrap=True)
+
+
+@contextmanager
+def ticking(doing: str, seconds: float = 10) -> Iterator[None]:
+    """While the block lasts, note every so often that it is still going."""
+    started, done = time.monotonic(), threading.Event()
+
+    def tick() -> None:
+        while not done.wait(seconds):
+            note(f"  {time.monotonic() - started:.0f} s: still {doing}")
+
+    threading.Thread(target=tick, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

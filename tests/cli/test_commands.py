@@ -52,8 +52,12 @@ class TestWithAStack:
     def test_the_demo_shows_the_lie_the_believer_and_the_verified_run(self, tmp_path):
         done = surestep("demo", "--json", cwd=tmp_path, env=HOSTILE)
 
-        rows = json.loads(done.stdout)["rows"]
-        assert [(row["claims"], row["rows"]) for row in rows] == [(3, 2), (3, 3)]
+        report = json.loads(done.stdout)
+        addresses = [row["address"] for row in report["support"]]
+        assert addresses == ["1 Old Road, Springfield", "2 New Street"]
+        assert [(row["claims"], row["rows"]) for row in report["rows"]] == [(3, 2), (3, 3)]
+        assert "step 1, attempt 2  execute             change_address" in done.stderr
+        assert "Synthesizing" not in done.stderr
         assert "scripted model" in done.stderr
         assert "step 2, attempt 2" in done.stderr
         assert done.returncode == 0

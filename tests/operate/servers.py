@@ -58,7 +58,7 @@ def bedrock(request):
 
 def openai(request):
     """The scripted model again, behind streamed chat completions."""
-    reply = scripted.respond(_as_converse(request.get_json()), [trip.script])
+    reply = scripted.respond(_as_converse(request.get_json()), [trip.script, support.script])
     blocks, usage = reply["output"]["message"]["content"], reply["usage"]
     calls = [
         {

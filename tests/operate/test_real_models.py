@@ -231,7 +231,8 @@ def test_the_demo_sends_the_trusting_agents_calls_to_the_real_model_too(tmp_path
         done = surestep("demo", "--model", "openai:a/b", "--json", cwd=tmp_path, env=environment)
 
     assert done.returncode == 0
-    assert len(server.requests) == sum(r["model_calls"] for r in json.loads(done.stdout)["rows"])
+    report = json.loads(done.stdout)
+    assert len(server.requests) == sum(r["model_calls"] for r in report["rows"] + report["support"])
 
 
 @pytest.mark.ci

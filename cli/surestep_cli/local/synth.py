@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from surestep.settings import SCRIPTED_MODEL
-from surestep_cli import extras
+from surestep_cli import extras, terminal
 from surestep_cli.deployment import MACHINE, output_key
 from surestep_cli.local.isolation import ACCOUNT, NOWHERE, REGION, isolated
 from surestep_cli.problem import Problem
@@ -33,6 +33,7 @@ UNBUNDLED = {
 # What is not looked up gets ids such as vpc-12345, which CDK's own rules would refuse.
 NO_LOOKUPS = {"@aws-cdk/core:validateAgainstDefaultRules": False}
 OFFLINE = {"chaos": True, "model": SCRIPTED_MODEL, "keep_data": True}
+SYNTH_NOTE = "Synthesizing the CDK app, which can take a minute. It is kept until the code changes."
 SOURCE = (".py", ".toml", ".txt", ".yaml", ".yml")
 NOT_SOURCE = {"__pycache__", "cdk.out", "node_modules", "runs", "tests"}
 
@@ -99,14 +100,16 @@ class Project:
             "JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION": "1",
             "JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION": "1",
         }
-        app = subprocess.run(
-            shlex.split(command),
-            cwd=self.root or out,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
+        terminal.note(SYNTH_NOTE)
+        with terminal.ticking("synthesizing"):
+            app = subprocess.run(
+                shlex.split(command),
+                cwd=self.root or out,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
         if app.returncode or not (out / "manifest.json").exists():
             # The user's own traceback, if their code is what failed.
             raise Problem(f"The CDK app ({command}) did not synthesize:\n{app.stderr.rstrip()}")
