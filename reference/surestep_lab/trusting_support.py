@@ -21,6 +21,13 @@ from surestep_lab.baselines import Baseline
 from surestep_lab.support_grader import Wish, as_wish
 from surestep_reference.support import tools, workflow
 
+EFFECTS: list[Effect[..., Reply]] = [
+    tools.change_address,
+    tools.cancel_order,
+    tools.remove_item,
+    tools.refund,
+]
+
 
 class TrustedSupport(Baseline):
     """One customer's message, in this process. ORDERS_TABLE must be set.
@@ -39,8 +46,7 @@ class TrustedSupport(Baseline):
 
     def answer(self) -> tuple[bool, str]:
         """Whether the agent ended its turn, and what it said or why it stopped."""
-        effects = [tools.change_address, tools.cancel_order, tools.remove_item, tools.refund]
-        agent = self.agent_with(workflow.SYSTEM, [tools.get_order, *map(self._plain, effects)])
+        agent = self.agent_with(workflow.SYSTEM, [tools.get_order, *map(self._plain, EFFECTS)])
         state = {STATE_KEY: SimpleNamespace(request=self.request)}
         try:
             result = agent(
@@ -54,7 +60,7 @@ class TrustedSupport(Baseline):
             return False, f"nothing. It stopped with {result.stop_reason}."
         return True, str(result).strip()
 
-    def _plain(self, effect: Effect[..., Any]) -> AgentTool:
+    def _plain(self, effect: Effect[..., Reply]) -> AgentTool:
         """An effect's own function as an ordinary tool."""
 
         def run(tool_use: ToolUse, *_: Any, **__: Any) -> ToolResult:
