@@ -79,6 +79,8 @@ def dynamodb(request, **_):
         item = int(call["Key"]["pk"]["S"].rpartition("-")[2])
         run = {"workflow": {"S": "any"}, "request_digest": {"S": digest(request_of(item))}}
         return answer(200, json.dumps({"Item": run}).encode())
+    if call["ExpressionAttributeValues"][":v1"]["S"] == "start#":
+        return answer(200, b'{"Items": []}')
     first = int(call["ExpressionAttributeValues"][":v0"]["S"].rpartition("#")[2]) * PAGE_ITEMS + 1
     marks = [
         {"sk": {"S": f"item#{item}"}, "starts": {"N": "1"}, "begun": {"N": "1"}}

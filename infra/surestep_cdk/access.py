@@ -55,8 +55,9 @@ class Access:
             raise SettingsError(f"No function of {self.workflow} may {verb} its own runs.")
 
 
-def executions_of(machine: sfn.StateMachine) -> str:
-    resource = f"execution:{machine.state_machine_name}:*"
+def executions_of(machine: sfn.StateMachine, map_label: str = "") -> str:
+    """The pattern of their ARNs. With "/LABEL", that of a Distributed Map's children."""
+    resource = f"execution:{machine.state_machine_name}{map_label}:*"
     return Stack.of(machine).format_arn(service="states", resource=resource)
 
 

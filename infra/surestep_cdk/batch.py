@@ -9,6 +9,8 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from surestep.batches.records import PREFIX, Go
+from surestep.client.stack import output_key
+from surestep_cdk.access import executions_of
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.functions import invoke, state_machine
 from surestep_cdk.settings import Settings
@@ -54,7 +56,7 @@ class Batch(Construct):
         grant_objects(self.pages, storage.bucket, PREFIX, "GetObject", "PutObject")
         grant_objects(self.items, storage.bucket, PREFIX, "GetObject")
         runs.grant_start_execution(self.items)
-        executions = _executions(stack, runs.state_machine_name)
+        executions = executions_of(runs)
         for function in (self.pages, self.items):
             storage.grant_ledger(function, "batch")
             grant_objects(function, storage.bucket, "receipts/", "GetObject")
@@ -66,17 +68,29 @@ class Batch(Construct):
         invoked = [self.pages, self.items]
         self.state_machine = state_machine(self, self._graph(), BATCH_SECONDS, invoked)
         self._grant_map()
-        title = workflow.name.title().replace("_", "")
-        CfnOutput(stack, f"{title}BatchArn", value=self.state_machine.state_machine_arn)
+        self._grant_status_of_starts()
+        output = output_key(workflow.name, "BatchArn")
+        CfnOutput(stack, output, value=self.state_machine.state_machine_arn)
+
+    def _grant_status_of_starts(self) -> None:
+        """For a summary to see that an earlier start was stopped. A policy apart, as below."""
+        assert self.pages.role
+        policy, own = iam.Policy(self, "Starts", roles=[self.pages.role]), self.state_machine
+        policy.add_statements(
+            iam.PolicyStatement(
+                actions=["states:DescribeExecution"], resources=[executions_of(own)]
+            )
+        )
+        accept_wildcard(policy, executions_of(own), "The executions of this one state machine.")
 
     def _grant_map(self) -> None:
         """A policy apart, since it names the machine, which depends on its role's own."""
-        machine, stack = self.state_machine, Stack.of(self)
+        machine = self.state_machine
         grant_objects(machine, self._storage.bucket, PREFIX, "GetObject")
         # CDK's leaves the Map's label out of the names of the children that may be stopped.
         machine.node.try_remove_child("DistributedMapPolicy")
-        policy, name = iam.Policy(self, "Map", roles=[machine.role]), machine.state_machine_name
-        children = [_executions(stack, name), _executions(stack, f"{name}/{MAP_LABEL}")]
+        policy = iam.Policy(self, "Map", roles=[machine.role])
+        children = [executions_of(machine), executions_of(machine, f"/{MAP_LABEL}")]
         for actions, resources in (
             (["StartExecution"], [machine.state_machine_arn]),
             (["DescribeExecution", "StopExecution", "RedriveExecution"], children),
@@ -172,7 +186,3 @@ class _PageReader(sfn.S3JsonItemReader):
     def provide_policy_statements(self) -> list[iam.PolicyStatement]:
         """None: for a key that is a path, CDK would grant the whole bucket."""
         return []
-
-
-def _executions(stack: Stack, machine: str) -> str:
-    return stack.format_arn(service="states", resource=f"execution:{machine}:*")

@@ -76,6 +76,49 @@ def test_a_batch_stopped_halfway_closes_its_runs_and_then_has_one_effect_for_eac
     assert all(is_booked(GOOD, live_bookings(stack, run_id)) for run_id in batch.run_ids)
 
 
+def held_before_starting(batch, arrived, go, answers):
+    """An interceptor that keeps the batch's first look at an item waiting until `go`."""
+
+    def interceptor(function, event, proceed):
+        if event.get("watch", {}).get("page", {}).get("batch") != batch.id or arrived.is_set():
+            return proceed()
+        arrived.set()
+        go.wait(120)
+        answers.append(proceed())
+        return answers[-1]
+
+    return interceptor
+
+
+def test_an_item_that_a_stopped_batch_counts_as_not_started_never_starts(stack, run_id):
+    batch, arrived, go = Batch(stack, run_id, [GOOD]), threading.Event(), threading.Event()
+    answers = []
+
+    with stack.intercept(held_before_starting(batch, arrived, go, answers)):
+        arn = batch.start(batch.file)
+        assert arrived.wait(60)
+        batch.sfn.stop_execution(executionArn=arn)
+        assert batch.run(summary_only=True) == ["not_started"]
+        go.set()
+        eventually(lambda: answers)
+
+    with pytest.raises(batch.sfn.exceptions.ExecutionDoesNotExist):
+        stack.describe("trip", batch.run_ids[0])
+    assert (batch.run(), batch.bookings()) == (["verified"], [1])
+
+
+def test_a_summary_does_not_halt_a_batch_that_is_still_running(stack, run_id):
+    batch, arrived, go = Batch(stack, run_id, [GOOD]), threading.Event(), threading.Event()
+
+    with stack.intercept(held_before_starting(batch, arrived, go, [])):
+        arn = batch.start(batch.file)
+        assert arrived.wait(60)
+        assert batch.run(summary_only=True) == ["not_started"]
+        go.set()
+
+        assert (batch.ending(arn), batch.bookings()) == (["verified"], [1])
+
+
 def test_items_that_never_opened_halt_the_batch_and_are_done_by_the_next_start(stack, run_id):
     batch = Batch(stack, run_id, [GOOD] * 3)
 

@@ -1,7 +1,7 @@
 """A batch's own items in the ledger's table. A page has one partition, batch#ID#PAGE:
 
 item#NUMBER    written before the item's run is started: which of its ids is in use, and since when
-start#START    the items that failed under one start of the batch, and whether the page has ended
+start#START    one start of the batch: its execution, its failed items, and whether the page ended
 """
 
 import time
@@ -32,9 +32,23 @@ class Marks:
         return _mark(found) if found else Mark()
 
     def all(self) -> dict[int, Mark]:
-        condition = Key("pk").eq(self.partition) & Key("sk").begins_with("item#")
-        found = aws.query_all(self.table, KeyConditionExpression=condition, ConsistentRead=True)
-        return {int(one["sk"].removeprefix("item#")): _mark(one) for one in found}
+        return {int(one["sk"].removeprefix("item#")): _mark(one) for one in self._query("item#")}
+
+    def open(self, execution: str) -> None:
+        """Say which execution is about to start this page's items."""
+        self.table.update_item(
+            Key=self.tally,
+            UpdateExpression="SET opened_by = :execution",
+            ExpressionAttributeValues={":execution": execution},
+        )
+
+    def still_open(self) -> dict[str, str]:
+        """The execution of each start of the batch that has opened this page and not ended it."""
+        return {
+            tally["sk"].removeprefix("start#"): tally["opened_by"]
+            for tally in self._query("start#")
+            if "opened_by" in tally and "ended" not in tally
+        }
 
     def begin(self, item: int, start: int) -> bool:
         """False if another start of the batch has moved the item to a later id."""
@@ -70,6 +84,10 @@ class Marks:
 
     def _key(self, item: int) -> dict[str, str]:
         return {"pk": self.partition, "sk": f"item#{item:07}"}
+
+    def _query(self, prefix: str) -> list[dict[str, Any]]:
+        condition = Key("pk").eq(self.partition) & Key("sk").begins_with(prefix)
+        return aws.query_all(self.table, KeyConditionExpression=condition, ConsistentRead=True)
 
     def _get(self, key: dict[str, str]) -> dict[str, Any]:
         return dict(self.table.get_item(Key=key, ConsistentRead=True).get("Item", {}))

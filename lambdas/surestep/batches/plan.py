@@ -28,6 +28,7 @@ from surestep.engine.requests import parse
 from surestep.engine.validate import Start
 from surestep.engine.world import Rejected
 from surestep.observability import named
+from surestep.on_aws.executions import machine_of
 from surestep.on_aws.world import world_of
 from surestep.settings import Environment
 
@@ -59,6 +60,7 @@ def turn_page(env: Environment, cursor: Cursor) -> Cursor:
     more = number < cursor.pages
     if more and may_fail >= 0 and not cursor.error:
         page = cursor.page.model_copy(update={"number": number, "may_fail": may_fail})
+        Marks(aws.table(env.ledger), page).open(cursor.execution)
         return cursor.model_copy(update={"page": page, "items_key": page.key("items")})
     halted = (TOO_MANY_FAILED if may_fail < 0 else BROKE) if more or cursor.error else ""
     first = cursor.page.turned_to(0)
@@ -90,8 +92,11 @@ def _plan(env: Environment, start: Start) -> Cursor:
     pages = math.ceil(len(found) / PAGE_ITEMS)
     for number in range(pages):
         _store_page(env, page.turned_to(number), found)
+    if not order.summary_only:
+        Marks(aws.table(env.ledger), page).open(execution)
     return Cursor(
         page=page,
+        machine=machine_of(start.execution),
         execution=execution,
         items=len(found),
         pages=pages,

@@ -88,7 +88,12 @@ class Cursor(BaseModel):
     """The state of the batch's own execution. Nothing in it grows with the batch."""
 
     page: Page
+    machine: str
+    """The batch machine's ARN."""
+
     execution: str
+    """The name of this one."""
+
     items: int
     pages: int
     next: Go

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,6 +17,7 @@ from surestep import aws
 from surestep.batches.marks import Mark, Marks
 from surestep.batches.records import OPEN, Cursor, Go, Item, Page, Row, Summary, summary_key
 from surestep.batches.runs import Runs
+from surestep.on_aws.starting import execution_arn
 from surestep.settings import Environment
 
 # As many as a boto3 client keeps connections.
@@ -33,7 +35,7 @@ def summarise(env: Environment, cursor: Cursor, seconds: float) -> dict[str, Any
     page, counts = cursor.page, Counter(cursor.counts)
     cursor = cursor.model_copy(update={"rounds": cursor.rounds + 1})
     while page.number < cursor.pages:
-        counts.update(_count_page(env, page))
+        counts.update(_count_page(env, cursor.machine, page))
         page = page.turned_to(page.number + 1)
         if page.number < cursor.pages and time.monotonic() >= until:
             return _state(cursor, next=Go.SUMMARISE, page=page, counts=dict(counts))
@@ -61,7 +63,7 @@ def summarise(env: Environment, cursor: Cursor, seconds: float) -> dict[str, Any
     return {"next": Go.FAILED.value, "cause": summary.model_dump_json()}
 
 
-def _count_page(env: Environment, page: Page) -> Counter[str]:
+def _count_page(env: Environment, machine: str, page: Page) -> Counter[str]:
     s3, place = aws.client("s3"), {"Bucket": env.bucket, "Key": page.key("rows")}
     settled: dict[int, Row] = {}
     try:
@@ -77,6 +79,7 @@ def _count_page(env: Environment, page: Page) -> Counter[str]:
         settled = {row.item: row for row in known if row.status not in OPEN}
 
     listed = s3.get_object(Bucket=env.bucket, Key=page.key("items"))["Body"].read()
+    _end_stopped_starts(env, machine, page)
     runs, marks = Runs(env, page.batch), Marks(aws.table(env.ledger), page).all()
 
     def row_of(item: Item) -> Row:
@@ -88,6 +91,21 @@ def _count_page(env: Environment, page: Page) -> Counter[str]:
     body = "".join(f"{row.model_dump_json()}\n" for row in rows).encode()
     s3.put_object(**place, Body=body, Metadata={"counts": json.dumps(counts)})
     return counts
+
+
+def _end_stopped_starts(env: Environment, machine: str, page: Page) -> None:
+    """Stopping a batch does not stop a function that is about to start an item.
+
+    That function writes the item's mark, and then looks whether the page has ended. So once the
+    page has, an item with no mark will never start, and "not started" stays true.
+    """
+    sfn, table = aws.client("stepfunctions"), aws.table(env.ledger)
+    for start, execution in Marks(table, page).still_open().items():
+        # It is too new to show yet, or so old that nothing of it can be running.
+        with suppress(sfn.exceptions.ExecutionDoesNotExist):
+            found = sfn.describe_execution(executionArn=execution_arn(machine, execution))
+            if found["status"] != "RUNNING":
+                Marks(table, page.model_copy(update={"start": start})).end()
 
 
 def _join_pages(env: Environment, cursor: Cursor, key: str) -> None:
