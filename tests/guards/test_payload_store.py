@@ -142,3 +142,13 @@ def test_a_run_id_cannot_reach_into_another_prefix(run_id):
 def test_payloads_do_not_import_strands():
     code = "import sys, surestep.payloads; print('strands' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.ci
+def test_an_executor_starts_without_the_code_that_parses_and_queries_payloads():
+    code = "import sys, surestep.handlers.executor; print(*sys.modules)"
+
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+    assert "surestep.payloads.store" in loaded
+    assert not {f"surestep.payloads.{name}" for name in ("layout", "query", "values")} & set(loaded)

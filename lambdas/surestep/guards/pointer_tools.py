@@ -9,7 +9,7 @@ from strands.tools.tools import PythonAgentTool
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep.guards.results import result_of
-from surestep.payloads import BadQuery, PayloadError, PayloadStore, Query, StorageFailed
+from surestep.payloads import BadQuery, PayloadError, PayloadStore, StorageFailed
 from surestep.replies import Reply
 
 ANSWER_BYTES = 8000
@@ -60,6 +60,8 @@ def pointer_tools(store: PayloadStore) -> list[AgentTool]:
 
     def query_payload(pointer: str, arguments: dict[str, Any]) -> Reply:
         """Filter, sort, count, group or total all records of a stored result."""
+        from surestep.payloads import Query  # Most agents never make one.
+
         # A limit of 0 asks for a bare count. Beside anything but filters, it is a filler.
         if arguments.get("limit") == 0 and arguments.keys() - {"where", "limit"}:
             del arguments["limit"]

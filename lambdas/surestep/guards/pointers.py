@@ -24,7 +24,6 @@ from surestep.guards.guard import Guard
 from surestep.guards.pointer_tools import pointer_tools
 from surestep.guards.results import media_of, reply_of, result_of, terminal_state, texts_of
 from surestep.payloads import MAX_BYTES, PayloadError, PayloadStore, Pointer, StorageFailed
-from surestep.payloads.layout import parse
 from surestep.replies import Reply
 
 logger = logging.getLogger(__name__)
@@ -177,6 +176,8 @@ def _offload(result: ToolResult, store: PayloadStore) -> tuple[ToolResult, int]:
 
 def _joined(texts: list[str]) -> str:
     """An MCP server sends a list as one indented block for each item: make each a line."""
+    from surestep.payloads.layout import parse  # Most agents never have a large result.
+
     if len(texts) == 1:
         return texts[0]
     # JSON allows a line break only between tokens, so this changes no value.

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from surestep.payloads.cells import named
-from surestep.payloads.fields import VALUE
+from surestep.payloads.names import VALUE
 
 # Fields added to a record, for what its place in the document said of it.
 LIST, KEY, PARENT = "_list", "_key", "_parent"

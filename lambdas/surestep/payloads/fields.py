@@ -8,10 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 from surestep.payloads.errors import BadQuery
+from surestep.payloads.names import VALUE
 from surestep.payloads.values import shown
-
-# The one field of a record that is not an object.
-VALUE = "value"
 
 _STEP = re.compile(r'\[(\d+)\]|\[("(?:[^"\\\x00-\x1f]|\\["\\nt])*")\]|([^.[]+|\[)')
 _MISSING = object()

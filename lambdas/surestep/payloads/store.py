@@ -6,20 +6,19 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from surestep.payloads.blobs import CHUNK, Blobs
 from surestep.payloads.errors import BadQuery, ForeignPointer, UnknownPointer
-from surestep.payloads.fields import VALUE
-from surestep.payloads.layout import Layout, layout_of
+from surestep.payloads.names import MAX_BYTES, PAYLOADS, VALUE
 
-# What is stored under it expires by a lifecycle rule.
-PAYLOADS = "payloads/"
-# An object passes through /tmp, where a Lambda has 512 MB by default.
-MAX_BYTES = 400_000_000
+# Imported where it is used: every agent has a store, and most never put anything in it.
+if TYPE_CHECKING:
+    from surestep.payloads.layout import Layout
+
 POINTER = re.compile(r"ptr_[0-9a-f]{24}")
 
 _FIELD_NAMES = 200
@@ -76,10 +75,14 @@ class PayloadStore:
 
     def put_records(self, records: Iterable[Any]) -> Pointer:
         """Store records as JSON Lines, holding few of them at a time."""
+        from surestep.payloads.layout import Layout
+
         return self._put(Layout(records), None)
 
     def put_text(self, text: str) -> Pointer:
         """Store the text exactly, and beside it the records found in it."""
+        from surestep.payloads.layout import layout_of
+
         self._data.admit(len(text))
         parts = (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
         original = self._data.put(part.encode(errors="surrogatepass") for part in parts)
@@ -130,7 +133,7 @@ class PayloadStore:
             while lines := file.readlines(CHUNK // 4):
                 yield _decode(b"[" + b",".join(lines) + b"]")
 
-    def _put(self, layout: Layout, original: tuple[str, int] | None) -> Pointer:
+    def _put(self, layout: "Layout", original: tuple[str, int] | None) -> Pointer:
         survey = _Survey()
         stored = self._data.put(survey.lines(layout.records))
         original_object, size = original or stored
