@@ -44,10 +44,9 @@ class Functions:
         source: StrPath | ModuleType | None,
         requirements: StrPath | None,
         environment: Mapping[str, str],
-        network: Network | None = None,
+        network: Network,
     ) -> None:
-        self.scope, self.environment = scope, dict(environment)
-        self.network = network or Network(scope)
+        self.scope, self.environment, self.network = scope, dict(environment), network
         is_package = isinstance(source, ModuleType)
         if isinstance(source, ModuleType):
             if source.__name__ != source.__package__ or "." in source.__name__:

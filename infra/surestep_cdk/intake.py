@@ -7,6 +7,8 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
+from surestep.client.stack import output_key
+from surestep_cdk.access import executions_of
 from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.functions import Functions
 from surestep_cdk.monitoring import Monitoring
@@ -42,9 +44,7 @@ class Intake(Construct):
         self.dead_letters.grant_send_messages(starter)
         storage.grant_ledger(starter)
         machine.grant_start_execution(starter)
-        executions = stack.format_arn(
-            service="states", resource=f"execution:{machine.state_machine_name}:*"
-        )
+        executions = executions_of(machine)
         starter.add_to_role_policy(
             iam.PolicyStatement(actions=["states:DescribeExecution"], resources=[executions])
         )
@@ -62,9 +62,8 @@ class Intake(Construct):
             f"A message has waited {STUCK_MINUTES} minutes for its run. See the starter's log.",
             threshold=STUCK_MINUTES * 60,
         )
-        title = name.title().replace("_", "")
-        CfnOutput(stack, f"{title}IntakeQueueUrl", value=queue.queue_url)
-        CfnOutput(stack, f"{title}DeadLettersUrl", value=self.dead_letters.queue_url)
+        CfnOutput(stack, output_key(name, "IntakeQueueUrl"), value=queue.queue_url)
+        CfnOutput(stack, output_key(name, "DeadLettersUrl"), value=self.dead_letters.queue_url)
 
     def _new_dead_letters(self, fifo: bool) -> sqs.Queue:
         made = sqs.Queue(

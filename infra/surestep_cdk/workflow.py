@@ -13,6 +13,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from surestep import AgentWorkflow, Workflow
+from surestep.client.stack import BUCKET, LEDGER, MACHINE, RESOLVER, output_key
 from surestep.core.routes import PLANNED, RESOLVE, RUN
 from surestep.engine.contract import check_defined_steps
 from surestep_cdk import bounds, versions
@@ -148,17 +149,15 @@ class VerifiedWorkflow(Construct):
         self.intake = queue and Intake(functions, self.name, queue, self.state_machine, storage)
 
         # The description tells the command line whose workflow this is.
-        title = self.name.title().replace("_", "")
-        CfnOutput(
-            stack,
-            f"{title}StateMachineArn",
-            value=self.state_machine.state_machine_arn,
-            description=workflow,
-        )
-        CfnOutput(stack, f"{title}ReceiptBucket", value=storage.bucket.bucket_name)
-        CfnOutput(stack, f"{title}Ledger", value=storage.ledger.table_name)
-        CfnOutput(stack, f"{title}ResolverArn", value=self.resolver.state_machine_arn)
-        CfnOutput(stack, f"{title}Model", value=model)
+        machine = self.state_machine.state_machine_arn
+        CfnOutput(stack, output_key(self.name, MACHINE), value=machine, description=workflow)
+        for suffix, value in (
+            (BUCKET, storage.bucket.bucket_name),
+            (LEDGER, storage.ledger.table_name),
+            (RESOLVER, self.resolver.state_machine_arn),
+            ("Model", model),
+        ):
+            CfnOutput(stack, output_key(self.name, suffix), value=value)
 
     @property
     def agent(self) -> lambda_.Function:

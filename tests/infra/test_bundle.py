@@ -23,6 +23,7 @@ from support import ROOT, attempts, ended, example, fault, trip
 from surestep_cdk import SettingsError, VerifiedWorkflow
 from surestep_cdk.bundle import HOST_PYTHON, PINS, Bundle
 from surestep_cdk.functions import Functions
+from surestep_cdk.network import Network
 from surestep_lab.grader import is_booked, live_bookings
 
 TRIP = "surestep_reference.trip.workflow:workflow"
@@ -200,13 +201,13 @@ def test_a_projects_bundle_holds_nothing_of_the_reference_and_no_faults(arm64_bu
 def test_only_a_stack_with_chaos_bundles_the_faults(chaos, tmp_path, monkeypatch):
     monkeypatch.setattr(Bundle, "_install", lambda *_: None)
     stack = Stack(App(outdir=str(tmp_path), context={"chaos": chaos}), "Own")
-    Functions(stack, None, None, {})
+    Functions(stack, None, None, {}, Network(stack))
     assert bool(list(tmp_path.glob("asset.*/surestep/faults/chaos.py"))) == chaos
 
 
 def test_a_source_that_is_part_of_a_package_is_refused():
     with pytest.raises(SettingsError, match="top-level package"):
-        Functions(Stack(App(), "Own"), email.mime, None, {})
+        Functions(stack := Stack(App(), "Own"), email.mime, None, {}, Network(stack))
 
 
 @pytest.mark.parametrize(
