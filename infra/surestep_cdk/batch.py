@@ -25,10 +25,26 @@ MAP_LABEL = "Items"
 
 
 class Batch(Construct):
-    """Gives a workflow a batch machine, whose input names a file of requests in S3.
+    """Gives a workflow a batch machine, which makes an ordinary run of each request in a file.
 
-    It reads files under batches/ in the workflow's bucket. For others, grant them to `pages`.
-    The setting `batch_concurrency` says how many of its runs go at once.
+    `surestep batch` starts it, or you can, with this input. Only `file` is required:
+
+        file: "s3://BUCKET/batches/may.jsonl": JSON Lines, of at most 1,000,000 requests and
+            200,000,000 bytes.
+        id: 1 to 64 letters, digits, - and _. By default it comes from the requests. Starting
+            the same id again repeats nothing, and does what is left.
+        max_failed_percent: No more items start once more than this share has failed. By default
+            10, or 5 items if that is more.
+        summary_only: True starts nothing, and counts what there is.
+
+    The execution succeeds, with the summary as its output, only if every item did. Otherwise it
+    fails with Surestep.BatchFailed and the summary as its cause, or for bad input with
+    Surestep.Rejected. The setting `batch_concurrency` says how many runs go at once.
+
+    Attributes:
+        state_machine: The batch machine.
+        pages: The function that reads the file. It may read under batches/ in the workflow's
+            bucket. Grant it any other place.
     """
 
     def __init__(self, scope: Construct, id: str, *, workflow: VerifiedWorkflow) -> None:

@@ -29,10 +29,21 @@ NO_FUNCTION_URLS = {
 
 
 class Jobs(Construct):
-    """Serves each "module:function" in `functions`. Grant what they use to `worker`.
+    """Serves slow, read-only functions as MCP tools. Pass it to `VerifiedWorkflow` as `jobs=`.
+
+    Args:
+        functions: Where each function that is marked with `@job` is, as "module:function".
 
     The other arguments are those of `VerifiedWorkflow`. Only the worker goes in the VPC, and the
     one role in `secrets` is "worker".
+
+    Attributes:
+        worker: Runs the jobs, each for at most the setting `job_seconds`. Grant it what they read.
+        url: The MCP endpoint: a Function URL with IAM auth. Whoever may invoke it is trusted.
+
+    Raises:
+        SettingsError: The region has no Function URLs, or as for `VerifiedWorkflow`.
+        TypeError: A function is not marked with `@job`, or two have one name.
     """
 
     def __init__(
@@ -104,5 +115,6 @@ class Jobs(Construct):
         return self._network.connections
 
     def connect(self, function: lambda_.Function) -> None:
+        """Tell a function where the server is, and let it call it."""
         function.add_environment("SURESTEP_JOBS_URL", self.url)
         self._url.grant_invoke_url(function)

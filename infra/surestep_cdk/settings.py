@@ -19,6 +19,11 @@ class SettingsError(Exception):
 
 
 class Settings(Limits):
+    """What `-c NAME=VALUE`, or "context" in cdk.json, can set: these fields and those of `Limits`.
+
+    CDK does not remember a `-c`. A later deploy without it goes back to the default.
+    """
+
     stage: str = Field(
         "", pattern=r"^[A-Za-z0-9-]{0,16}$", description="up to 16 letters, digits or hyphens"
     )
@@ -41,6 +46,7 @@ class Settings(Limits):
 
     @classmethod
     def of(cls, scope: Construct) -> Self:
+        """The app's settings. Raises SettingsError for a bad value or a misspelt name."""
         context = scope.node.get_all_context()
         for key in context.keys() - cls.model_fields.keys():
             # Other keys may be the app's own, but a near miss would be ignored silently.

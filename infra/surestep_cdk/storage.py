@@ -19,7 +19,15 @@ PAYLOAD_DAYS = 14
 
 
 class Storage(Construct):
-    """The run ledger and the payload bucket. Any number of workflows can share one."""
+    """The run ledger, and the bucket for receipts and payloads. Workflows can share one.
+
+    Make one yourself only to keep the data in another stack, or apart from other workflows'.
+    Both outlive `cdk destroy`, unless the setting `keep_data` is false.
+
+    Attributes:
+        ledger: The DynamoDB table that holds each run and what it has done.
+        bucket: Receipts in it never expire. Payloads expire after 14 days.
+    """
 
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
@@ -116,7 +124,11 @@ def construct_of(grantee: iam.IGrantable) -> Any:
 
 
 def fenced_table(scope: Construct, id: str) -> dynamodb.Table:
-    """A table with the keys that `surestep.FencedTable` uses."""
+    """A DynamoDB table for `surestep.FencedTable`, or the side table of `surestep.FencedItems`.
+
+    Its keys are the strings `run_id` and `step`. It is billed on demand, has point-in-time
+    recovery, and outlives `cdk destroy` unless the setting `keep_data` is false.
+    """
     return table(scope, id, "run_id", "step")
 
 

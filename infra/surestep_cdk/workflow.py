@@ -34,23 +34,41 @@ from surestep_cdk.verify_loop import VerifyLoop
 class VerifiedWorkflow(Construct):
     """A workflow's state machine, functions, reconciler, receipts and alarms.
 
-    Grant your backend to `executor` (write), `verifier` (read only) and `undoer`. An
-    `AgentWorkflow` also has `agent`, which runs the model and the read tools (read only).
+    Each function has a role of its own, with no access to your backend until you grant it, as in
+    `table.grant_read_data(flow.verifier)`. Limits and the model come from `Settings`.
 
     Args:
-        workflow: Where the `Workflow` or `AgentWorkflow` is, as "module:name".
-        source: The folder that holds that module, or its package, imported. All of it is bundled.
-        requirements: A pip requirements file of what that code imports besides Surestep.
-            By default, the requirements.txt in `source`, if there is one.
+        workflow: Where the `Workflow` or `AgentWorkflow` is, as "module:name". Synth imports it,
+            with placeholders in `environment`, so it must call nothing remote as it loads.
+        source: The folder that holds that module, or its top-level package, imported. All of it
+            is bundled but for dot files.
+        requirements: A pip requirements file of what that code imports besides Surestep. By
+            default, the requirements.txt in `source`. Each needs a wheel for arm64 and Python 3.13.
         environment: Variables for that code, such as a table's name.
-        storage: A ledger and bucket from elsewhere. By default the stack gets its own.
+        storage: A ledger and bucket from elsewhere. By default a stack's workflows share one.
         jobs: The job server whose tools the agent takes from `job_tools()`.
-        vpc: Where the functions that touch the backend run. Let them in with `connections`.
+        vpc: Where the executor, verifier, undoer and agent run. Let them in with `connections`.
+            They need a NAT gateway, or endpoints for the AWS services that they call.
         vpc_subnets: By default its private subnets, as for any Lambda function.
         security_groups: By default one new group, which lets everything out.
         secrets: For each name that the code passes to `surestep.secret`, the secret of each
             role: {"database_url": {"executor": writer, "undoer": writer, "verifier": reader}}.
-        queue: Each of its messages starts one run. Bad ones go to `intake.dead_letters`.
+            The role "agent" may not have the executor's or the undoer's secret.
+        queue: An SQS queue, standard or FIFO, with a visibility timeout of at least 30 seconds.
+            Each message starts one run: its body is the request, and its optional attribute
+            `run_id` the id. One that can never be a run goes to `intake.dead_letters`.
+
+    Attributes:
+        executor: Sends the writes, and runs a planned step's agent. Grant it writing.
+        verifier: Reads the backend. Grant it reading only.
+        undoer: Runs the undos. Grant it what they need.
+        agent: Runs an `AgentWorkflow`'s model and read tools. Grant it reading only.
+        state_machine: Each of its executions is a run. The input is the request.
+        questions: The SNS topic that announces each question for an approver.
+
+    Raises:
+        SettingsError: A setting or an argument cannot work, or the code imports a package that
+            the bundle lacks.
     """
 
     def __init__(
@@ -161,6 +179,7 @@ class VerifiedWorkflow(Construct):
 
     @property
     def agent(self) -> lambda_.Function:
+        """The function that runs the agent. Raises SettingsError for a planned `Workflow`."""
         if not self._agent:
             raise SettingsError(f"{self.name} is a planned Workflow: its agents run in `executor`.")
         return self._agent
@@ -171,7 +190,11 @@ class VerifiedWorkflow(Construct):
         return self._network.connections
 
     def grant_start(self, caller: iam.IGrantable) -> None:
-        """Let it start runs, list them, wait for them and read their receipts."""
+        """Let it start runs, list them, wait for them and read their receipts.
+
+        Like the other two grants, this lets it read the ledger and the receipts of every workflow
+        that shares the `Storage`. Those hold requests and records.
+        """
         self._access.start(caller)
 
     def grant_approve(self, approver: iam.IGrantable) -> None:

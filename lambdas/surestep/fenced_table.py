@@ -24,9 +24,13 @@ from surestep.fenced_rows import (
 
 
 class FencedTable:
-    """A table keyed by the strings `run_id` and `step`.
+    """A new DynamoDB table with one record for each step, whose write lands once or never.
 
-    It owns the fields `attempt`, `status` and `surestep_key` too.
+    For tables that you already have, use `FencedItems`. The executor needs PutItem, the verifier
+    Query, and the undoer Query and UpdateItem.
+
+    Args:
+        name: That of a table as `surestep_cdk.fenced_table` makes it.
     """
 
     def __init__(self, name: str) -> None:
@@ -47,7 +51,11 @@ class FencedTable:
             IN_MEMORY[:] = [other for other in IN_MEMORY if other is not tables]
 
     def write(self, ctx: Context, record: Record) -> bool:
-        """Store the record, unless the step has one or an undo has overtaken this attempt."""
+        """Store the record. False if the step has one, or an undo has overtaken this attempt.
+
+        Numbers are `int` or `Decimal`. The table sets `run_id`, `step`, `attempt`, `status` and
+        `surestep_key` itself.
+        """
         return self.store.put(self.item(ctx, record))
 
     def undo(self, ctx: Context) -> None:
@@ -61,7 +69,10 @@ class FencedTable:
                 self.store.cancel(self.key(ctx) | {"step": row["step"]}, ctx.attempt, ctx.key)
 
     def verdict(self, ctx: Context, problems: Callable[[Record], list[str]]) -> Verdict:
-        """Read the step back. `problems` lists what is wrong with a record, if anything."""
+        """Read the step back. `problems(record)` lists what is wrong with its record.
+
+        An empty list is a match, with the record as evidence. Anything but a list is unknown.
+        """
         return self.judge(ctx, self.rows(ctx), problems)
 
     def judge(

@@ -32,8 +32,12 @@ class MissingSecret(Exception):
 def secret(name: str, *, local: str | None = None) -> str:
     """The value that this function's role has for `name`, at most a minute old.
 
-    Call it each time that you connect, not at import, and a rotated secret is picked up.
+    Call it each time that you connect, and a rotated secret is picked up. Do not call it at import,
+    in a workflow's `steps` or in a request's validator: those also run where there are no secrets.
     Away from AWS, the value is the environment variable SURESTEP_SECRET_<NAME>.
+
+    From then on, this process writes [secret] for the value, and for any password in it, in logs
+    and receipts. That does not cover what you print, or what a read tool returns.
 
     Args:
         name: A key of the construct's `secrets`.

@@ -26,7 +26,14 @@ OwnSql = Callable[[sa.Connection], object]
 
 
 class FencedDatabase(FencedBackend):
-    """Writes that land once or never, in tables that stay as they are.
+    """Writes to PostgreSQL or SQLite that land once or never, in tables that stay as they are.
+
+    Each call opens a connection of its own, to the primary. In PostgreSQL a statement may take
+    15 seconds, and a transaction may be idle for 10.
+
+    Before a change to an existing row is committed, its undo is tried in a savepoint, so triggers
+    run for that too. The write is refused if the old values could not be put back, or if a foreign
+    key would delete or empty other rows. What a trigger changes besides is not undone.
 
     Any method raises DatabaseError if the database fails, and ContractError for a missing table,
     column or privilege. Neither quotes the URL or a value.
@@ -35,6 +42,8 @@ class FencedDatabase(FencedBackend):
         url: postgresql://... or sqlite:///FILE, or a function that gives one. A function is
             called for each connection, so it can read a secret that rotates.
         fence_table: The side table, which `create_fence_table` makes. It may be "schema.table".
+            It holds old values of your rows, so guard it as you do those. Delete its rows by
+            `changed_at` once their runs have closed and been resolved.
     """
 
     def __init__(
@@ -60,6 +69,7 @@ class FencedDatabase(FencedBackend):
             connection.commit()
 
     def get(self, table: str, key: Row) -> dict[str, Any] | None:
+        """The row that `key` picks out, or None. Raises ContractError if there are several."""
         with self.reading() as connection:
             return Rows(connection, table, self._tables).get(Change(table, key).key)
 
@@ -73,10 +83,13 @@ class FencedDatabase(FencedBackend):
                 yield connection
 
     def write(self, ctx: Context, *wanted: Change | OwnSql) -> Reply:
-        """Make all of the step's changes or none, at most once.
+        """Make all of the step's changes or none, at most once. A step calls it once.
 
-        A function among them is given the connection, for SQL of your own; see `undo_with`.
-        Raises Refused if a change cannot be made, or another attempt or an undo has come first.
+        It takes 1 to 99 changes, each to its own row. One may be a function, which is given the
+        connection for SQL of your own and must not commit; its undo is `undo_with`.
+
+        Raises Refused if a change cannot be made, a constraint is broken, a value has the wrong
+        type, or another attempt or an undo has come first.
         """
         if sum(map(callable, wanted)) > 1:
             raise ContractError("A write takes at most one function: put all your SQL in it.")

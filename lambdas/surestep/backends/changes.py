@@ -49,14 +49,20 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Insert(Change):
-    """Make a row from `key` and `values`. Refused if there is one with that key."""
+    """Make a row from `key` and `values`. Refused if there is one with that key.
+
+    Its undo deletes the row, if every field is still as it was written.
+    """
 
     values: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
 class Update(Change):
-    """Set fields; `GONE` clears one. Refused unless the row exists and holds `only_if`."""
+    """Set fields; `GONE` clears one. Refused unless the row exists and holds `only_if`.
+
+    Its undo restores those fields, if they still hold what was written.
+    """
 
     values: Row
     only_if: Row = field(default_factory=dict, kw_only=True)
@@ -64,14 +70,20 @@ class Update(Change):
 
 @dataclass(frozen=True, repr=False)
 class Delete(Change):
-    """Remove a row. Refused unless it exists and holds `only_if`."""
+    """Remove a row. Refused unless it exists and holds `only_if`.
+
+    Its undo inserts the row again, if its key is still free.
+    """
 
     only_if: Row = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True, repr=False)
 class Add(Change):
-    """Move counters by these amounts. Refused if one would fall below `at_least`."""
+    """Move counters by these amounts. Refused if one would fall below `at_least`, unless None.
+
+    Its undo adds the opposite, so that other people's moves stay.
+    """
 
     values: Mapping[str, int | Decimal]
     at_least: int | Decimal | None = field(default=0, kw_only=True)

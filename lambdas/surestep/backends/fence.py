@@ -48,9 +48,10 @@ class FencedBackend(ABC):
         """One row by a consistent read, or None if there is none."""
 
     def write(self, ctx: Context, *wanted: Change) -> Reply:
-        """Make all of the step's changes or none, at most once.
+        """Make all of the step's changes or none, at most once. A step calls it once.
 
-        Raises Refused if one cannot be made, or another attempt or an undo has come first.
+        It takes 1 to 99 changes, each to its own row, and gives a `Reply.success`. Raises Refused
+        if one cannot be made, or another attempt or an undo has come first.
         """
         places = [change.place for change in wanted if isinstance(change, Change)]
         if not 0 < len(wanted) <= MAX_CHANGES or len(set(places)) < len(places):
@@ -92,7 +93,10 @@ class FencedBackend(ABC):
         return Mark(written=True, tombstone=attempt - 1) if journal else Mark(tombstone=attempt)
 
     def added(self, ctx: Context, table: str, key: Row) -> dict[str, Any] | None:
-        """How far this step has moved a row's counters, whatever others have done to them."""
+        """How far this step has moved a row's counters, whatever others have done to them.
+
+        It gives the amounts of the step's `Add`, or None. Use it as that effect's `on`.
+        """
         place = Change(table, key).place
         for back in changes.loads(self._read_fence(ctx.key).journal or changes.dumps([])):
             if isinstance(back, Add) and back.place == place:

@@ -20,18 +20,28 @@ KEPT_SECONDS = 400 * 86_400
 
 
 class FencedItems(FencedBackend):
-    """Writes that land once or never, in tables that stay as they are.
+    """Writes to DynamoDB that land once or never, in tables that stay as they are.
+
+    A write is one TransactWriteItems. If others change its items first, it is built again, up to
+    10 times, and is then refused. Numbers are `int` or `Decimal`. On a global table, write in one
+    Region only. An attribute that is added between a delete's read and its commit goes with the
+    item, because DynamoDB has no condition for that.
+
+    The verifier needs GetItem on the side table and on yours. The executor and the undoer also need
+    PutItem and UpdateItem on both, and DeleteItem on yours.
 
     Within `FencedTable.in_memory()`, its tables are the lists in memory too.
 
     Args:
-        fence_table: The name of a side table, as `surestep_cdk.fenced_table` makes it.
+        fence_table: The name of a side table, as `surestep_cdk.fenced_table` makes it. Turn on TTL
+            for `expires_at` to have its items removed after 400 days.
     """
 
     def __init__(self, fence_table: str) -> None:
         self.fence_table = fence_table
 
     def get(self, table: str, key: Row) -> dict[str, Any] | None:
+        """One item by a consistent read, or None. Raises ContractError if there is no table."""
         return _store().get(table, key)
 
     def _read_fence(self, key: str) -> FenceRow:

@@ -30,8 +30,8 @@ APPEARS_WITHIN = 2
 class Client:
     """For one stack, with any number of workflows. Threads may share one.
 
-    A method that takes a `run` takes its id too. Each raises a `surestep.problems.Problem`, or
-    botocore's own error if AWS refuses a call.
+    A method that takes a `run` takes its id too. It raises NoSuchRun if there is none.
+    Every error is a `surestep.problems.Problem`, or botocore's own if AWS refuses a call.
 
     Args:
         stack_name: As CloudFormation knows it. Its outputs are read once, here.
@@ -51,9 +51,18 @@ class Client:
     def start(
         self, workflow: str, request: Mapping[str, Any] | BaseModel, run_id: str | None = None
     ) -> Run:
-        """Start a run, and return at once. The same id and request again give the first run.
+        """Start a run, and return at once.
 
-        Raises IdTaken if the id belongs to another request or workflow.
+        A request that the workflow's own model refuses raises nothing: its receipt says `rejected`.
+
+        Args:
+            request: At most 100,000 bytes as JSON.
+            run_id: 1 to 80 letters, digits, - and _. By default a new one. The same id and request
+                give the first run and repeat nothing, however much later.
+
+        Raises:
+            IdTaken: The id belongs to another request or workflow.
+            BadInput: There is no such workflow, or the id or the request cannot be one.
         """
         if isinstance(request, BaseModel):
             try:
@@ -73,10 +82,12 @@ class Client:
         timeout: float | None = None,
         approver: Callable[[Question], bool] | None = None,
     ) -> Receipt:
-        """The run's receipt, whatever its outcome. Raises StillOpen after `timeout` seconds.
+        """The run's receipt, whatever its outcome: check its `status`.
 
-        `approver` is given each question: True approves it, and anything else declines it. Without
-        one, the run waits for somebody else's answer, and so does this.
+        Args:
+            timeout: Seconds, after which this raises StillOpen and the run goes on.
+            approver: Given each question. True approves it, and anything else declines it. Without
+                one, the run waits for somebody else's answer, and so does this.
         """
         run = self.find(run)
         record = DynamoLedger(self.stack.ledger_table(run.workflow)).find_run(run.run_id)
@@ -103,7 +114,14 @@ class Client:
         limit: int = 50,
         page: str | None = None,
     ) -> Page:
-        """Runs by their start, newest first. A change can take a moment to show."""
+        """A page of runs, the newest first. A change can take a moment to show.
+
+        Args:
+            status: An outcome, "running", "waiting", "unresolved" or "resolved".
+            since: Only runs that started after this time, or within this long.
+            limit: 1 to 1,000.
+            page: The `next_page` of the page before.
+        """
         if isinstance(since, timedelta):
             since = datetime.now(UTC) - since
         workflows = self.stack.workflows if workflow is None else [workflow]
@@ -116,8 +134,8 @@ class Client:
     def approve(self, run: Run | str, question: Question | str, *, note: str = "") -> Answered:
         """Let the run make the change that this question shows. Approving again is harmless.
 
-        Raises NotAnswerable if the question is unknown, expired, replaced or declined, or its run
-        has stopped.
+        `question` may be its id, and `note` holds at most 2,000 characters. Raises NotAnswerable
+        if the question is unknown, expired, replaced or declined, or its run has stopped.
         """
         return self._answer(run, question, Ruled.APPROVED, note)
 

@@ -13,6 +13,8 @@ StatusFilter = RunStatus | Literal["unresolved", "resolved"]
 
 
 class Run(BaseModel, frozen=True):
+    """Names a run, for the other methods of `Client`."""
+
     run_id: str
     workflow: str
 

@@ -23,9 +23,18 @@ class _Spent:
 
 
 class Budget(Guard[_Spent]):
-    """Raises BudgetExceeded where Strands' own limits return as if nothing were wrong.
+    """Bounds one invocation of an agent. Strands' own limits return as if nothing were wrong.
 
-    `seconds` is checked between calls. To get away from a stalled one, use `run_guarded`.
+    Args:
+        turns: Replies of the model.
+        tool_calls: Calls of all tools, not counting those that were blocked.
+        tokens: Input and output, with cached ones and those of any agent listed in `tools`. An
+            agent that your own tool calls counts only if it is given the tool's
+            `invocation_context`. A request that is estimated not to fit is not sent.
+        seconds: Checked between calls. To get away from a stalled one, use `run_guarded`.
+
+    The agent raises BudgetExceeded when one runs out, with "turns", "tool_calls", "tokens" or
+    "deadline" as its `stop`.
     """
 
     position = 4

@@ -17,7 +17,20 @@ SENTENCES = {
 
 @dataclass(frozen=True)
 class Ending:
-    """None of it is evidence that the work was done."""
+    """What `run_guarded` gives. None of it is evidence that the work was done.
+
+    `stop` is one of these, or else the model's own stop reason:
+
+        end_turn, stopped_after_write, structured_output: The only ones that are `ok`.
+        interrupt: Suspended. Resume with `interruptResponse` blocks as the prompt.
+        loop, turns, tool_calls, tokens, deadline: A guard's limit.
+        throttled, model_unavailable: Three tries failed. To go on later, give None as the prompt.
+        model_denied: No access, no credentials, or a model that cannot do what is asked.
+        context_overflow, max_tokens, cut_reply, empty_reply, malformed_tool_use, no_output: The
+            model gave no usable reply.
+        stopped_by_hook: Another hook ended the agent.
+        model_error, guard_error, error: Something else raised. Its text is logged.
+    """
 
     stop: str
     error: str = ""
@@ -34,6 +47,7 @@ class Ending:
     """The model calls that were answered."""
 
     usage: dict[str, int] = field(default_factory=dict)
+    """As in a receipt. `model_calls` includes retries; `tool_calls` leaves out `blocked_calls`."""
 
     @property
     def ok(self) -> bool:

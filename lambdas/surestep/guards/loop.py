@@ -45,17 +45,24 @@ class _History:
 
 
 class LoopGuard(Guard[_History]):
-    """Blocks a call that has already given the same result `repeats` times.
+    """Blocks a call that has already given the same result `repeats` times, and tells the model.
+
+    A call is its tool and its arguments. A PENDING reply is no repeat, and only `per_tool` and
+    `total` bound a result that changes every time, such as one with a timestamp.
 
     Args:
         repeats: Equal results of one call, after which it is blocked.
         per_tool: Calls of one tool, whatever their arguments.
         total: Calls of all tools, or None to leave that to a Budget.
-        polling: Tools that are meant to be repeated, each with its own number of calls.
+        polling: Tools that are meant to be repeated, each with its own number of calls, such as
+            {"job_status": 30}. The limits above do not apply to them.
         writes: Tools that change things. After one does something new, a call may be repeated.
             One that did not fail is not sent again before another write, whatever it answered.
             If not given, any other tool counts until it is seen to leave that call's result alone.
         warnings: Turns with a blocked call that are forgiven. The next raises LoopDetected.
+
+    Raises:
+        ValueError: A limit on calls is below 1.
     """
 
     position = 2

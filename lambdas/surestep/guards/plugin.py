@@ -17,8 +17,12 @@ from surestep.guards.writes import Writes
 class Guards(Plugin):
     """All four guards, for `Agent(plugins=[Guards(bucket)])`. One may serve several agents.
 
+    Also give the agent `context_manager=False`, or Strands cuts results to fit. Counts start afresh
+    with each invocation. A guard ends one by raising a `Stopped`: LoopDetected, BudgetExceeded or,
+    if the guard itself failed, GuardBroke.
+
     Args:
-        bucket: Where large results are stored.
+        bucket: The name of the S3 bucket in which large results are stored.
         guards: Each takes the place of the default of its kind, such as `Budget(turns=8)`.
         writes: The tools that change things. All others are then known to only read.
     """

@@ -49,7 +49,10 @@ _runs_by_request: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def payloads_of(agent: Agent) -> PayloadStore:
-    """The store of the agent's current run, for a tool that takes a pointer."""
+    """The store of the agent's current run, for a tool that takes a pointer.
+
+    Raises LookupError if the agent has no MemoryPointers.
+    """
     if agent not in _stores:
         raise LookupError("This agent has no payloads. Add MemoryPointers to its hooks.")
     return _stores[agent]
@@ -64,15 +67,20 @@ class _Context:
 
 
 class MemoryPointers(Guard[_Context]):
-    """Replaces a large tool result by a pointer to all of it.
+    """Moves a large tool result to S3, and shows the model a pointer to all of it.
+
+    The model also gets describe_payload, query_payload and read_payload, whose answers hold at most
+    8,000 bytes of rows. A tool of your own reads a pointer with `payloads_of(agent)`. A result that
+    cannot be stored reaches the model as FAILED, never as shortened data.
 
     Args:
-        bucket: Where payloads go, under `payloads/<run_id>/`.
+        bucket: Where payloads go, under `payloads/<run_id>/`. `PayloadStore` says what it needs.
         run_id: Who may resolve the pointers. By default that is one conversation, with the other
             agents of its Swarm or Graph.
         threshold: A result of more bytes than this is stored.
-        total: Once the results in the conversation would pass this, smaller ones are stored too.
-        max_bytes: A result of more bytes than this is refused.
+        total: Once the results in the conversation would pass this many bytes, any result over
+            1,000 bytes is stored too.
+        max_bytes: A result of more bytes than this, by default 400,000,000, is refused.
         client: An S3 client to use in place of the default.
     """
 

@@ -47,10 +47,19 @@ def run_guarded(
     writes: Collection[str] | None = None,
     s3: Any = None,
 ) -> Ending:
-    """Returns within `seconds`, and raises for no failure of the model, a tool or a guard.
+    """Run an agent under all the guards, and say how it ended.
+
+    It returns within `seconds`, and raises for no failure of the model, a tool or a guard. For this
+    call the agent runs its tools one at a time, prints nothing, cuts nothing from its conversation,
+    and tries a model call up to three times. Turn off the retries of the model's own client.
 
     Args:
-        stop_after: End the agent after the batch in which one of these tools succeeded.
+        bucket: Where large results are stored, under `payloads/<run_id>/`.
+        turns: With `tool_calls` and `tokens`, the limits of its `Budget`.
+        seconds: A call that is stalled by then stays behind on a thread, and may still take
+            effect. So read the backend, and do not use that agent again.
+        invocation_state: Passed on to the agent.
+        stop_after: End the agent after the turn in which one of these tools succeeded.
         output: The structured output to ask for.
         writes: The tools that change things. All but these and `stop_after` then only read.
         s3: An S3 client to use in place of the default.

@@ -38,12 +38,19 @@ _MCP_CRASH = re.compile(r"(?:Error executing tool \S+ ?)+")
 
 
 class TerminalStates(Guard[None]):
-    """An exception, an error body or a FAILED reply reaches the model as an error.
+    """Shows the model every failure of a tool as a FAILED reply, and as an error.
 
-    So does an empty result or any sign of an error, unless the tool is known to only read.
+    `Refused`, a `PayloadError` and a failed `Reply` keep their message. Any other exception is
+    logged, and the model is told only that the tool's effect is unknown.
+
+    A tool that may write has also failed if its answer is empty or has any sign of an error, such
+    as an HTTP status of 400 or more, `"ok": false`, or "Failed to send". A tool that is known to
+    only read has failed only if its answer is an error with no data beside it. A `Reply` is taken
+    at its word.
 
     Args:
-        writes: The tools that change things. All others are then known to only read.
+        writes: The tools that change things. All others are then known to only read. If not
+            given, only jobs and MCP tools with `readOnlyHint` are. An agent's guards share it.
     """
 
     position = 1

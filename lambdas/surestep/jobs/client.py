@@ -36,7 +36,13 @@ SHORT_WAIT_SECONDS = 3.0
 
 
 def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
-    """A tool for each job of this deployment. After `short_wait`, the agent is suspended."""
+    """A tool for each job of this deployment, for `Agent(tools=[*job_tools(), ...])`.
+
+    The model makes one call and gets the finished result. Code waits for `short_wait` seconds, and
+    then suspends the agent, so that its function does not run while the job does.
+
+    Raises ContractError if `VerifiedWorkflow` or `run_here` has no jobs.
+    """
     if FINDING_EFFECTS.get():
         return []
     if (functions := in_place()) is not None:

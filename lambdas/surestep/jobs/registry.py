@@ -20,7 +20,18 @@ _in_place: ContextVar[Sequence[Callable[..., Any]] | None] = ContextVar("jobs_in
 
 
 def job(function: Function) -> Function:
-    """Allow a read-only function to run as a job. A parameter named `ctx` gets the Context."""
+    """Mark a slow function that only reads, so that `surestep_cdk.Jobs` can serve it as a tool.
+
+    It must not write to your backend: it can run twice, and can end after its attempt is over.
+    Its docstring and parameters are the tool's description and schema. A parameter named `ctx` is
+    left out of those, and gets the step's `Context`.
+
+    The model gets what it returns as JSON, or a pointer if that is over 20,000 bytes. It gets
+    FAILED with the message if the function raises `Refused`, and with only the error's name if it
+    raises anything else. It may take the setting `job_seconds`, by default 75.
+
+    Raises TypeError if the function has no docstring.
+    """
     if not function.__doc__:
         raise TypeError(f"{function.__name__} needs a docstring: it is the tool's description.")
     _marked.append(function)

@@ -16,7 +16,12 @@ _DAY_AND_HOUR = re.compile(r"(\d{4}-\d\d-\d\d)([t ])(\d[\d:]*)").fullmatch
 
 
 class Filter(BaseModel):
-    """A test of one field. Reach into nested data with dots: `slices.0.origin`."""
+    """A test of one field. Reach into nested data with dots: `slices.0.origin`.
+
+    `eq` compares times as instants, numbers by value, and text letter for letter. With "" it finds
+    a field that is missing, null or empty. `contains` ignores letter case. The four ranges take
+    numbers and times, and refuse text.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

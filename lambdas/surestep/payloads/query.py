@@ -38,7 +38,16 @@ class Answer(BaseModel):
 
 
 class Query(BaseModel):
-    """A question whose JSON can be stored, and asked again of the same records."""
+    """A question whose JSON can be stored, and asked again of the same records with `run`.
+
+    `where` filters. `sum`, `min`, `max` and `mean` each name a field, and cover every match or,
+    with `group_by`, each of up to 100,000 groups. They leave blanks out. Groups come largest first,
+    unless `sort_by` is "key", "count" or a total's name. Blanks sort last.
+
+    Values are compared by how they are written: "$3,000.10" as an exact number with a unit, and
+    ISO 8601 as an instant. A field with two kinds or units is refused, as is a name that no record
+    has. Dots reach into nested data, as in `slices.0.origin`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -62,6 +71,7 @@ class Query(BaseModel):
     fields: list[_Name] = Field(default=[], max_length=50)
     offset: int = Field(default=0, ge=0, le=2**40)
     limit: int = Field(default=10, ge=0, le=1000)
+    """The rows of one page. With 0, the answer is only the count."""
 
     @model_validator(mode="before")
     @classmethod

@@ -59,7 +59,19 @@ class Manifest(BaseModel):
 
 
 class PayloadStore:
-    """Stores and reads the payloads under `payloads/<run_id>/`, and no others."""
+    """Stores and reads the payloads under `payloads/<run_id>/` in a bucket, and no others.
+
+    It needs s3:GetObject and s3:PutObject there, and s3:ListBucket to tell a missing payload from a
+    refusal. Give a bucket of your own a lifecycle rule on `payloads/`.
+
+    Args:
+        run_id: Any store with the same bucket and run id can read these pointers.
+        client: An S3 client to use in place of the default.
+        max_bytes: The largest payload. One over 8 MB passes through the temporary directory.
+
+    Its methods raise a PayloadError: PayloadTooLarge, StorageFailed, UnknownPointer for one that is
+    invented, expired or another run's, or CorruptPayload for data that fails its checksum.
+    """
 
     def __init__(
         self, bucket: str, run_id: str, client: Any = None, *, max_bytes: int = MAX_BYTES
@@ -80,7 +92,11 @@ class PayloadStore:
         return self._put(Layout(records), None)
 
     def put_text(self, text: str) -> Pointer:
-        """Store the text exactly, and beside it the records found in it."""
+        """Store the text exactly, and beside it the records found in it.
+
+        Those are the items of the main list in JSON, the rows of CSV, TSV or a Markdown table, or
+        else the lines. One JSON document is parsed in memory, so give the largest data as lines.
+        """
         from surestep.payloads.layout import layout_of
 
         self._data.admit(len(text))
@@ -89,6 +105,7 @@ class PayloadStore:
         return self._put(layout_of(text), original)
 
     def describe(self, pointer: str) -> Manifest:
+        """Its size, fields and first record, without reading the data."""
         if not POINTER.fullmatch(pointer):
             raise UnknownPointer("That is not a pointer. A pointer is ptr_ and 24 hex digits.")
         if not pointer.startswith(self._mark):
