@@ -31,7 +31,7 @@ class Trip:
 
 def book(request, *scripts, **limits):
     """The scripts are asked before the trip's own."""
-    limits = {"settle_seconds": 0, "throttle_seconds": 0} | limits
+    limits = {"settle_seconds": 0, "throttle_seconds": 0, "chaos": True} | limits
     model = scripted_model(*scripts, script)
     with patch.dict(os.environ, BOOKINGS_TABLE="bookings"), FencedTable.in_memory() as tables:
         receipt = run_here(workflow, request, model=model, jobs=[search_flights], **limits)

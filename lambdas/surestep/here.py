@@ -46,7 +46,7 @@ def run_here(
     approver: Callable[[Question], bool] | None = None,
     run_id: str | None = None,
     jobs: Sequence[Callable[..., Any]] | None = None,
-    chaos: bool = True,
+    chaos: bool | None = None,
     **limits: int,
 ) -> Receipt:
     """Run a workflow to its receipt, with the ledger and the payloads in memory.
@@ -60,8 +60,15 @@ def run_here(
         approver: Asked before each write that needs approval. Only True approves.
         run_id: By default a new one. A later call can name an agent's run in `after`.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
-        chaos: Whether the request may name faults. Turn it off for requests from outside.
+        chaos: Which `faults` the request may name. By default, those that only withhold a write
+            or an answer. True allows all, such as `wrong_value`, and False none.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
+
+    Returns:
+        The receipt, whatever the outcome: a run that fails raises nothing, so check its `status`.
+
+    Raises:
+        ValueError: For an unknown or invalid limit, or a request that does not survive JSON.
     """
     given = as_input(request)
     outcomes: list[Receipt] = []
@@ -79,7 +86,7 @@ def run_here(
         model=_name_of(model),
         is_running=lambda run, asker: False,
         on_outcome=outcomes.append,
-        wrapper=wrapper_for(chaos and isinstance(given, dict) and FAULTS in given),
+        wrapper=wrapper_for(chaos if isinstance(given, dict) and FAULTS in given else False),
     )
     run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
     if ":" in run_id:

@@ -19,12 +19,17 @@ def _kill_task() -> None:
     raise Killed
 
 
-def wrapper_for(chaos: bool, table: Any = None, die: Callable[[], None] = _kill_task) -> Wrapper:
-    """With chaos, faults are counted in the ledger's table or, with none, in memory."""
-    if not chaos:
+def wrapper_for(
+    chaos: bool | None, table: Any = None, die: Callable[[], None] = _kill_task
+) -> Wrapper:
+    """True accepts every fault, False none, and None those that write nothing wrong.
+
+    Faults are counted in the ledger's table or, with none, in memory.
+    """
+    if not chaos and chaos is not None:
         return NoFaults()
     # Only now: a bundle for a stack without chaos does not hold it.
     from surestep.faults.chaos import Chaos
     from surestep.faults.counts import DynamoCounts, MemoryCounts
 
-    return Chaos(DynamoCounts(table) if table else MemoryCounts(), die)
+    return Chaos(DynamoCounts(table) if table else MemoryCounts(), die, only_withholds=not chaos)

@@ -52,7 +52,9 @@ class Here(Experiment):
     def run(self, request):
         with mock.patch.object(here, "_let_go", wraps=here._let_go) as let_go:
             options = {"settle_seconds": 0, "jobs": [], "approver": lambda question: True}
-            receipt = run_here(self.workflow, request, model=scripted_model(), **options)
+            receipt = run_here(
+                self.workflow, request, model=scripted_model(), chaos=True, **options
+            )
         self.worlds[receipt.run_id] = replace(let_go.call_args.args[0], wrapper=Wrapper())
         ended = "SUCCEEDED" if receipt.status in ("verified", "answered") else "FAILED"
         return Outcome(receipt, {"status": ended})
