@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from surestep.core import effects, rules
-from surestep.core.cursor import Cursor
+from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import State
 from surestep.core.records import Send
 from surestep.core.verdicts import Found, Verdict
@@ -60,6 +60,19 @@ def seen_so_far(state: State) -> set[Found]:
     if state.step.irreversible:
         since = 1  # Nothing was ever undone, and a late read may have seen a later attempt's work.
     return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
+
+
+def may_yet_land(state: State, verdict: Verdict) -> bool:
+    """Whether a write that was sent could still turn up, although this read found nothing."""
+    step, history = state.step, state.history
+    if step.delivery is Delivery.FENCED and verdict.tombstone >= FENCE_FOR_GOOD:
+        return False
+    if step.effect:
+        return Found.ABSENT not in effects.settled_by(history)
+    if step.delivery is Delivery.FENCED:
+        sent = (send.answer for send in rules.unrefused(history.sends))
+        return not {Answer.SUCCESS, Answer.NOT_RUN}.issuperset(sent)
+    return not rules.is_accounted_for(step, _newest_writes(state), seen_so_far(state))
 
 
 def _in_rollback(state: State, verdict: Verdict) -> Undone:

@@ -9,12 +9,15 @@ from surestep.core.effects import first_before
 from surestep.core.receipt import OUTCOMES, LeftBehind, Receipt, receipt_key
 from surestep.core.records import RunRecord
 from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve
-from surestep.core.verdicts import Verdict, shorten
+from surestep.core.undoing import may_yet_land
+from surestep.core.verdicts import Found, Verdict, shorten
 from surestep.core.words import Choice, Next
 from surestep.engine.close import Document, store_once, stored
 from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.engine.world import World, Wrapper
+
+MAY_YET_LAND = "nothing is there now, but a write that was sent has not been seen and may yet land"
 
 
 def read_leftovers(world: World, asked: Resolving) -> Cursor:
@@ -81,6 +84,10 @@ def _read_again(run: Run, left: LeftBehind, all_left: set[int]) -> Reread:
         records = {number: one for number, one in run.records.items() if number in all_left}
         ctx = run.context(left.step, FENCE_FOR_GOOD)
         verdict = read(step, ctx, first_before(records, left.step))
+        cursor = Cursor(run_id=run.id, next=Next.RESOLVE, step=left.step)
+        state = run.state(cursor, run.history(left.step))
+        if verdict.found is Found.ABSENT and may_yet_land(state, verdict):
+            verdict = Verdict.unknown(MAY_YET_LAND)
     else:
         verdict = Verdict.unknown("the deployed code has no such step")
     found = {"found": verdict.found, "detail": shorten(verdict.detail, 300)}
