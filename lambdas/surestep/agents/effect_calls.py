@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
 from strands import Agent
-from strands.hooks import AfterToolCallEvent, BeforeToolsEvent, HookOrder
+from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolsEvent, HookOrder
 from strands.middleware import (
     ExecuteToolContext,
     ExecuteToolStage,
@@ -17,7 +17,7 @@ from strands.types.tools import AgentTool, ToolUse
 from surestep.agents.arguments import BadArguments
 from surestep.agents.effect import Effect
 from surestep.agents.effect_tools import Caller
-from surestep.core.records import PlannedStep
+from surestep.core.records import PlannedStep, Usage
 from surestep.core.verdicts import shorten
 from surestep.engine.answers import reply_for
 from surestep.engine.attempt import Conversing
@@ -59,6 +59,7 @@ class EffectCalls:
         agent.hooks.add_callback(
             AfterToolCallEvent, self._after_call, order=HookOrder.SDK_FIRST - 50
         )
+        agent.hooks.add_callback(AfterToolsEvent, self._after_batch, order=HookOrder.SDK_FIRST - 50)
 
     async def _take(self, call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, None]:
         tool, use = call.tool, call.tool_use
@@ -100,9 +101,22 @@ class EffectCalls:
 
     def _before_batch(self, event: BeforeToolsEvent) -> None:
         if event.cancel:
-            for use in _uses_in(event.message):
+            uses = _uses_in(event.message)
+            # On resuming, the calls up to the one that the agent waited for have been made.
+            made = next((n for n, use in enumerate(uses, 1) if self._owed_to(use)), 0)
+            for use in uses[made:]:
                 self._note_blocked(use, event.cancel if isinstance(event.cancel, str) else "")
-            self.work.progress.owed = None
+
+    def _after_batch(self, event: AfterToolsEvent) -> None:
+        """A batch that is cancelled skips `_after_call`, and says that each call was cancelled."""
+        uses = {use["toolUseId"]: use for use in _uses_in(event.agent.messages[-1])}
+        for block in event.message["content"]:
+            use = uses.get(block["toolResult"]["toolUseId"])
+            if use and (reply := self._owed_to(use)):
+                block["toolResult"].update(result_of(use, reply))
+                self.work.progress.owed = self._reply = None
+                self.work.tools.append(use["name"])
+                self.work.usage += Usage(tool_calls=1)
 
     def _note_blocked(self, use: ToolUse, told: str) -> None:
         """The model wanted a write that was not made, and that counts as a refusal."""

@@ -16,13 +16,14 @@ from surestep.core.records import (
     AttemptRecord,
     PlannedStep,
     Reading,
+    Report,
     RunRecord,
     StepRecord,
     Stretch,
     Usage,
 )
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Choice, Course, Next
+from surestep.core.words import After, Choice, Course, Next, Stop
 
 Status = Literal["verified", "answered", "failed", "rejected", "needs_attention"]
 StepStatus = Literal[
@@ -98,6 +99,8 @@ class LeftBehind(BaseModel):
 
 
 class Receipt(BaseModel):
+    """How a run ended. Start with `status`, `reason` and `left_behind`."""
+
     schema_version: int = 1
     run_id: str
     workflow: str
@@ -195,7 +198,7 @@ def build_receipt(
         questions=list(questions),
         goal=goals[-1].verdict if goals else None,
         unchecked_answer=reports[-1].claimed if reports else "",
-        usage=sum([a.usage for a in attempts] + [report.usage for report in reports], NO_USAGE),
+        usage=sum([a.usage for a in attempts] + [r.usage for r in reports], _unheard(reports)),
     )
 
 
@@ -221,6 +224,12 @@ def ending(receipt: Receipt, uri: str, *, already_closed: bool) -> Closed:
         story | {"step": receipt.failed_step, "left_behind": left}, ensure_ascii=False
     )
     return Closed(run_id=run_id, next=Next(receipt.status), cause=cause)
+
+
+def _unheard(reports: Sequence[Report]) -> Usage:
+    """An agent's call is counted when the agent hears back, and a run may end before that."""
+    calling = [report for report in reports if report.tools or report.stop == Stop.CALLED]
+    return Usage(tool_calls=1) if calling and calling[-1].stop == Stop.CALLED else NO_USAGE
 
 
 def _effects_of(receipt: Receipt) -> dict[str, Any]:
