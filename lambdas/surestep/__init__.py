@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from surestep.backends.changes import Add, Delete, Insert, Update
-from surestep.backends.items import FencedItems
 from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
@@ -12,23 +10,32 @@ from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, Gather, Step, Workflow
 from surestep.engine.effect_step import GONE
-from surestep.fenced_table import FencedTable
-from surestep.here import resolve_here, run_here
 from surestep.replies import Refused, Reply
 from surestep.secrets import MissingSecret, secret
 
 if TYPE_CHECKING:
     from surestep.agents.effect import Effect, effect
     from surestep.agents.effect_tools import Answers
+    from surestep.backends.changes import Add, Delete, Insert, Update
+    from surestep.backends.items import FencedItems
     from surestep.client import Client
+    from surestep.fenced_table import FencedTable
+    from surestep.here import resolve_here, run_here
 else:
+    # Imported on first use, so that a function's cold start pays only for what its workflow needs.
+    _MODULE_OF = {
+        **dict.fromkeys(["Answers", "Effect", "effect"], "agents.effect"),
+        **dict.fromkeys(["Add", "Delete", "Insert", "Update"], "backends.changes"),
+        "FencedItems": "backends.items",
+        "Client": "client",
+        "FencedTable": "fenced_table",
+        **dict.fromkeys(["resolve_here", "run_here"], "here"),
+    }
 
     def __getattr__(name: str) -> Any:
-        if name in ("Answers", "Effect", "effect"):
-            return getattr(import_module("surestep.agents.effect"), name)
-        if name == "Client":
-            return import_module("surestep.client").Client
-        raise AttributeError(f"module 'surestep' has no attribute {name!r}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'surestep' has no attribute {name!r}")
+        return getattr(import_module(f"surestep.{_MODULE_OF[name]}"), name)
 
 
 __all__ = [
