@@ -58,7 +58,8 @@ class Deployment(Operated):
             self._meddle(cursor["step"])
         if task == "read_all":
             self.race_the_commit(cursor)
-        answer = run_task(self._world, event, TIMEOUT)
+        # A new world for each task, as in a Lambda, so that it has the code of the last deploy.
+        answer = run_task(replace(self._world), event, TIMEOUT)
         if task == "read_back" or (task == "execute" and answer["next"] == "read_back"):
             self._over.setdefault((cursor["step"], cursor["attempt"]), self.clock.time)
         if task == "write_receipt":

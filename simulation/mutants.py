@@ -230,8 +230,8 @@ MUTANTS = [
     *_in(
         "engine.run.Run.step",
         (
-            "self._steps.get(planned.identity)",
-            "dict(enumerate(self._steps.values(), 1)).get(number)",
+            "self.world.unused_steps[self.id].take(planned.identity, self._split)",
+            "dict(enumerate(self._split().values(), 1)).get(number)",
             "DEPLOY",
         ),
     ),

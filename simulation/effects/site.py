@@ -73,7 +73,7 @@ class Site(Operated):
         if task == "read_all":
             self.outcome.last_read = min(self.outcome.last_read, self.clock.time)
             self.race_the_commit(cursor)
-        return run_task(self._world, event, TIMEOUT) | {SEEN: self.seen.get(process)}
+        return run_task(replace(self._world), event, TIMEOUT) | {SEEN: self.seen.get(process)}
 
     def wait_for_person(self, cursor: Json) -> None:
         due = self._questions.due.get(cursor["question"]["id"], inf) - self.clock.time

@@ -76,6 +76,83 @@ def test_faults_are_refused_with_chaos_off():
     assert (receipt.status, shop.keys) == ("rejected", [])
 
 
+@pytest.mark.parametrize("kind", ["wrong_value", "model_wrong_args"])
+def test_a_fault_that_writes_something_else_is_rejected_by_default(kind):
+    shop, faults = Shop(), [fault("lost_ack"), fault(kind, field="cents", value=9)]
+
+    receipt = run(credit_step(shop), faults=faults)
+
+    assert (receipt.status, shop.keys) == ("rejected", [])
+    assert "faults[1]" in receipt.reason
+    assert "chaos=True" in receipt.reason
+
+
+def test_a_fault_may_withhold_a_write_by_default_and_change_it_with_chaos_on():
+    dropped, changed = Shop(), Shop()
+    wrong = fault("wrong_value", field="cents", value=9)
+
+    run(credit_step(dropped, CodeStep, visible_within=0), faults=[fault("silent_drop")])
+    run(credit_step(changed, CodeStep, visible_within=0), faults=[wrong], chaos=True)
+
+    assert dropped.settle() == changed.settle() == [500]
+    assert [record["cents"] for record in changed.records] == [9, 500]
+
+
+def test_a_long_run_splits_its_request_no_more_often_than_a_short_one():
+    step, splits = credit_step(Shop(), CodeStep), []
+
+    def steps(request):
+        splits.append(len(request.cents))
+        return list(map(step, request.cents))
+
+    workflow = Workflow(name="credits", request=Credits, steps=steps)
+
+    receipts = [run_here(workflow, {"cents": list(range(count))}) for count in (1, 20)]
+
+    assert [receipt.status for receipt in receipts] == ["verified", "verified"]
+    assert splits.count(20) == splits.count(1)
+
+
+def test_nothing_that_a_task_keeps_on_its_step_reaches_a_later_task():
+    shop, seen = Shop(), []
+
+    def read_back(self, ctx):
+        seen.append(vars(self).setdefault("_reads", []))
+        seen[-1].append(ctx.step)
+        return shop.check(ctx, self.cents)
+
+    receipt = run(credit_step(shop, CodeStep, read_back=read_back), cents=(5, 7, 9))
+
+    assert (receipt.status, seen) == ("verified", [[1], [2], [3]] * 2)
+
+
+def test_a_step_cannot_change_the_request_for_another():
+    shop = Shop()
+
+    @dataclass
+    class Credit(CodeStep):
+        cents: list[int]
+        place: int
+
+        def write(self, ctx):
+            shop.write(ctx, self.cents[self.place])
+            self.cents[:] = [0, 0, 0]
+
+        def read_back(self, ctx):
+            return shop.check(ctx, self.cents[self.place])
+
+        def undo(self, ctx):
+            shop.undo(ctx)
+
+    workflow = Workflow(
+        name="credits", request=Credits, steps=lambda r: [Credit(r.cents, n) for n in range(3)]
+    )
+
+    receipt = run_here(workflow, {"cents": [5, 7, 9]}, settle_seconds=0)
+
+    assert (receipt.status, shop.settle()) == ("verified", [5, 7, 9])
+
+
 def test_ctrl_c_rolls_the_run_back_with_what_the_rollback_has_seen():
     """This undo finds its record only by the evidence, and no read came before the stop."""
     shop = Shop()

@@ -46,7 +46,8 @@ def valid_arguments(tool: AgentTool, given: Any) -> tuple[dict[str, Any], dict[s
 
 def _by_its_function(tool: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
-        valid, again = (tool._metadata.validate_input(given) for _ in range(2))
+        valid = tool._metadata.validate_input(given)
+        again = valid if valid == given else tool._metadata.validate_input(given)
     except ValueError as error:
         raise BadArguments(_problems(error)) from None
     # A default such as the time or a new id is drawn once, and is then sent like any other value.

@@ -187,8 +187,8 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
     if not (record and record.intent and record.course in SHOWN):
         return None
     intent = record.intent
-    for later in (other for n, other in records.items() if n > number and other.course in SHOWN):
-        if later.intent and later.intent.record == intent.record:
+    for later in (other for n, other in records.items() if n > number):
+        if later.intent and later.intent.record == intent.record and later.course in SHOWN:
             if not (intent.expected and later.intent.expected):
                 return None
             intent = _without(intent, later.intent.expected.digests)

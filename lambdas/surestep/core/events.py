@@ -8,6 +8,7 @@ from surestep.core.cursor import Cursor
 from surestep.core.limits import Limits
 from surestep.core.questions import Asked, Question, Ruling
 from surestep.core.records import (
+    NO_HISTORY,
     History,
     Intent,
     PlannedStep,
@@ -26,7 +27,7 @@ class State:
     cursor: Cursor
     run: RunRecord
     limits: Limits
-    history: History = field(default_factory=History)
+    history: History = NO_HISTORY
     """Of the cursor's step."""
 
     records: Mapping[int, StepRecord] = field(default_factory=dict)

@@ -117,7 +117,8 @@ class RunRecord(BaseModel, frozen=True):
 
     @property
     def gathers(self) -> int:
-        return sum(step.gathers for step in self.plan)
+        """They come before all the other steps."""
+        return next((n for n, step in enumerate(self.plan) if not step.gathers), len(self.plan))
 
     @property
     def first_step(self) -> int:
@@ -346,3 +347,6 @@ class History:
     def attempt(self, number: int) -> AttemptRecord:
         found = (record for record in self.attempts if record.attempt == number)
         return next(found, None) or AttemptRecord(step=self.read.step, attempt=number)
+
+
+NO_HISTORY = History()

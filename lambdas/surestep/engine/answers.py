@@ -4,8 +4,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
-
 from surestep.core import rules
 from surestep.core.records import Intent
 from surestep.core.words import Course
@@ -49,7 +47,7 @@ def reply_for(run: Run, step: int) -> Reply:
             run.world.s3().get_object(**_place(run, step, attempt.attempt))["Body"].read().decode()
         )
     value: Any = text
-    with suppress(ValueError, ValidationError):
+    with suppress(ValueError):
         value = json.loads(text)
         if (reply := Reply.model_validate(value, extra="forbid")).status == "SUCCESS":
             return reply

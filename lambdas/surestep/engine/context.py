@@ -50,7 +50,10 @@ class Context:
         return f"{self.key}.{self.key_number}"
 
     def evidence(self, step: int) -> dict[str, Any]:
-        """What was read back for a step that matched. For this step, whatever was last seen."""
+        """What was read back for a step that matched. For this step, whatever was last seen.
+
+        Steps count from 1. One that has not matched gives an empty dict.
+        """
         if step < 1:
             raise ValueError("Steps count from 1.")
         record = self.ledger.step(self.run_id, step)

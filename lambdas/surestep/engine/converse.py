@@ -7,7 +7,7 @@ from surestep.core.cursor import Cursor
 from surestep.core.events import AgentPaused, Suspended
 from surestep.core.records import NO_USAGE, Stretch
 from surestep.core.waits import wait_for
-from surestep.core.words import Course, Next, Stop, WaitFor
+from surestep.core.words import Course, Next, Stop
 from surestep.engine import strays
 from surestep.engine.attempt import Conversing, Progress, Suspend
 from surestep.engine.reports import bounded, report_of
@@ -72,4 +72,4 @@ def _resume(work: Conversing, last: Stretch) -> None:
 def _suspended(work: Conversing, suspend: Suspend) -> Suspended:
     reports = [stretch.report for stretch in work.run.stretches]
     pauses = sum(report.stop == Stop.WAITING and bool(report.error) for report in reports)
-    return work.note_wait(suspend, 0 if suspend.waits_for is WaitFor.JOB else pauses)
+    return work.note_wait(suspend, pauses)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -13,20 +13,22 @@ from boto3.dynamodb.types import Binary
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 def fingerprint(value: Any, into_objects: int = 0, *, only_data: bool = False) -> str:
     """An object that is not data counts as its type, or by its attributes to this depth.
 
     With `only_data` it raises TypeError, since two such objects may differ and count the same.
     """
-    text = json.dumps(_canonical(value, None if only_data else into_objects), sort_keys=True)
+    text = _sorted_json(_canonical(value, None if only_data else into_objects))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def attributes(value: Any) -> dict[str, Any]:
     """All that the object holds, whether in its `__dict__` or in a dataclass's slots."""
-    declared = [field.name for field in fields(value)] if is_dataclass(value) else []
-    return {name: getattr(value, name, None) for name in declared} | getattr(value, "__dict__", {})
+    declared = {field.name: getattr(value, field.name, None) for field in _fields_of(value)}
+    return declared | getattr(value, "__dict__", {})
 
 
 def public(value: Any) -> dict[str, Any]:
@@ -35,15 +37,25 @@ def public(value: Any) -> dict[str, Any]:
 
 
 def compared(value: Any) -> dict[str, Any]:
-    left_out = [f.name for f in fields(value) if not f.compare] if is_dataclass(value) else []
+    left_out = [field.name for field in _fields_of(value) if not field.compare]
     return {name: item for name, item in public(value).items() if name not in left_out}
 
 
+def _fields_of(value: Any) -> tuple[Field[Any], ...]:
+    return fields(value) if is_dataclass(value) else ()
+
+
 def _canonical(value: Any, depth: int | None) -> Any:
+    if value is None or type(value) in (str, bool):
+        return value
     match value:
         case Enum() | Binary():
             return _canonical(value.value, depth)
-        case str() | bool() | None:
+        case list() | tuple():
+            return [_canonical(item, depth) for item in value]
+        case Mapping():
+            return {str(_canonical(k, depth)): _canonical(v, depth) for k, v in value.items()}
+        case str():
             return value
         case int() | float() | Decimal():
             # Without trailing zeros, and with no context's rounding.
@@ -58,12 +70,8 @@ def _canonical(value: Any, depth: int | None) -> Any:
             return value.astimezone(UTC).isoformat()
         case BaseModel():
             return _canonical(dict(value), depth)
-        case Mapping():
-            return {str(_canonical(k, depth)): _canonical(v, depth) for k, v in value.items()}
         case set() | frozenset():
-            return sorted(json.dumps(_canonical(item, depth), sort_keys=True) for item in value)
-        case list() | tuple():
-            return [_canonical(item, depth) for item in value]
+            return sorted(_sorted_json(_canonical(item, depth)) for item in value)
         case Iterator() | type() if depth is None:
             raise TypeError(f"a {type(value).__name__} is not plain data")
         case Iterator() | type():

@@ -31,7 +31,7 @@ class MemoryLedger:
         self._lock = threading.RLock()
         self._runs: dict[str, RunRecord] = {}
         self._steps: dict[str, dict[int, StepRecord]] = defaultdict(dict)
-        self._attempts: dict[str, dict[AttemptId, AttemptRecord]] = defaultdict(dict)
+        self._attempts: dict[str, dict[int, dict[int, AttemptRecord]]] = defaultdict(dict)
         self._undos: dict[AttemptId, dict[int, Answer]] = defaultdict(dict)
         self._stretches: dict[str, dict[int, Stretch]] = defaultdict(dict)
         self._tokens: dict[str, int] = defaultdict(int)
@@ -96,8 +96,9 @@ class MemoryLedger:
 
     def attempts(self, run_id: str, step: int | None = None) -> list[AttemptRecord]:
         with self._lock:
-            records = self._attempts[run_id]
-            return [records[which] for which in sorted(records) if step in (None, which[1])]
+            by_step = self._attempts[run_id]
+            steps = sorted(by_step) if step is None else [step]
+            return [one for n in steps for _, one in sorted(by_step.get(n, {}).items())]
 
     def add_report(self, which: AttemptId, report: Report) -> None:
         with self._lock:
@@ -145,10 +146,13 @@ class MemoryLedger:
 
     def _attempt(self, which: AttemptId) -> AttemptRecord:
         run_id, step, attempt = which
-        return self._attempts[run_id].get(which) or AttemptRecord(step=step, attempt=attempt)
+        known = self._attempts[run_id].get(step, {}).get(attempt)
+        return known or AttemptRecord(step=step, attempt=attempt)
 
     def _change(self, which: AttemptId, **fields: Any) -> AttemptRecord:
-        changed = self._attempts[which[0]][which] = self._attempt(which).model_copy(update=fields)
+        run_id, step, attempt = which
+        changed = self._attempt(which).model_copy(update=fields)
+        self._attempts[run_id].setdefault(step, {})[attempt] = changed
         return changed
 
 

@@ -1,7 +1,7 @@
 """Turns a workflow's steps into the plan that the ledger keeps, and finds their code again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from surestep.core.records import PlannedStep
@@ -23,16 +23,40 @@ def identities(steps: Sequence[Step]) -> Iterator[str]:
 
     Steps that these do not tell apart add what else differs, and equal ones are numbered.
     """
-    names = [f"{type(s).__name__}:{fingerprint([s.label, compared(s)])}" for s in steps]
+    names = list(map(_name_of, steps))
     alike: dict[str, list[Step]] = defaultdict(list)
     for name, step in zip(names, steps, strict=True):
         alike[name].append(step)
+    shared = {name: _shared_by(twins) for name, twins in alike.items() if len(twins) > 1}
     seen: Counter[str] = Counter()
     for name, step in zip(names, steps, strict=True):
-        if len(alike[name]) > 1:
-            name += f":{fingerprint(_not_shared(step, alike[name]), into_objects=3)}"
+        if name in shared:
+            own = {key: item for key, item in _all_held(step).items() if key not in shared[name]}
+            name += f":{fingerprint(own, into_objects=3)}"
         seen[name] += 1
         yield f"{name}:{seen[name]}"
+
+
+class UnusedSteps:
+    """The steps that splitting one run's request has made, and that no task has had yet.
+
+    Each task gets a step object of its own, so that nothing kept on one reaches a later read. A
+    split makes every step and a task needs one, so the others are kept for the tasks that follow.
+    """
+
+    def __init__(self) -> None:
+        self._by_identity: dict[str, list[Step]] = {}
+
+    def take(self, identity: str, split: Callable[[], dict[str, Step]]) -> Step | None:
+        """None if the code no longer gives such a step."""
+        if unused := self._by_identity.get(identity):
+            step = unused.pop()
+            # Another step may have changed a part of the request that they both hold.
+            if identity.startswith(_name_of(step)):
+                return step
+        kept = self._by_identity
+        self._by_identity = {name: [*kept.get(name, ()), step] for name, step in split().items()}
+        return self._by_identity[identity].pop() if identity in self._by_identity else None
 
 
 def planned_call(step: EffectStep, arguments: str) -> PlannedStep:
@@ -42,6 +66,10 @@ def planned_call(step: EffectStep, arguments: str) -> PlannedStep:
 
 def label_of(step: Step) -> str:
     return shorten(step.label, 120)
+
+
+def _name_of(step: Step) -> str:
+    return f"{type(step).__name__}:{fingerprint([step.label, compared(step)])}"
 
 
 def _planned(step: Step, identity: str) -> PlannedStep:
@@ -64,11 +92,11 @@ def _planned(step: Step, identity: str) -> PlannedStep:
     )
 
 
-def _not_shared(step: Step, twins: Sequence[Step]) -> dict[str, Any]:
+def _shared_by(twins: Sequence[Step]) -> set[str]:
     """An object that they all hold, such as a client, says nothing and may change."""
-    others = [_all_held(twin) for twin in twins]
-    held = _all_held(step).items()
-    return {name: item for name, item in held if any(o.get(name) is not item for o in others)}
+    held = list(map(_all_held, twins))
+    keys = {key for one in held for key in one}
+    return {key for key in keys if all(one.get(key) is held[0].get(key) for one in held)}
 
 
 def _all_held(step: Step) -> dict[str, Any]:

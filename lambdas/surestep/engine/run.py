@@ -11,7 +11,7 @@ from surestep.core import rules
 from surestep.core.cursor import Cursor
 from surestep.core.decide import decide
 from surestep.core.events import Event, Prepared, State
-from surestep.core.records import History, PlannedStep, RunRecord, StepRecord, Stretch
+from surestep.core.records import NO_HISTORY, History, PlannedStep, RunRecord, StepRecord, Stretch
 from surestep.core.words import Answer, Next, Stop
 from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
@@ -80,7 +80,7 @@ class Run:
         if self.record.agent:
             found = self._call(planned)
         elif planned.identity:
-            found = self._steps.get(planned.identity)
+            found = self.world.unused_steps[self.id].take(planned.identity, self._split)
         else:
             found = self._by_label(number)
         return None if found is None else self.world.wrapper.step(self.record, found)
@@ -96,11 +96,9 @@ class Run:
         attempts = tuple(self.ledger.attempts(self.id, step))
         return History(self.ledger.step(self.id, step), attempts, undos)
 
-    def state(self, cursor: Cursor, history: History | None = None) -> State:
+    def state(self, cursor: Cursor, history: History = NO_HISTORY) -> State:
         ended = any(s.report.stop not in (Stop.CALLED, Stop.WAITING) for s in self.stretches)
-        return State(
-            cursor, self.record, self.world.limits, history or History(), self.records, ended
-        )
+        return State(cursor, self.record, self.world.limits, history, self.records, ended)
 
     def advance(self, state: State, event: Event) -> Cursor:
         """Give the core an event, store what it says to, and return where it says to go."""
@@ -119,9 +117,8 @@ class Run:
                 return cursor.go(Next.ROLL_BACK)
         return decision.cursor
 
-    @cached_property
-    def _steps(self) -> dict[str, Step]:
-        """By their identities."""
+    def _split(self) -> dict[str, Step]:
+        """The request's steps, newly made, by their identities."""
         workflow = self.world.workflow()
         try:
             steps = list(workflow.steps(self.request)) if isinstance(workflow, Workflow) else []
@@ -147,7 +144,7 @@ class Run:
         """For a run in format 1, which stored only labels: they must tell its steps apart."""
         plan: list[PlannedStep] = list(self.record.plan)
         label = plan[number - 1].label
-        found = [step for step in self._steps.values() if label_of(step) == label]
+        found = [step for step in self._split().values() if label_of(step) == label]
         if len(found) != 1 or [planned.label for planned in plan].count(label) != 1:
             return None
         plan[number - 1] = plan_of(found)[0].model_copy(update={"identity": ""})

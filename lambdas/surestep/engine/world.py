@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import Step
 from surestep.engine.holds import Holds, ProcessHolds
 from surestep.engine.ledger import Ledger
+from surestep.engine.planning import UnusedSteps
 from surestep.engine.questions import MemoryQuestions, Questions
 
 
@@ -89,3 +91,7 @@ class World:
 
     wrapper: Wrapper = field(default_factory=Wrapper)
     clock: Clock = field(default_factory=Clock)
+    unused_steps: dict[str, UnusedSteps] = field(
+        init=False, default_factory=lambda: defaultdict(UnusedSteps)
+    )
+    """By the run's id. A Lambda makes a new world for each task, and so starts with none."""
