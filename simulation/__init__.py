@@ -1,1 +1,1 @@
-"""A seeded simulation of whole runs, on the real core and tasks. See docs/simulation.md."""
+"""A seeded simulation of whole runs, on the real core and tasks. See README.md here."""

@@ -6,17 +6,15 @@ from strands import Agent, tool
 from werkzeug import Response
 
 from core.shop import run
+from manual import example
 from operate.servers import serving
 from support import ROOT, ended
 from surestep.faults.plan import GENERIC, MODEL
 from surestep_cli.testing import scripted_model
 from surestep_reference.trip.faults import KINDS
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-
-
-def block(page, language):
-    return (ROOT / "docs" / page).read_text().split(f"```{language}\n")[1].split("```")[0]
+FOLDERS = ("", "docs", "examples", "examples/fulfilment", "reference", "simulation", "benchmarks")
+PAGES = [page for folder in FOLDERS for page in (ROOT / folder).glob("*.md")]
 
 
 def drawn(stack):
@@ -38,15 +36,19 @@ def drawn(stack):
 
 
 def test_the_drawing_of_the_state_machine_is_its_definition(stack):
-    assert block("state-machine.md", "mermaid") == drawn(stack), f"Redraw it as:\n{drawn(stack)}"
+    drawing = (ROOT / "docs/state-machine.mmd").read_text()
+
+    assert drawing == drawn(stack), f"Redraw it as:\n{drawn(stack)}"
 
 
-def test_the_references_request_is_verified(stack):
-    assert ended(stack.run("trip", json.loads(block("reference.md", "json")))) == "verified"
+def test_the_trips_documented_request_is_verified(stack):
+    request = json.loads(example("reference/trip.md", "passenger", "json"))
+
+    assert ended(stack.run("trip", request)) == "verified"
 
 
 def test_the_reference_lists_every_fault():
-    page = (ROOT / "docs/reference.md").read_text()
+    page = (ROOT / "docs/reference.md").read_text() + (ROOT / "reference/trip.md").read_text()
 
     assert [kind for kind in (*GENERIC, *MODEL, *KINDS) if f"`{kind}`" not in page] == []
 
@@ -54,19 +56,9 @@ def test_the_reference_lists_every_fault():
 def test_the_guides_workflow_and_its_test_run(own_stack):
     assert ended(own_stack.run("seats", {"emails": ["a@example.com"]})) == "verified"
     names = {}
-    exec(block("testing.md", "py"), names)
+    exec(example("docs/testing.md", "stack", "py"), names)
 
     names["test_a_wrong_seat_is_undone"](own_stack)
-
-
-def test_the_testing_pages_own_tests_pass_on_the_guides_workflow(monkeypatch):
-    monkeypatch.setenv("SEATS_TABLE", "seats")
-    monkeypatch.syspath_prepend(ROOT / "tests/project/src")
-    exec(block("testing.md", "python"), names := {})
-
-    tests = [test for name, test in names.items() if name.startswith("test_")]
-
-    assert [test() for test in tests] == [None, None]
 
 
 def test_the_documented_charge_outlives_a_503_and_is_made_once(monkeypatch):
@@ -83,7 +75,7 @@ def test_the_documented_charge_outlives_a_503_and_is_made_once(monkeypatch):
 
     with serving(payments) as server:
         monkeypatch.setenv("PAYMENTS_URL", server.url)
-        exec(block("backends.md", "python"), names := {"__name__": __name__})
+        exec(example("docs/your-own-workflow.md", "class Charge"), names := {"__name__": __name__})
         receipt = run(names["Charge"])
 
     assert (receipt.status, [c["cents"] for c in charges.values()]) == ("verified", [500])
@@ -96,7 +88,7 @@ def test_the_documented_attempt_stops_after_its_write():
         """Book."""
         return "booked"
 
-    exec(block("run-guarded.md", "python"), names := {})
+    exec(example("docs/guards.md", "run_guarded"), names := {})
 
     ending = names["attempt"](Agent(scripted_model(), tools=[book]), "bucket", "run", 30_000)
 
@@ -105,12 +97,12 @@ def test_the_documented_attempt_stops_after_its_write():
 
 def test_the_job_on_the_jobs_page_can_be_registered():
     names = {}
-    exec(block("jobs.md", "python"), names)
+    exec(example("docs/jobs.md", "@job"), names)
 
     assert names["credit_report"]("c-1")["score"] == 700
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     broken = []
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -166,7 +166,7 @@ class Shop:
         return self.scenario.promises[send.call.kind].delivery == "fenced"
 
     def _is_exact(self, send: Send) -> bool:
-        """Assumed: see "equal values" in docs/simulation.md."""
+        """Assumed: see "equal values" in simulation/README.md."""
         return self.scenario.mimics and send.call.tool == "take" and not self._is_fenced(send)
 
     def _acknowledged(self, send: Send, land: Callable[[], None]) -> None:

@@ -4,15 +4,13 @@ import pytest
 
 from backends.shops import ORDER, START, run, state
 from backends.test_runs import Fail
-from support import ROOT
-
-BLOCKS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.S)
+from manual import blocks
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "memory"])
-def test_the_pages_effects_and_step_roll_back_and_verify(kind, request, monkeypatch):
+def test_the_pages_effects_roll_back_and_verify(kind, request, monkeypatch):
     shop, names = request.getfixturevalue(f"{kind}_shop"), {"__name__": __name__}
-    code = "\n".join(BLOCKS)
+    code = "\n".join(blocks("docs/sql.md"))
     if kind == "sqlite":
         monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", shop.url)
     else:
@@ -21,12 +19,11 @@ def test_the_pages_effects_and_step_roll_back_and_verify(kind, request, monkeypa
     steps = (
         names["change_address"].step(order_id="A1", address="2 New Street"),
         names["take_stock"].step(sku="pen", units=4),
-        names["AddNote"]("A1", "fragile"),
     )
 
     assert (run(*steps, Fail()).status, state(shop)) == ("failed", START)
     assert run(*steps).status == "verified"
     assert state(shop) == {
-        "orders": [ORDER | {"address": "2 New Street", "note": "fragile"}],
+        "orders": [ORDER | {"address": "2 New Street"}],
         "stock": [{"id": "pen", "units": 6}],
     }

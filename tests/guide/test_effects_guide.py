@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
@@ -10,7 +11,7 @@ from strands import Agent
 
 from guards.scripted_agents import ScriptedModel, call, replies
 from guide.backend import Shop, crm_server
-from support import ROOT
+from manual import ROOT, blocks, example
 from surestep import AgentWorkflow, Workflow, effect, resolve_here, run_here
 from surestep.engine.world import Clock
 
@@ -20,10 +21,8 @@ TAKE = call("take_stock", sku="pen", n=3)
 EMAIL = call("email", to="ann@example.com", text="It is on its way.")
 # A refusal that stands, which rolls the run back.
 NOWHERE = call("change_address", order_id="Z9", address="2 New Street")
-
-
-def blocks(page, language="python"):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+WHOLE_RUN = example("docs/agent-workflows.md", "AgentWorkflow(")
+GOAL = example("docs/agent-workflows.md", "def has_moved")
 
 
 def defined(*code, **names):
@@ -49,7 +48,7 @@ def shop(monkeypatch):
 
 @pytest.fixture
 def recipes(shop):
-    return defined(*blocks("docs/effects.md")[1:])
+    return defined(*blocks("docs/effects.md"))
 
 
 @pytest.fixture
@@ -118,7 +117,7 @@ def test_at_most_five_more_lines_verify_an_existing_tool(shop, fault, told, addr
 def test_a_type_checker_still_sees_the_tools_signature(tmp_path):
     uses = "\nreveal_type(change_address('A1', address='x'))\nchange_address('A1', address=5)\n"
     (tmp_path / "stacked.py").write_text(first_step("", " ", "+") + uses)
-    (tmp_path / "bare.py").write_text("\n".join(blocks("docs/effects.md")[1:3]) + uses)
+    (tmp_path / "bare.py").write_text("\n".join(blocks("docs/effects.md")[:2]) + uses)
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\nmypy_path = {ROOT / 'lambdas'}\nfollow_imports = silent\n"
         "ignore_missing_imports = True\n"
@@ -133,7 +132,7 @@ def test_a_type_checker_still_sees_the_tools_signature(tmp_path):
 
 
 def test_the_guides_whole_run_gives_the_change_and_fails_a_model_that_only_talks(shop):
-    handle = defined(first_step("", " ", "+"), blocks("docs/effects.md")[0])["handle"]
+    handle = defined(first_step("", " ", "+"), WHOLE_RUN)["handle"]
     assert handle("Move A1.", ScriptedModel([])) == ("failed", [])
 
     status, (change,) = handle("Move A1.", ScriptedModel([call("get_order", order_id="A1"), MOVE]))
@@ -142,10 +141,14 @@ def test_the_guides_whole_run_gives_the_change_and_fails_a_model_that_only_talks
     assert shop.orders["A1"]["address"] == "2 New Street"
 
 
-def test_the_guides_construct_is_the_one_that_init_writes():
-    (construct,) = blocks("docs/effects.md", "py")
+def test_the_testing_pages_tests_pass_on_the_guides_workflow(recipes, monkeypatch):
+    workflow = defined(WHOLE_RUN, change_address=recipes["change_address"])["support"]
+    monkeypatch.setitem(sys.modules, "my_agent", SimpleNamespace(workflow=workflow))
+    page = defined(*blocks("docs/testing.md"))
 
-    assert construct in (ROOT / "cli/surestep_cli/scaffold/app.py").read_text()
+    tests = [test for name, test in page.items() if name.startswith("test_")]
+
+    assert [test() for test in tests] == [None, None]
 
 
 @pytest.mark.parametrize("fault", [None, "drop", "lost"])
@@ -233,7 +236,7 @@ def test_an_mcp_tool_that_answers_in_text_is_verified_repaired_and_refused(
 
 @pytest.mark.parametrize(("asked", "status"), [("A1", "verified"), ("B2", "failed")])
 def test_the_documented_goal_rolls_back_a_move_of_the_wrong_order(shop, run, asked, status):
-    page = defined(*blocks("docs/agent-workflows.md"))
+    page = defined(GOAL)
     given = {"order_id": asked, "address": "2 New Street"}
 
     receipt = run(MOVE, given=given, request=page["Move"], goal=page["has_moved"])
@@ -249,7 +252,7 @@ def test_the_documented_check_keeps_a_customer_to_their_own_orders(
         message: str
         customer_id: str
 
-    check = defined(*blocks("docs/agent-workflows.md"))["is_own_order"]
+    check = defined(example("docs/agent-workflows.md", "is_own_order"))["is_own_order"]
     write = recipes["change_address"].__wrapped__
     recipes["change_address"] = effect(
         on=shop.find, expect=lambda address: {"address": address}, check=check, visible_within=0
@@ -266,7 +269,7 @@ def test_the_documented_plan_opens_a_ticket_only_for_an_order_that_has_shipped(
     shop, recipes, order_id, tickets
 ):
     steps = defined(blocks("docs/your-own-workflow.md", "py")[0], **recipes)["steps"]
-    request = defined(*blocks("docs/agent-workflows.md"))["Move"]
+    request = defined(GOAL)["Move"]
     workflow = Workflow(name="move", request=request, steps=steps)
 
     receipt = run_here(workflow, {"order_id": order_id, "address": "2 New Street"})

@@ -4,11 +4,11 @@ from support import ROOT
 from surestep.models import DEFAULT_MODEL, DEFAULT_PROFILES
 from surestep_lab.cdk.settings import ReferenceSettings
 
-PAGE = (ROOT / "docs/deploy.md").read_text()
+PAGE = (ROOT / "docs/reference.md").read_text()
 
 
 def test_the_walk_through_has_every_example_and_no_other():
-    pages = PAGE + (ROOT / "docs/support.md").read_text()
+    pages = (ROOT / "examples/README.md").read_text()
     shown = set(re.findall(r"^\| `([\w-]+\.json)` \|", pages, re.MULTILINE))
     assert shown == {path.name for path in (ROOT / "examples").glob("*.json")}
 

@@ -12,6 +12,7 @@ from aws_cdk.aws_secretsmanager import Secret
 from cdk_nag import AwsSolutionsChecks
 
 from infra.templates import app, flat, listed
+from manual import example
 from support import ROOT
 from surestep_cdk import Jobs, SettingsError, VerifiedWorkflow
 
@@ -254,12 +255,12 @@ def test_a_hidden_parameter_is_in_no_description_and_each_deploy_publishes_its_v
     assert first.keys().isdisjoint(second)
 
 
-@pytest.mark.parametrize("page", ["networks-and-secrets.md", "queues.md"])
+@pytest.mark.parametrize("page", ["docs/deploy.md", "docs/starting-runs.md"])
 def test_the_pages_app_synthesizes(page):
-    code = (ROOT / "docs" / page).read_text().split("```python\n")[1].split("```")[0]
+    code = example(page, "VerifiedWorkflow(")
     code = code.replace("orders:workflow", PLANNED).replace('"src"', repr(str(SOURCE)))
     exec(code, {"stack": (stack := new_stack()), "VerifiedWorkflow": VerifiedWorkflow})
 
     resources, warnings = synth(stack)
-    own = "EC2::SecurityGroupIngress" if "networks" in page else "Lambda::EventSourceMapping"
+    own = "EC2::SecurityGroupIngress" if "deploy" in page else "Lambda::EventSourceMapping"
     assert (len(of_type(resources, own)), warnings) == (1, [])

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import runpy
 import time
 from threading import Event
 
@@ -43,9 +44,7 @@ def finished(ask, handle, run):
 
 
 def test_the_official_client_lists_the_tools_and_completes_a_job(stack):
-    example = (ROOT / "docs/jobs.md").read_text().split("```python")[-1].split("```")[0]
-    names = {"__name__": "docs"}
-    exec(example, names)
+    names = runpy.run_path(ROOT / "examples/job_client.py")
 
     tools, reply = asyncio.run(names["search"](stack.outputs["JobsUrl"]))
 

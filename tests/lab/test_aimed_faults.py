@@ -1,11 +1,9 @@
 """Faults on effects, the calls that a prompt names, and the testing page's tests of effects."""
 
-import re
-
 import pytest
 
 from lab.here import ADDRESS, PICKING, SHIPPED, TAKE, Here, Shop
-from support import ROOT, fault
+from support import fault
 
 
 def run(made, *faults):
@@ -49,12 +47,3 @@ def test_a_wrong_value_with_no_field_is_rejected():
 
     assert receipt.status == "rejected"
     assert 'needs a "field" and a "value"' in receipt.reason
-
-
-def test_the_testing_pages_tests_of_an_effect_pass():
-    section = (ROOT / "docs/testing.md").read_text().partition("### Effects")[2]
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names := {"__name__": __name__})
-
-    tests = [test for name, test in names.items() if name.startswith("test_")]
-
-    assert [test() for test in tests] == [None, None]

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from manual import example
 from operate.bank import UNTOUCHED
-from support import ROOT, trip
+from support import trip
 from surestep import Client
 from surestep.problems import BadInput, IdTaken, NoSuchRun, StillOpen
 from surestep_lab.support_grader import after, found, suffix_of
@@ -14,7 +15,7 @@ from surestep_lab.support_grader import after, found, suffix_of
 
 @pytest.mark.ci
 def test_the_pages_program_has_a_large_refund_approved(stack, monkeypatch):
-    program = (ROOT / "docs/client.md").read_text().split("```python\n")[1].split("```")[0]
+    program = example("docs/starting-runs.md", "Client(")
     monkeypatch.setattr("builtins.input", lambda _: "y")
 
     exec(program, names := {})

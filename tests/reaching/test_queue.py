@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
+from manual import example
 from reaching.tills import dead_letters, drained, executions, row, send
-from support import ROOT
 from support_agent.shop import Shop
 from surestep import aws
 from surestep.on_aws.intake import TooEarly, take
@@ -191,8 +191,7 @@ def test_a_bad_message_does_not_hold_up_its_fifo_group(till, run_id):
 
 
 def test_the_pages_sender_starts_a_run(till, run_id):
-    page = (ROOT / "docs/queues.md").read_text()
-    exec(page.split("```python\n")[2].split("```")[0], names := {})
+    exec(example("docs/starting-runs.md", "def send("), names := {})
 
     url = till.outputs["TillIntakeQueueUrl"]
     names["send"](till.client("sqs"), url, {"till_id": run_id}, run_id)

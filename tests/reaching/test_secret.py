@@ -11,7 +11,6 @@ from aws_lambda_powertools.utilities.parameters import SecretsProvider, base
 from botocore.stub import Stubber
 from pydantic import BaseModel
 
-from support import ROOT
 from surestep import (
     CodeStep,
     MissingSecret,
@@ -63,17 +62,15 @@ def run(step):
     return run_here(workflow, {}, settle_seconds=0)
 
 
-def test_the_pages_call_takes_the_variable_then_the_local_value_then_names_the_variable(
+def test_a_secret_takes_the_variable_then_the_local_value_then_names_the_variable(
     monkeypatch,
 ):
-    page = (ROOT / "docs/networks-and-secrets.md").read_text()
-    exec(page.split("```python\n")[2].split("```")[0], names := {})
-    assert names["database_url"]() == secret("database_url", local="sqlite://") == URL
+    assert secret("database_url") == secret("database_url", local="sqlite://") == URL
 
     monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", "")
     assert secret("database_url", local="sqlite://") == "sqlite://"
     with pytest.raises(MissingSecret, match="set SURESTEP_SECRET_DATABASE_URL"):
-        names["database_url"]()
+        secret("database_url")
 
 
 def test_a_rotated_secret_is_picked_up_within_a_minute(manager, monkeypatch):
