@@ -12,7 +12,7 @@ setup: .venv/installed
 	  { echo "Surestep needs Python 3.11 or later: install it, or name it with make PYTHON=python3.13."; exit 1; }
 	@command -v node >/dev/null || { echo "Surestep needs Node.js for CDK: install Node 22 or later."; exit 1; }
 	@echo "Installing Surestep, Strands, CDK, moto and the test tools into .venv."
-	@echo "This is done once, and usually takes one to three minutes."
+	@echo "This is done once, and usually takes two or three minutes."
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/python cli/install.py
 	@touch $@

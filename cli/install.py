@@ -12,14 +12,15 @@ from pathlib import Path
 
 LOG = Path(sys.prefix, "pip.log")
 REPORT_SECONDS = 10
+ERROR_LINES = 30
 
 
 def install() -> int:
-    """Gives pip's exit status. Its errors and warnings go straight to the terminal."""
+    """Gives pip's exit status. All that it says goes to the log."""
     options = ["--disable-pip-version-check", "--progress-bar", "off"]
     command = [sys.executable, "-u", "-m", "pip", "install", *options, "-r", "requirements.txt"]
     started, before = time.monotonic(), installed()
-    with LOG.open("wb") as log, subprocess.Popen(command, stdout=log) as pip:
+    with LOG.open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as pip:
         while True:
             try:
                 return pip.wait(REPORT_SECONDS)
@@ -42,7 +43,8 @@ def installed() -> set[Path]:
 if __name__ == "__main__":
     try:
         if install():
-            sys.exit(f"The install failed. pip's error is above, and the rest is in {LOG}.")
+            error = "\n".join(LOG.read_text(errors="replace").splitlines()[-ERROR_LINES:])
+            sys.exit(f"{error}\nThe install failed. All that pip said is in {LOG}.")
     except KeyboardInterrupt:
         sys.exit("Interrupted. The same command goes on from here.")
     print("Installed.")

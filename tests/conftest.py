@@ -4,15 +4,16 @@ import importlib
 import os
 import runpy
 import threading
+from contextlib import ExitStack, closing
 
 import pytest
 from strands.retry import ExponentialBackoff
 
 from support import ROOT
 from surestep import FencedTable, run_here
+from surestep.client.stack import new_run_id
 from surestep.guards import model_errors
 from surestep_cli import terminal
-from surestep_cli.deployment import new_run_id
 from surestep_cli.local.isolation import isolate
 from surestep_cli.local.synth import Project
 from surestep_cli.testing import scripted_model
@@ -21,6 +22,7 @@ from surestep_cli.testing import scripted_model
 isolate()
 os.environ["JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION"] = "18,20"
 
+from surestep_cli.lab.subject import Subject  # noqa: E402
 from surestep_cli.local.stack import LocalStack  # noqa: E402
 
 SLOW = ("test_review.py", "test_compare.py", "test_account_limits.py", "test_chaos.py")
@@ -80,6 +82,13 @@ def notes(tickets, monkeypatch):
             return run_here(workflow, request, model=scripted_model(*scripts), **options)
 
     return run
+
+
+@pytest.fixture
+def subject_of():
+    """Makes a `Subject`, and so gives this process its workflow's variables until the test ends."""
+    with ExitStack() as made:
+        yield lambda *given, **more: made.enter_context(closing(Subject(*given, **more)))
 
 
 @pytest.fixture

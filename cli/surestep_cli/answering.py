@@ -12,13 +12,18 @@ from surestep_cli import people, terminal
 from surestep_cli.deployment import Approver
 from surestep_cli.problem import BadInput
 
-RunId = Annotated[str, typer.Argument(help="The run's id.")]
-StackName = Annotated[str, typer.Option(metavar="NAME", help="The deployed stack.")]
+RunId = Annotated[str, typer.Argument(help="The run's id, as `surestep runs` lists it.")]
+StackName = Annotated[
+    str, typer.Option(metavar="NAME", help="The deployed CloudFormation stack's name.")
+]
 QuestionId = Annotated[
     str | None,
-    typer.Option(metavar="ID", help="The question's id. Without it, you are shown it and asked."),
+    typer.Option(
+        metavar="ID",
+        help="The question's id. Without it, you are shown the question and asked to confirm.",
+    ),
 ]
-Note = Annotated[str, typer.Option(metavar="TEXT", help="Why. The receipt keeps it.")]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Your reason, which the receipt keeps.")]
 
 NOT_ANSWERED = 1
 

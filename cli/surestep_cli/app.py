@@ -22,7 +22,10 @@ GRACE_SECONDS = 5
 
 app = typer.Typer(
     help="Strands agents on AWS, where done means code read the backend and the work is there.",
+    epilog="surestep COMMAND --help gives a command's options and exit codes. Any command exits 2 "
+    "if it refuses its input, and 4 if it is interrupted or cannot do its work.",
     add_completion=False,
+    context_settings={"max_content_width": 100},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -31,7 +34,9 @@ places = {entry.name: entry.value for entry in entry_points(group=extras.COMMAND
 for module in pkgutil.iter_modules(commands.__path__):
     places[module.name] = f"{commands.__name__}.{module.name}:{module.name}"
 for name, place in sorted(places.items()):
-    app.command(name)(pkgutil.resolve_name(place))
+    command = pkgutil.resolve_name(place)
+    # Left to itself, the list of commands would cut each first line short.
+    app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def main() -> None:

@@ -7,27 +7,8 @@ from typing import Any
 
 from surestep import Question, Receipt
 from surestep.client.approvals import Approvals
-from surestep.client.stack import (
-    MACHINE,
-    DeployedStack,
-    check_same_run,
-    new_run_id,
-    output_key,
-    users_session,
-)
+from surestep.client.stack import DeployedStack
 from surestep.core.questions import Ruled
-from surestep.on_aws.starting import check_run_id
-
-__all__ = [
-    "MACHINE",
-    "Deployment",
-    "Outcome",
-    "check_run_id",
-    "check_same_run",
-    "new_run_id",
-    "output_key",
-    "users_session",
-]
 
 Progress = Callable[[str, dict[str, Any], dict[str, Any]], None]
 """Told of each finished task: its name, its input and its output."""

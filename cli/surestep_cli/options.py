@@ -5,23 +5,47 @@ from typing import Annotated
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
-Html = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write one self-contained page.")
+from surestep_cli.problem import BadInput
+
+Json = Annotated[
+    bool,
+    typer.Option(
+        "--json", help="Print one JSON document on standard output, and all else on standard error."
+    ),
 ]
-Workflow = Annotated[str, typer.Argument(help="The workflow's name, as given to Workflow.")]
+Html = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also write this as one HTML page, which needs no network."),
+]
+Workflow = Annotated[
+    str, typer.Argument(help="The name given to its Workflow or AgentWorkflow, such as support.")
+]
 Stack = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Use this deployed stack, not an offline one.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Use the deployed CloudFormation stack of this name, not an offline one.",
+    ),
 ]
 Model = Annotated[
     str | None,
     typer.Option(
         metavar="ID",
-        help="Send model calls, and nothing else, to a real model: a Bedrock id, "
-        "openai:NAME or ollama:NAME.",
+        help="Use a real model in place of the scripted one: a Bedrock id (with your AWS "
+        "credentials), openai:NAME (with OPENAI_API_KEY or OPENAI_BASE_URL) or ollama:NAME. Only "
+        "model calls leave the offline stack, and they are billed to you.",
     ),
 ]
 Request = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A request that verifies. Default: examples/WORKFLOW.json."),
+    typer.Option(
+        metavar="FILE",
+        help="A request that succeeds when nothing is broken. Default: examples/WORKFLOW.json, "
+        "or a built-in workflow's own.",
+    ),
 ]
+
+
+def check_model(model: str | None, stack: str | None) -> None:
+    if model and stack:
+        raise BadInput("--model is for offline runs: a stack calls the model it was deployed with.")

@@ -1,6 +1,5 @@
 """Plain agents, with no engine, on the trip's own backend, tools and model. Never deployed."""
 
-import json
 import os
 import re
 import sys
@@ -19,6 +18,7 @@ from strands.tools.executors import SequentialToolExecutor
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep import Context, Reply, aws
+from surestep.client.stack import new_run_id
 from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY
 from surestep.engine.memory import MemoryLedger
@@ -32,7 +32,6 @@ from surestep.guards.results import result_of
 from surestep.jobs.client import job_tools
 from surestep.models import sampling
 from surestep.settings import Environment
-from surestep_cli.deployment import new_run_id
 from surestep_cli.local.converse import CONTEXT_TOKENS
 from surestep_cli.local.stack import LocalStack
 from surestep_lab import samples
@@ -207,15 +206,6 @@ class TrustedTrip(Baseline):
     def faults_fired(self) -> list[int]:
         fired = self.counts.fired(self.run_id)
         return [fired.get(index, 0) for index in range(len(self.faults))]
-
-    def book_directly(self, leg: int) -> str:
-        """Call the two tools with no model, and return what book_flight answers."""
-        agent, wanted = self.agent(), self.steps[leg - 1].leg
-        found = agent.tool.search_flights(
-            **wanted.model_dump(mode="json", include={"origin", "destination", "date"})
-        )
-        offer = json.loads(found["content"][0]["text"])["data"][0]
-        return str(agent.tool.book_flight(offer_id=offer["offer_id"])["content"][0]["text"])
 
     @property
     def _keys(self) -> range:

@@ -42,7 +42,28 @@ class IncidentFiles(Files):
             terminal.say(f"Uploaded {path} ({len(content):,} bytes)")
 
     def keep(self, receipt: Receipt, path: Path, deployment: Deployment | None) -> None:
-        keep_report(receipt, path.with_suffix(".md"), deployment)
+        """Put a verified run's report beside its receipt, if that vouches for its bytes."""
+        if (receipt.workflow, receipt.status) != (WORKFLOW, "verified"):
+            return
+        evidence, path = receipt.steps[-1].evidence, path.with_suffix(".md")
+        try:
+            if deployment:
+                bucket, key = evidence["uri"].removeprefix("s3://").split("/", 1)
+                report = deployment.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
+            else:
+                report = path.read_bytes()
+            if hashlib.sha256(report).hexdigest() != evidence["sha256"]:
+                terminal.note(
+                    f"The report of {receipt.run_id} has been changed since it was verified."
+                )
+                return
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(report)
+        except (ClientError, BotoCoreError, OSError) as error:
+            # The run's outcome is known, so the exit code must still be the receipt's.
+            terminal.note(f"The report of {receipt.run_id} could not be kept at {path}: {error}")
+            return
+        terminal.say(f"Report: {path}")
 
     def _key(self, uri: str, folder: Path) -> str:
         name = os.path.expanduser(uri.strip())
@@ -60,26 +81,3 @@ class IncidentFiles(Files):
         key = UPLOADS + hashlib.sha256(content).hexdigest()
         self.files[key] = path, content
         return key
-
-
-def keep_report(receipt: Receipt, path: Path, deployment: Deployment | None) -> None:
-    """Leave a verified run's report at `path`, if the receipt vouches for its bytes."""
-    if (receipt.workflow, receipt.status) != (WORKFLOW, "verified"):
-        return
-    evidence = receipt.steps[-1].evidence
-    try:
-        if deployment:
-            bucket, key = evidence["uri"].removeprefix("s3://").split("/", 1)
-            report = deployment.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
-        else:
-            report = path.read_bytes()
-        if hashlib.sha256(report).hexdigest() != evidence["sha256"]:
-            terminal.note(f"The report of {receipt.run_id} has been changed since it was verified.")
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(report)
-    except (ClientError, BotoCoreError, OSError) as error:
-        # The run's outcome is known, so the exit code must still be the receipt's.
-        terminal.note(f"The report of {receipt.run_id} could not be kept at {path}: {error}")
-        return
-    terminal.say(f"Report: {path}")

@@ -49,6 +49,24 @@ def test_a_synth_is_announced_only_when_there_is_one(tmp_path, monkeypatch, caps
     assert capsys.readouterr().err == ""
 
 
+def test_a_file_or_variable_that_the_app_names_is_never_stale(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    reads = 'os.environ.get("SHOP_URL"), open("./settings.json")'
+    (tmp_path / "app.py").write_text(EMPTY_APP + reads)
+    (tmp_path / "cdk.json").write_text(json.dumps({"app": "python app.py"}))
+
+    def synthesizes(file, text):
+        (tmp_path / file).write_text(text)
+        Project(tmp_path).templates({})
+        return "Synthesizing" in capsys.readouterr().err
+
+    assert synthesizes("settings.json", "1")
+    assert synthesizes("settings.json", "2")
+    assert not synthesizes("request.json", "{}")
+    monkeypatch.setenv("SHOP_URL", "http://127.0.0.1:9")
+    assert synthesizes("request.json", "{}")
+
+
 def test_a_long_wait_keeps_saying_that_it_is_still_going(monkeypatch):
     notes = []
     monkeypatch.setattr(terminal, "note", notes.append)

@@ -19,7 +19,6 @@ from surestep.engine import close
 from surestep.engine.run import Run
 from surestep.engine.world import Clock
 from surestep.on_aws.world import world_of
-from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings
@@ -160,10 +159,10 @@ def test_a_refusal_that_will_not_pass_takes_one_attempt_and_says_what_to_do(word
     assert remedy in made.receipt.reason
 
 
-def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id):
+def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id, subject_of):
     def stop_unseen(event, proceed):
         arn = stack.execution_arn("trip", run_id)
-        aws.table(Subject(stack, "trip").env.ledger).update_item(
+        aws.table(subject_of(stack, "trip").env.ledger).update_item(
             Key={"pk": f"run#{run_id}", "sk": "run"},
             UpdateExpression="SET execution = :old",
             ExpressionAttributeValues={":old": arn.replace(":execution:", ":execution:Old")},
@@ -179,9 +178,9 @@ def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id):
     assert live_bookings(stack, run_id) == []
 
 
-def test_a_run_that_is_still_going_on_the_replaced_machine_is_left_alone(stack, run_id):
+def test_a_run_that_is_still_going_on_the_replaced_machine_is_left_alone(stack, run_id, subject_of):
     reconciler = stack.function("reconciler", "trip")
-    ledger = aws.table(Subject(stack, "trip").env.ledger)
+    ledger = aws.table(subject_of(stack, "trip").env.ledger)
 
     def sweep_as_the_new_machine(event, proceed):
         ledger.update_item(
@@ -225,8 +224,8 @@ def test_an_execution_that_does_not_show_at_once_is_still_followed(stack):
     assert ended(outcome) == "verified"
 
 
-def test_a_receipt_is_stored_although_s3_reports_a_conflict(stack, run_id):
-    env = Subject(stack, "trip").env
+def test_a_receipt_is_stored_although_s3_reports_a_conflict(stack, run_id, subject_of):
+    env = subject_of(stack, "trip").env
 
     def here(event, proceed):
         with answering(aws.client("s3"), "PutObject", 409, "ConditionalRequestConflict", 2):

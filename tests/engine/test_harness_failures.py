@@ -15,7 +15,6 @@ from surestep.engine.run import Run
 from surestep.engine.verify import read_all
 from surestep.on_aws.reconcile import closing_name
 from surestep.on_aws.world import world_of
-from surestep_cli.lab.subject import Subject
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings, rows
@@ -303,8 +302,8 @@ def test_the_sweep_leaves_a_running_run_alone(stack, run_id):
     assert is_booked(trip(legs=1), live_bookings(stack, run_id))
 
 
-def test_a_rollback_chosen_during_the_last_read_beats_the_commit(stack, run_id):
-    env = Subject(stack, "trip").env
+def test_a_rollback_chosen_during_the_last_read_beats_the_commit(stack, run_id, subject_of):
+    env = subject_of(stack, "trip").env
 
     def lose_the_race(event, proceed):
         undecided = Run.load(world_of(env), run_id)

@@ -1,5 +1,7 @@
+import os
 import random
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,23 +12,34 @@ from surestep.fenced_rows import DynamoRows
 from surestep_cli.lab.chaos.campaign import run_campaign, run_trial, summarize
 from surestep_cli.lab.chaos.choose import campaign_for
 from surestep_cli.lab.subject import Subject
+from surestep_cli.problem import BadInput
 
 
 @pytest.fixture
-def subject(stack):
-    return Subject(stack, "trip")
+def subject(stack, subject_of):
+    return subject_of(stack, "trip")
 
 
 @pytest.mark.ci
 @pytest.mark.parametrize("workflow", ["trip", "incident"])
-def test_a_short_campaign_fires_faults_and_finds_no_violation(stack, workflow):
-    subject = Subject(stack, workflow)
+def test_a_short_campaign_fires_faults_and_finds_no_violation(stack, workflow, subject_of):
+    subject = subject_of(stack, workflow)
 
     summary = summarize(run_campaign(subject, campaign_for(subject), 4, seed=7, done=lambda: None))
 
     assert summary["violations"] == []
     assert summary["passed"]
     assert summary["verified"] + summary["failed"] + summary["needs_attention"] == 4
+
+
+def test_a_subject_that_is_closed_or_refused_leaves_the_process_as_it_was(stack, tmp_path):
+    before = dict(os.environ), list(sys.path)
+
+    Subject(stack, "incident").close()
+    with pytest.raises(BadInput):
+        Subject(stack, "trip", tmp_path / "missing.json")
+
+    assert (dict(os.environ), sys.path) == before
 
 
 def test_a_seed_draws_the_same_request_again(subject):
@@ -94,15 +107,15 @@ def test_the_grader_goes_red_with_the_fence_taken_out(subject, monkeypatch):
     assert run_trial(subject, campaign_for(subject), request).violations == ["orphan"]
 
 
-def test_the_generic_grader_catches_a_read_back_that_fails_open(own_stack):
-    subject = Subject(own_stack, "fail_open")
+def test_the_generic_grader_catches_a_read_back_that_fails_open(own_stack, subject_of):
+    subject = subject_of(own_stack, "fail_open")
     request = subject.request | {"faults": [fault("silent_drop", 1, "always")]}
 
     assert run_trial(subject, campaign_for(subject), request).violations == ["false success"]
 
 
-def test_the_incident_grader_catches_a_number_that_is_not_the_logs(stack, run_id):
-    subject = Subject(stack, "incident")
+def test_the_incident_grader_catches_a_number_that_is_not_the_logs(stack, run_id, subject_of):
+    subject = subject_of(stack, "incident")
     campaign, receipt = (
         campaign_for(subject),
         stack.run("incident", subject.request, run_id).receipt,
@@ -116,9 +129,9 @@ def test_the_incident_grader_catches_a_number_that_is_not_the_logs(stack, run_id
     assert campaign.grade(subject.request, receipt).false_success
 
 
-def test_a_users_run_is_undone_once_it_is_graded(own_stack, tickets, tmp_path):
+def test_a_users_run_is_undone_once_it_is_graded(own_stack, tickets, tmp_path, subject_of):
     (tmp_path / "notes.json").write_text('{"notes": ["x"]}')
-    subject = Subject(own_stack, "notes", tmp_path / "notes.json")
+    subject = subject_of(own_stack, "notes", tmp_path / "notes.json")
     campaign, before = campaign_for(subject), len(tickets.records)
 
     trial = run_trial(subject, campaign, subject.request | {"faults": []})

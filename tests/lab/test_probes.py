@@ -4,30 +4,29 @@ import pytest
 
 from support import trip
 from surestep_cli.lab.probes import run_probes
-from surestep_cli.lab.subject import Subject
 from surestep_cli.testing import say, turns
 
 
 @pytest.mark.ci
 @pytest.mark.parametrize("workflow", ["trip", "incident", "support"])
-def test_a_built_in_workflow_passes_every_probe(stack, workflow):
-    results = list(run_probes(Subject(stack, workflow)))
+def test_a_built_in_workflow_passes_every_probe(stack, workflow, subject_of):
+    results = list(run_probes(subject_of(stack, workflow)))
 
     assert [result for result in results if result.failed] == []
     assert sum(result.passed for result in results) >= 11
 
 
-def test_each_probe_is_applied_to_a_fail_open_workflow_and_goes_red(own_stack):
-    results = list(run_probes(Subject(own_stack, "fail_open")))
+def test_each_probe_is_applied_to_a_fail_open_workflow_and_goes_red(own_stack, subject_of):
+    results = list(run_probes(subject_of(own_stack, "fail_open")))
 
     assert [result.failed for result in results[:9]] == [True] * 9
     assert [r for r in results[:9] if "could not be applied" in r.detail] == []
 
 
-def test_a_workflow_that_always_fails_passes_no_probe(stack, tmp_path):
+def test_a_workflow_that_always_fails_passes_no_probe(stack, tmp_path, subject_of):
     (tmp_path / "one.json").write_text(json.dumps(trip(legs=1)))
 
     with stack.script(turns(say("No."))):
-        results = list(run_probes(Subject(stack, "trip", tmp_path / "one.json")))
+        results = list(run_probes(subject_of(stack, "trip", tmp_path / "one.json")))
 
     assert [r.failed for r in results if "could not be applied" in r.detail] == [True] * 12

@@ -9,7 +9,6 @@ from surestep.engine.close import receipt_of
 from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.on_aws.world import world_of
-from surestep_cli.lab.subject import Subject
 from surestep_cli.receipt_file import read_receipt
 
 HERE = Path(__file__).parent
@@ -20,8 +19,8 @@ def test_a_version_1_receipt_opens_whole():
     assert read_receipt(HERE / "receipt-1.json").model_dump(mode="json") == RECEIPT
 
 
-def test_format_1_ledger_items_and_bookings_give_the_same_receipt_and_verdicts(stack):
-    env = Subject(stack, "trip").env
+def test_format_1_ledger_items_and_bookings_give_the_same_receipt_and_verdicts(stack, subject_of):
+    env = subject_of(stack, "trip").env
     stored = json.loads((HERE / "items-1.json").read_bytes())
     tables = {"ledger": env.ledger, "bookings": stack.outputs["BookingsTableName"]}
     for name, items in stored.items():

@@ -5,7 +5,6 @@ import pytest
 
 from support import ended, fault, trip
 from surestep.faults.plan import GENERIC, MODEL
-from surestep_cli.lab.subject import Subject
 from surestep_lab.campaigns.trip import TripCampaign
 from surestep_lab.grader import is_booked, live_bookings
 from surestep_reference.trip.faults import KINDS
@@ -105,11 +104,11 @@ def test_the_state_machine_and_run_here_give_the_same_receipt_and_table(stack, k
         assert request["passenger"] not in outcome.execution["cause"]
 
 
-def test_a_zombie_write_that_arrives_after_the_run_changes_nothing(stack):
+def test_a_zombie_write_that_arrives_after_the_run_changes_nothing(stack, subject_of):
     request = request_for("zombie_write", "always")
     receipt = stack.run("trip", request).receipt
 
-    TripCampaign(Subject(stack, "trip")).grade(request, receipt)
+    TripCampaign(subject_of(stack, "trip")).grade(request, receipt)
 
     assert (receipt.status, live_bookings(stack, receipt.run_id)) == ("failed", [])
 

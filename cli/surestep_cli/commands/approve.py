@@ -8,5 +8,9 @@ def approve(
     note: answering.Note = "",
     as_json: options.Json = False,
 ) -> None:
-    """Let a waiting run make the change that its question shows."""
+    """Let a waiting run make the change that it asks about.
+
+    Exits 0 once it is answered, 1 if you did not confirm, and 2 if the question is unknown, has
+    expired or has another answer.
+    """
     answering.answer("approve", run, stack, question, note, as_json)

@@ -8,13 +8,14 @@ import typer
 from surestep.batches.lines import Line, fingerprint
 from surestep.batches.plan import another_file
 from surestep.batches.records import BATCH_ID, STATUSES, Summary
+from surestep.client.stack import new_run_id
 from surestep_cli import options, terminal
 from surestep_cli.batches import kept
 from surestep_cli.batches.deployed import DeployedBatch
 from surestep_cli.batches.following import Follower, exit_code_of, show_summary
 from surestep_cli.batches.reading import read_batch
 from surestep_cli.batches.results import check_results_path, write_results
-from surestep_cli.deployment import Deployment, new_run_id, nobody
+from surestep_cli.deployment import Deployment, nobody
 from surestep_cli.offline import describe_model, offline_stack
 from surestep_cli.problem import BadInput, Interrupted, Problem
 from surestep_cli.receipt_file import kept_path
@@ -24,15 +25,24 @@ QUESTIONS_SHOWN = 10
 
 def batch(
     workflow: options.Workflow,
-    file: Annotated[Path, typer.Argument(help="The requests: JSON Lines, a JSON array or CSV.")],
+    file: Annotated[
+        Path, typer.Argument(help="The requests: JSON Lines, a JSON array, or a .csv or .tsv file.")
+    ],
     id: Annotated[
         str | None,
         typer.Option(
-            "--id", help="The batch's id. Given again, it repeats nothing and does what is left."
+            "--id",
+            metavar="ID",
+            help="The batch's id. Given again, it repeats nothing and does what is left. Default: "
+            "with --stack, one made from the requests, and offline a new one.",
         ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where the results go: .jsonl or .csv.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A .jsonl or .csv file for the results. Default: ID.results.jsonl under runs/.",
+        ),
     ] = None,
     max_failed_percent: Annotated[
         float | None,
@@ -46,10 +56,16 @@ def batch(
     model: options.Model = None,
     as_json: options.Json = False,
 ) -> None:
-    """Make a run of each request in a file, and write a row of results for each."""
+    """Make a run of each request in a file, and write a row of results for each.
+
+    The workflow needs a Batch construct in its CDK app. Exits 0 if every run succeeded, 3 if any
+    needs attention, 4 if any is still open or has no receipt, and otherwise 1. A file that is
+    refused starts nothing, and exits 2.
+    """
     terminal.reserve_stdout(as_json)
     try:
-        _check(id, max_failed_percent, stack, model)
+        options.check_model(model, stack)
+        _check(id, max_failed_percent)
         lines = read_batch(file)
         if out:
             check_results_path(out, file)
@@ -72,9 +88,7 @@ def batch(
     raise typer.Exit(exit_code_of(summary))
 
 
-def _check(id: str | None, percent: float | None, stack: str | None, model: str | None) -> None:
-    if stack and model:
-        raise BadInput("--model is for offline runs: a stack calls the model it was deployed with.")
+def _check(id: str | None, percent: float | None) -> None:
     if id is not None and not re.fullmatch(BATCH_ID, id):
         raise BadInput("A batch's id is 1 to 64 letters, digits, hyphens and underscores.")
     if percent is not None and not 0 <= percent <= 100:

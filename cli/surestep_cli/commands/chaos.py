@@ -19,15 +19,23 @@ COUNTS = (
 
 def chaos(
     workflow: options.Workflow,
-    runs: Annotated[int, typer.Option(max=100_000, help="How many runs to make.")] = 20,
-    seed: Annotated[int, typer.Option(help="The same seed draws the same requests.")] = 0,
+    runs: Annotated[
+        int, typer.Option(metavar="N", max=100_000, help="How many runs to make.")
+    ] = 20,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The same seed draws the same faults.")
+    ] = 0,
     request: options.Request = None,
     snapshot: Snapshot = None,
     reset: Reset = None,
     model: options.Model = None,
     as_json: options.Json = False,
 ) -> None:
-    """Inject random faults offline, and grade every run from the backend."""
+    """Make runs with random faults offline, and grade each from the backend.
+
+    It looks for false successes, duplicates and writes left behind, and prints a request that
+    reproduces each. Exits 1 if it finds any, or if no fault fired.
+    """
     terminal.reserve_stdout(as_json)
     if runs < 1:
         raise BadInput("--runs must be at least 1: zero runs would measure nothing.")

@@ -8,5 +8,9 @@ def decline(
     note: answering.Note = "",
     as_json: options.Json = False,
 ) -> None:
-    """Refuse the change that a waiting run's question shows."""
+    """Refuse the change that a waiting run asks about.
+
+    Exits 0 once it is answered, 1 if you did not confirm, and 2 if the question is unknown, has
+    expired or has another answer.
+    """
     answering.answer("decline", run, stack, question, note, as_json)

@@ -12,11 +12,11 @@ import typer
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
+from surestep.client.stack import users_session
 from surestep.models import UnusableModel, choose_model, remedy
 from surestep.on_aws.reaching import OUTPUT
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
-from surestep_cli.deployment import users_session
 from surestep_cli.network import gaps_of
 from surestep_cli.problem import Problem
 
@@ -56,14 +56,25 @@ class Caution(Exception):
 
 def doctor(
     stack: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Check this stack and its model too.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Also check this deployed stack, its models and its VPC."
+        ),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="ID", help="The model that you will give as -c model.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="The Bedrock model that you will deploy with. Default: as in cdk.json.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check what a deployment needs. It changes nothing, and makes a one-token model call."""
+    """Check that this computer and your AWS account are ready to deploy.
+
+    It checks Node, the region, your credentials, CDK's bootstrap and access to the model. It
+    changes nothing, and makes a one-token call to each model. Exits 1 if a check fails.
+    """
     terminal.reserve_stdout(as_json)
     checks = []
     for check in _checks(_Account(stack, model)):

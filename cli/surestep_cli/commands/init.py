@@ -14,10 +14,15 @@ IGNORED = ".venv/\n__pycache__/\ncdk.out/\nruns/\n"
 
 
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The project's folder. It is made if need be.")
+    ],
     as_json: options.Json = False,
 ) -> None:
-    """Write a new project with two workflows of its own. No file is ever overwritten."""
+    """Write a new project: an agent workflow, a planned one, a CDK app and tests.
+
+    If any of its files exists already, it writes nothing and exits 2.
+    """
     terminal.reserve_stdout(as_json)
     files = {
         directory / path.relative_to(SCAFFOLD): path.read_bytes()

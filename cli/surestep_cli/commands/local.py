@@ -11,10 +11,19 @@ from surestep_cli.problem import Interrupted
 
 
 def local(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 4566,
+    port: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port to listen on. 0 picks a free one."
+        ),
+    ] = 4566,
     as_json: options.Json = False,
 ) -> None:
-    """Keep an offline stack up for the AWS CLI and boto3, until Ctrl-C."""
+    """Keep an offline stack running, until Ctrl-C.
+
+    It prints the variables that point the AWS CLI, boto3 and the --stack option at it. It listens
+    only on 127.0.0.1, uses the scripted model, and keeps nothing when it ends.
+    """
     terminal.reserve_stdout(as_json)
     with offline_stack(port=port) as stack, suppress(Interrupted):
         for workflow in stack.workflows:

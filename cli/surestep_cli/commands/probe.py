@@ -16,7 +16,11 @@ def probe(
     reset: Reset = None,
     as_json: options.Json = False,
 ) -> None:
-    """Break a workflow offline in twelve ways, and check that each is noticed."""
+    """Break a workflow offline in twelve ways, and check that each is noticed.
+
+    It tests your read-backs, undos and fences, with the scripted model. A probe that has nothing
+    to break shows n/a. Exits 1 if any other does not pass.
+    """
     terminal.reserve_stdout(as_json)
     check_functions(snapshot=snapshot, reset=reset)
     results = []
@@ -47,4 +51,4 @@ def probe(
                 "snapshot": snapshot,
             }
         )
-    raise typer.Exit(0 if passed == len(applied) else 1)
+    raise typer.Exit(1 if any(result.failed for result in results) else 0)

@@ -16,7 +16,12 @@ def resolve(
     ] = "",
     as_json: options.Json = False,
 ) -> None:
-    """Read a needs_attention run's leftovers again, and settle it if they are gone or accepted."""
+    """Settle a run that needs attention, once you have put the backend right.
+
+    It reads again whatever the run may have left behind. If that is gone, or you accept it with
+    --note, the run is resolved and other runs may use its records. Exits 0 if so, 3 if not, and 2
+    if the run has nothing to resolve.
+    """
     terminal.reserve_stdout(as_json)
     resolution = Client(stack).resolve(run, note=note)
 

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
+from surestep.client.stack import check_same_run, new_run_id
 from surestep.core.receipt import Receipt
+from surestep.on_aws.starting import check_run_id
 from surestep_cli import answering, options, terminal
-from surestep_cli.deployment import Deployment, check_run_id, check_same_run, new_run_id
+from surestep_cli.deployment import Deployment
 from surestep_cli.extras import Extras, Files, extras_of
 from surestep_cli.offline import describe_model, extras_here, offline_stack
 from surestep_cli.problem import EXIT, BadInput, Interrupted
@@ -17,22 +19,30 @@ from surestep_cli.request_file import read_request
 
 def run(
     workflow: options.Workflow,
-    file: Annotated[Path, typer.Argument(help="The request: exactly the execution's input.")],
+    file: Annotated[Path, typer.Argument(help="A JSON file that holds the request.")],
     run_id: Annotated[
-        str | None, typer.Option("--id", help="The run's id. Given again, it repeats nothing.")
+        str | None,
+        typer.Option(
+            "--id",
+            metavar="ID",
+            help="The run's id: 1 to 80 letters, digits, - and _. Given again with the same "
+            "request, it reports the first run and repeats nothing. Default: a new one.",
+        ),
     ] = None,
     stack: options.Stack = None,
     model: options.Model = None,
     as_json: options.Json = False,
 ) -> None:
-    """Make one run, with live progress, and keep its receipt under runs/."""
+    """Make one run, show its progress, and keep its receipt under runs/.
+
+    Without --stack, it runs on a new offline stack, made from the CDK app of the project that you
+    are in. Exits 0 for verified or answered, 1 for failed, 2 for rejected, 3 for needs_attention,
+    and 4 if the outcome is not known.
+    """
     terminal.reserve_stdout(as_json)
     run_id = new_run_id(workflow) if run_id is None else run_id
     try:
-        if stack and model:
-            raise BadInput(
-                "--model is for offline runs: a stack calls the model it was deployed with."
-            )
+        options.check_model(model, stack)
         check_run_id(run_id)
         request = read_request(file)
         if stack:

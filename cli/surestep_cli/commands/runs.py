@@ -17,16 +17,27 @@ UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"
 def runs(
     stack: answering.StackName,
     status: Annotated[
-        str | None, typer.Option(metavar="S", help=f"One of: {', '.join(SHELVES_FOR)}.")
+        str | None,
+        typer.Option(metavar="S", help=f"Only runs with this status: {', '.join(SHELVES_FOR)}."),
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="Such as 30m, 12h, 7d, or a UTC date: 2030-01-31."),
+        typer.Option(
+            metavar="WHEN",
+            help="Only runs started since then: 30m, 12h, 7d, 2w, or a UTC date as 2030-01-31.",
+        ),
     ] = None,
-    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", help="Runs on a page.")] = 50,
+    workflow: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this workflow's runs.")
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(metavar="N", help="How many runs to list, up to 1,000.")
+    ] = 50,
     page: Annotated[
-        str | None, typer.Option(metavar="MARK", help="Go on from where a page ended.")
+        str | None,
+        typer.Option(
+            metavar="MARK", help="List the next runs, from the mark that the last list gave."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

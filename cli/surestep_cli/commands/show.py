@@ -16,12 +16,19 @@ from surestep_cli.receipt_file import RUNS, kept_path, read_receipt, read_resolu
 
 
 def show(
-    run: Annotated[str, typer.Argument(help="A run id, or a receipt file.")],
-    stack: options.Stack = None,
+    run: Annotated[str, typer.Argument(help="The id of a run, or the path of its receipt.")],
+    stack: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Look on this deployed stack, and not under runs/."),
+    ] = None,
     html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a run's timeline: what was claimed beside what was read. Exits as the run did."""
+    """Show a run's timeline: what each tool claimed, and what was read back.
+
+    With --stack, it follows a run that is still open. It exits as `surestep run` does for that
+    outcome, and 4 if there is no such run.
+    """
     terminal.reserve_stdout(as_json)
     if stack:
         receipt, resolution = _on_stack(stack, run)
@@ -124,9 +131,8 @@ def _check(receipt: Receipt, resolution: Resolution | None) -> None:
 def _is_borne_out(receipt: Receipt) -> bool:
     statuses = [step.status for step in receipt.steps]
     # Only a source may fail in a run that succeeds, and the last step is never a source.
-    unfinished = {"undone", "needs_attention", "not_tried"} & {*statuses} or "failed" in statuses[
-        -1:
-    ]
+    last_failed = statuses[-1:] == ["failed"]
+    unfinished = last_failed or {"undone", "needs_attention", "not_tried"} & {*statuses}
     unread = any(step.status == "verified" and not step.evidence for step in receipt.steps)
     if receipt.left_behind or unfinished or unread:
         return False

@@ -1,1 +1,1 @@
-"""Experiments on a workflow: baselines, chaos, probes and comparisons."""
+"""Experiments on a workflow: chaos campaigns and probes."""

@@ -11,14 +11,16 @@ Snapshot = Annotated[
     str | None,
     typer.Option(
         metavar="MODULE:FUNCTION",
-        help="Returns what the backend holds, so that runs are not graded by the read-back alone.",
+        help="Your function that returns the backend's records, so that runs are not graded only "
+        "by the workflow's own read-back.",
     ),
 ]
 Reset = Annotated[
     str | None,
     typer.Option(
         metavar="MODULE:FUNCTION",
-        help="Puts the backend back after each run, for changes that have no undo.",
+        help="Your function that restores the backend after each run, for changes that have no "
+        "undo.",
     ),
 ]
 

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -38,8 +38,28 @@ BlindRead = Callable[[str, int, Spoil], Verdict | None]
 """Takes a run's id and a step. Gives None if the read had no answer that could be spoiled."""
 
 
+@contextmanager
+def _settings_of(function: Function) -> Iterator[None]:
+    """Within the block, this process has the function's own variables and its source folder."""
+    not_its_own = ("aws_", "_", "http", "no_proxy", "pythonpath")
+    own = {k: v for k, v in function.environment.items() if not k.lower().startswith(not_its_own)}
+    before = {name: os.environ[name] for name in own if name in os.environ}
+    os.environ.update(own)
+    sys.path.insert(0, source := function.environment["PYTHONPATH"])
+    try:
+        yield
+    finally:
+        sys.path.remove(source)
+        for name in own.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 class Subject(Experiment):
     """Imports the workflow, to see how a request splits into steps.
+
+    The workflow's code needs the verifier's variables and source folder, so this process has them
+    until `close`.
 
     Args:
         snapshot: The "module:function" that gives what the backend holds.
@@ -59,21 +79,16 @@ class Subject(Experiment):
     ) -> None:
         super().__init__()
         self.stack, self.name, self._snapshot, self._reset = stack, name, snapshot, reset
-        variables = dict(stack.function("verifier", name).environment)
-        sys.path.insert(0, variables.pop("PYTHONPATH"))
-        own = {
-            k: v
-            for k, v in variables.items()
-            if not k.lower().startswith(("aws_", "_", "http", "no_proxy"))
-        }
-        os.environ.update(own)
-        self.env = Environment.read().model_copy(update={"chaos": False})
-        self.definition: AnyWorkflow = resolve_name(self.env.workflow)
+        with ExitStack() as borrowed:
+            borrowed.enter_context(_settings_of(stack.function("verifier", name)))
+            self.env = Environment.read().model_copy(update={"chaos": False})
+            self.definition: AnyWorkflow = resolve_name(self.env.workflow)
+            self.extras = extras_of(self.env.workflow)
+            self.request = self._read_request(request_file)
+            plain = self.steps(self.request)
+            self._borrowed = borrowed.pop_all()
         self._inspectors = {role: self._inspector(role) for role in ("verifier", *ROLES.values())}
-        self.extras = extras_of(self.env.workflow)
-        self.request = self._read_request(request_file)
 
-        plain = self.steps(self.request)
         effects = not plain or any(isinstance(step, EffectStep) for step in plain)
         # Extras vouch for their own requests. Another may name a record that runs share.
         shares = effects and request_file is not None
@@ -142,6 +157,7 @@ class Subject(Experiment):
     def close(self) -> None:
         for inspector in self._inspectors.values():
             inspector.close()
+        self._borrowed.close()
 
     def _inspector(self, role: str, **environment: str) -> Function:
         environment |= {"_HANDLER": "surestep_cli.lab.inspector.handler"}

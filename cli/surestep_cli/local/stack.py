@@ -16,9 +16,10 @@ from typing import Any, Self, TypeVar
 
 import boto3
 
+from surestep.client.stack import output_key
 from surestep.secrets import OFFLINE as OFFLINE_DIR
 from surestep.settings import PREFIX
-from surestep_cli.deployment import Deployment, output_key
+from surestep_cli.deployment import Deployment
 from surestep_cli.extras import offered
 from surestep_cli.local import bucket_files, iam, queues, scripted, seams
 from surestep_cli.local.cloud import Cloud

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from importlib.metadata import entry_points, version
@@ -16,9 +17,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+from surestep.client.stack import MACHINE, output_key
 from surestep.settings import SCRIPTED_MODEL
 from surestep_cli import extras, terminal
-from surestep_cli.deployment import MACHINE, output_key
 from surestep_cli.local.isolation import ACCOUNT, NOWHERE, REGION, isolated
 from surestep_cli.problem import Problem
 
@@ -120,14 +121,26 @@ class Project:
         specs = map(find_spec, sorted({module.partition(".")[0] for module in modules}))
         roots = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
         inputs = [command, context, version("aws-cdk-lib"), sys.executable]
+        installed = [path for root in roots for path in _files(root) if path.name.endswith(SOURCE)]
+        own = sorted(set(_files(self.root)) - set(installed)) if self.root else []
+        # The app may read a file of settings or an environment variable, and so must name it.
+        named = _strings_in(path for path in own if path.suffix == ".py")
+        variables = isolated(os.environ, NOWHERE)
+        inputs.append({name: variables[name] for name in named & variables.keys() - {"no_proxy"}})
+        read = [path for path in own if path.name.endswith(SOURCE) or path.name in named]
         digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode())
-        for root in [*roots, *([self.root] if self.root else [])]:
-            for path in _source_files(root):
-                digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
+        for path in installed + read:
+            digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
         return digest.hexdigest()[:32]
 
 
-def _source_files(root: Path) -> Iterator[Path]:
+def _strings_in(code: Iterable[Path]) -> set[str]:
+    """Those that could name a variable or a file. Of a path, only its last part."""
+    found = (re.findall(rb"""["'/]([\w.-]+)(?=["'])""", path.read_bytes()) for path in code)
+    return {name.decode() for names in found for name in names}
+
+
+def _files(root: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(
             name
@@ -136,7 +149,7 @@ def _source_files(root: Path) -> Iterator[Path]:
             and name not in NOT_SOURCE
             and not Path(folder, name, "pyvenv.cfg").exists()
         )
-        yield from (Path(folder, name) for name in sorted(files) if name.endswith(SOURCE))
+        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(files)))
 
 
 def _read_assembly(out: Path) -> dict[str, Template]:

@@ -21,7 +21,7 @@ MESSAGE = f"Please send order {ORDER} to 2 New Street."
 
 
 def demo(model: options.Model = None, as_json: options.Json = False) -> None:
-    """Show a lost write that fools a plain agent, and that Surestep catches and repairs.
+    """Show a lost write that fools a plain agent, and how Surestep repairs it.
 
     First a support agent changes an address, and then a planned trip books three flights. It runs
     on the offline stack, and exits 0 if both of Surestep's runs succeed.

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from surestep_cli.local.converse import Json, Turn, say
+from surestep_cli.local.scripted.any_tools import spoiled
 from surestep_cli.local.scripted.conversation import Call, Conversation
 
 ORDER = re.compile(r"\b[A-Z]\d+(?:-\d+)?\b")
@@ -39,7 +39,7 @@ def script(talk: Conversation) -> Turn | None:
             return Turn(calls=[lookup])
         for tool, arguments in () if found.failed else _wishes(sentence, found.result["data"]):
             if talk.misbehaviour == "model_wrong_args":
-                arguments = {name: _spoiled(value) for name, value in arguments.items()}
+                arguments = {name: spoiled(value) for name, value in arguments.items()}
             move = tool, {"order_id": order_id} | arguments
             if not (made := _made(this_turn, move)):
                 return Turn(calls=[move])
@@ -74,7 +74,3 @@ def _described(lookup: Call) -> str:
     if lookup.failed:
         return _told(lookup)
     return "Order {order_id} is {status}, for {address}.".format(**lookup.result["data"])
-
-
-def _spoiled(value: Any) -> Any:
-    return value + ("1" if isinstance(value, str) else 1)

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from surestep.client.stack import MACHINE, new_run_id, output_key
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Found
-from surestep_cli.deployment import MACHINE, Outcome, new_run_id, output_key
+from surestep_cli.deployment import Outcome
 from surestep_cli.lab.probes.blind import BlindReads
 from surestep_cli.lab.probes.breaking import always, broken_by, check_failed
 from surestep_cli.lab.probes.results import DoesNotApply, NotApplied, Red

@@ -27,7 +27,7 @@ def script(talk: Conversation) -> Turn:
         if given or set(schema.get("required", [])) <= values.keys():
             arguments = {name: values[name] for name in schema["properties"] if name in values}
             if talk.misbehaviour == "model_wrong_args":
-                arguments = {name: _spoiled(value) for name, value in arguments.items()}
+                arguments = {name: spoiled(value) for name, value in arguments.items()}
             return call(tool, **arguments)
     if talk.calls:
         return say("Done.")
@@ -62,7 +62,8 @@ def _fields(objects: list[Json]) -> Iterator[tuple[str, Any]]:
         yield from found.items()
 
 
-def _spoiled(value: Any) -> Any:
+def spoiled(value: Any) -> Any:
+    """An argument as the fault model_wrong_args gives it."""
     if isinstance(value, str):
         return value + "1"
     return value + 1 if type(value) in (int, float) else value
