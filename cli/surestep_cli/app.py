@@ -22,8 +22,8 @@ GRACE_SECONDS = 5
 
 app = typer.Typer(
     help="Strands agents on AWS, where done means code read the backend and the work is there.",
-    epilog="surestep COMMAND --help gives a command's options and exit codes. Any command exits 2 "
-    "if it refuses its input, and 4 if it is interrupted or cannot do its work.",
+    epilog="surestep COMMAND --help gives a command's options and exit codes. Unless it says "
+    "otherwise, a command exits 2 for bad input, and 4 if it is interrupted or cannot do its work.",
     add_completion=False,
     context_settings={"max_content_width": 100},
     no_args_is_help=True,
