@@ -1,12 +1,13 @@
-"""What `run_here` itself costs: clean code steps on a backend that is a dict."""
+"""What `run_here` itself costs: clean steps on a backend that is a dict."""
 
 import time
 from dataclasses import dataclass
+from itertools import product
 from statistics import median
 
 from pydantic import BaseModel
 
-from surestep import CodeStep, Verdict, Workflow, run_here
+from surestep import CodeStep, Reply, Verdict, Workflow, effect, run_here
 
 ROUNDS, TARGET_MS = 300, 5
 saved = {}
@@ -31,10 +32,25 @@ class Save(CodeStep):
         saved.pop(ctx.key, None)
 
 
-workflow = Workflow(name="save", request=Numbers, steps=lambda r: list(map(Save, range(r.count))))
+def row(number):
+    return saved.get(number)
 
 
-def milliseconds(steps):
+@effect(on=row, expect=lambda: {"saved": True})
+def save(number: int) -> Reply:
+    """Save a number."""
+    saved[number] = {"saved": True}
+    return Reply.success("Saved.")
+
+
+def workflow_of(step):
+    return Workflow(name="save", request=Numbers, steps=lambda r: list(map(step, range(r.count))))
+
+
+WORKFLOWS = {"Code steps": workflow_of(Save), "Effects": workflow_of(lambda n: save.step(number=n))}
+
+
+def milliseconds(workflow, steps):
     saved.clear()
     started = time.perf_counter()
     receipt = run_here(workflow, {"count": steps})
@@ -45,14 +61,13 @@ def milliseconds(steps):
 
 
 def main():
-    print("| Steps | Whole run | For each step | Target | |")
-    print("|---|---|---|---|---|")
-    for steps in (1, 10, 50):
-        whole = median(milliseconds(steps) for _ in range(ROUNDS))
+    print("| Kind | Steps | Whole run | For each step | Target | |")
+    print("|---|---|---|---|---|---|")
+    for (kind, workflow), steps in product(WORKFLOWS.items(), (1, 10, 50)):
+        whole = median(milliseconds(workflow, steps) for _ in range(ROUNDS))
+        times = f"{whole:.2f} ms | {whole / steps:.2f} ms"
         met = "met" if whole / steps < TARGET_MS else "missed"
-        print(
-            f"| {steps} | {whole:.2f} ms | {whole / steps:.2f} ms | under {TARGET_MS} ms | {met} |"
-        )
+        print(f"| {kind} | {steps} | {times} | under {TARGET_MS} ms | {met} |")
 
 
 if __name__ == "__main__":
