@@ -1,12 +1,14 @@
 """Effects as the steps of a planned Workflow, and steps that are skipped."""
 
+import asyncio
+import sqlite3
 from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel
 
 from effects.store import Store, statuses
-from surestep import CodeStep, Verdict, Workflow, run_here
+from surestep import CodeStep, Reply, Verdict, Workflow, effect, run_here
 
 
 class Nothing(BaseModel):
@@ -111,3 +113,56 @@ def test_a_step_that_calls_an_effect_itself_fails_the_run():
             store.set_status("A1", "held")
 
     assert (run(Sneaky(store, False)).status, store.sent, store.emails) == ("failed", [], {})
+
+
+def test_a_tool_can_use_a_connection_that_belongs_to_the_callers_thread():
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE notes (text TEXT)")
+
+    def note():
+        row = database.execute("SELECT text FROM notes").fetchone()
+        return row and {"text": row[0]}
+
+    @effect(on=note, expect=lambda text: {"text": text})
+    def add_note(text: str) -> Reply:
+        """Add the note."""
+        database.execute("INSERT INTO notes VALUES (?)", [text])
+        return Reply.success("Added.")
+
+    assert (run(add_note.step(text="Hi")).status, note()) == ("verified", {"text": "Hi"})
+    database.close()
+
+
+@pytest.mark.parametrize("under_a_loop", [False, True])
+@pytest.mark.parametrize("kind", ["starts a loop", "async", "async generator"])
+def test_a_tool_may_be_async_or_start_a_loop_wherever_the_run_is(kind, under_a_loop):
+    saved = {}
+
+    def note():
+        return saved or None
+
+    async def save(text: str) -> Reply:
+        """Save the note."""
+        await asyncio.sleep(0)
+        saved["text"] = text
+        return Reply.success("Saved.")
+
+    async def stream(text: str):
+        """Save the note, and say how it is going."""
+        yield "Saving."
+        yield await save(text)
+
+    def wait(text: str) -> Reply:
+        """Save the note, and wait for it."""
+        return asyncio.run(save(text))
+
+    tool = {"starts a loop": wait, "async": save, "async generator": stream}[kind]
+    step = effect(on=note, expect=lambda text: {"text": text})(tool).step(text="Hi")
+
+    async def run_in_a_loop():
+        return run(step)
+
+    receipt = asyncio.run(run_in_a_loop()) if under_a_loop else run(step)
+
+    assert (receipt.status, saved) == ("verified", {"text": "Hi"})
+    assert "Saved." in receipt.steps[0].attempts[0].claimed

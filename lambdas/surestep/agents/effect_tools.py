@@ -5,8 +5,8 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
@@ -122,8 +122,8 @@ def send(
 ) -> Said:
     name = tool.tool_name
     try:
-        event = caller.wait(_call(tool, arguments, caller, ctx))
-    except Exception as error:
+        event = copy_context().run(_call, tool, arguments, caller, ctx)
+    except (Exception, asyncio.CancelledError) as error:
         return _raised(name, error, answers)
     if event.exception:
         return _raised(name, event.exception, answers)
@@ -142,7 +142,7 @@ def send(
     return Said(answer, text, errors.get(answer, ""))
 
 
-async def _call(
+def _call(
     tool: AgentTool, arguments: dict[str, Any], caller: Caller, ctx: Context
 ) -> ToolResultEvent:
     _CTX.set(ctx)
@@ -157,7 +157,10 @@ async def _call(
         tool = answering_in_json(tool)
     caller.state[STATE_KEY] = ctx
     try:
-        last = [event async for event in tool.stream(use, caller.state, **caller.options)][-1]
+        # Under a running loop it needs a thread, in case it starts a loop of its own.
+        if type(tool) is DecoratedFunctionTool and not asyncio._get_running_loop():
+            return _call_function(tool, use, caller)
+        last = caller.wait(_last_of(tool.stream(use, caller.state, **caller.options)))
     finally:
         caller.state.pop(STATE_KEY, None)
     if isinstance(last, ToolResultEvent):
@@ -166,6 +169,25 @@ async def _call(
         raise ContractError("the tool was interrupted, or ended with no result")
     result: Any = last
     return ToolResultEvent(result)
+
+
+def _call_function(
+    tool: DecoratedFunctionTool[..., Any], use: ToolUse, caller: Caller
+) -> ToolResultEvent:
+    """On this thread, like `on` and the undo. Its `stream` would need a loop and three threads."""
+    how = tool._metadata
+    given = how.validate_input(use["input"])
+    how.inject_special_parameters(given, use, caller.state, caller.options.get("_tool_context"))
+    value = tool._tool_func(**given)
+    if inspect.isawaitable(value) or inspect.isasyncgen(value):
+        value = caller.wait(_last_of(value))
+    return tool._wrap_tool_result(use["toolUseId"], value)
+
+
+async def _last_of(work: Any) -> Any:
+    """What an awaitable gives, or the last thing that an async generator does."""
+    work = await work if inspect.isawaitable(work) else work
+    return [event async for event in work][-1] if isinstance(work, AsyncIterator) else work
 
 
 def _raised(name: str, error: BaseException, answers: Answers) -> Said:

@@ -16,6 +16,7 @@ MAX_SHOWN_BYTES = 6_000
 MAX_ASKED_BYTES = 20_000
 MAX_NAME_CHARS = 100
 _SHORTEST = 40
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class NotComparable(Exception):
@@ -26,39 +27,31 @@ def image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> I
     """The record's given fields, or all that it has. A missing field is the same as None."""
     if record is None:
         return None
-    if fields is None:
-        fields = [name for name, value in record.items() if value is not None]
-    if len(fields) > MAX_FIELDS:
-        raise NotComparable(f"at most {MAX_FIELDS} fields can be compared")
-    if not all(isinstance(name, str) and len(name) <= MAX_NAME_CHARS for name in fields):
-        raise NotComparable(f"a field's name must be text, of up to {MAX_NAME_CHARS} characters")
-    chosen = {name: record.get(name) for name in fields}
-    return Image(
-        digests={name: _digest(name, chosen[name]) for name in chosen}, shown=shown(chosen)
-    )
+    digests = _digests(record, fields)
+    return Image(digests=digests, shown=shown({name: record.get(name) for name in digests}))
 
 
 def whole_image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> Image | None:
     """It also shows the fields that are not compared, such as the id of a new record."""
-    compared = image(record, fields)
-    if record is None or compared is None:
+    if record is None:
         return None
-    first = {name: record[name] for name in compared.digests if name in record}
-    return compared.model_copy(update={"shown": shown({**first, **record})})
+    digests = _digests(record, fields)
+    first = {name: record[name] for name in digests if name in record}
+    return Image(digests=digests, shown=shown({**first, **record}))
 
 
 def shown(values: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON within the bound. The longest values are cut first, and then the last fields go."""
-    plain = json.loads(_encoded(redact_data(as_json(values))))
-    longest = MAX_SHOWN_BYTES
-    while len(_encoded(plain)) > MAX_SHOWN_BYTES:
+    text, longest = _encoded(redact_data(as_json(values))), MAX_SHOWN_BYTES
+    plain: dict[str, Any] = json.loads(text)
+    while len(text) > MAX_SHOWN_BYTES:
         if longest > _SHORTEST:
             longest //= 2
             plain = {name: _cut(value, longest) for name, value in plain.items()}
         else:
             plain = dict(list(plain.items())[: len(plain) * 9 // 10])
-    result: dict[str, Any] = plain
-    return result
+        text = _encoded(plain)
+    return plain
 
 
 def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,13 +63,23 @@ def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cut(value: Any, length: int) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else _to_json(value)
     return value if len(text) <= length else text[: length - 1] + "…"
 
 
 def _encoded(value: Any) -> bytes:
     """Half a surrogate pair could not be stored."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return _to_json(value).encode(errors="replace")
+
+
+def _digests(record: Mapping[str, Any], fields: Collection[str] | None) -> dict[str, str]:
+    if fields is None:
+        fields = [name for name, value in record.items() if value is not None]
+    if len(fields) > MAX_FIELDS:
+        raise NotComparable(f"at most {MAX_FIELDS} fields can be compared")
+    if not all(isinstance(name, str) and len(name) <= MAX_NAME_CHARS for name in fields):
+        raise NotComparable(f"a field's name must be text, of up to {MAX_NAME_CHARS} characters")
+    return {name: _digest(name, record.get(name)) for name in fields}
 
 
 def _digest(name: str, value: Any) -> str:

@@ -9,7 +9,7 @@ from surestep.core.verdicts import shorten
 from surestep.core.words import Delivery
 from surestep.engine.contract import CodeStep, Gather, Step, defines
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.fingerprint import attributes, compared, fingerprint
+from surestep.engine.fingerprint import attributes, compared, fingerprint, public
 
 CODE_WRITE = "write"
 
@@ -69,6 +69,9 @@ def label_of(step: Step) -> str:
 
 
 def _name_of(step: Step) -> str:
+    if isinstance(step, EffectStep):
+        # These are a few flags and its signature, which is a digest already.
+        return ":".join(map(str, public(step).values()))
     return f"{type(step).__name__}:{fingerprint([step.label, compared(step)])}"
 
 
