@@ -17,6 +17,11 @@ setup: .venv/installed
 	@$(BIN)/python cli/install.py
 	@touch $@
 
+# DBOS and the Lambda durable SDK, for benchmarks/rivals.py and its tests alone.
+.venv/rivals: benchmarks/_rivals/requirements.txt .venv/installed
+	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
 demo: setup
 	@$(BIN)/surestep demo
 
@@ -29,5 +34,5 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: setup
+bench: .venv/rivals
 	@set -e; for script in $(BENCHMARKS); do echo "## $$script"; $(BIN)/python $$script; done

@@ -1,6 +1,7 @@
 """The hard scenarios, their grader, and the two strategies that need no other package."""
 
 from functools import partial
+from itertools import product
 
 import pytest
 
@@ -9,7 +10,7 @@ from surestep_lab.hard.by_hand import read_back_loop
 from surestep_lab.hard.grader import Outcome
 from surestep_lab.hard.job import ADDRESS, DELIVERY, Claim
 from surestep_lab.hard.running import in_this_process
-from surestep_lab.hard.scenarios import SCENARIOS
+from surestep_lab.hard.scenarios import SCENARIOS, Scenario
 from surestep_lab.hard.trial import in_own_process, trial
 
 # By hand, by hand and cautious, and by run_here.
@@ -93,6 +94,19 @@ def test_doing_nothing_is_never_right(name):
 def test_the_crash_never_kills_the_process_that_runs_the_trial():
     with pytest.raises(RuntimeError, match="another process"):
         trial(SCENARIOS["crash"], trusting)
+
+
+@pytest.mark.ci
+def test_no_single_fault_on_any_call_makes_run_here_wrong():
+    calls = ("set_address", "book", "cancel", "charge", "refund")
+    kinds = sorted(set(shop.Kind) - {shop.Kind.KILL, shop.Kind.STALL, shop.Kind.WRONG_DATE})
+    grades = {}
+    for call, kind, always, declined in product(calls, kinds, (False, True), (False, True)):
+        scenario = Scenario("", "", shop.Fault(call=call, kind=kind, always=always), declined)
+        grades[call, kind, always, declined] = trial(scenario, in_this_process).outcome.grade
+
+    assert [case for case, grade in grades.items() if grade == "wrong"] == []
+    assert sum(grade != "not measured" for grade in grades.values()) > len(grades) / 2
 
 
 @pytest.mark.ci

@@ -6,6 +6,6 @@ from surestep_cdk import VerifiedWorkflow
 
 if __name__ == "__main__":
     app = App()
-    stack = Stack(app, "Hard")
+    stack = Stack(app, f"Hard{app.node.try_get_context('stage') or ''}")
     VerifiedWorkflow(stack, "Redirect", workflow="surestep_lab.hard.on_surestep:workflow")
     app.synth()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from surestep import Receipt, run_here
@@ -9,6 +10,8 @@ from surestep_lab.hard.job import ADDRESS, CHARGE, DELIVERY, Claim, Job, Strateg
 from surestep_lab.hard.on_surestep import workflow
 
 PARTS = {"change_address": ADDRESS, "book_delivery": DELIVERY, "charge_fee": CHARGE}
+# Each offline stack of a process needs a name of its own.
+_STAGES = map(str, count(1))
 
 
 def in_this_process(job: Job) -> Claim:
@@ -25,7 +28,8 @@ def state_machine() -> Iterator[Strategy]:
     from surestep_cli.local.stack import LocalStack
     from surestep_cli.local.synth import Project
 
-    with LocalStack(Project(Path(__file__).parent), waits={"settle_seconds": 0}) as stack:
+    project, context = Project(Path(__file__).parent), {"stage": next(_STAGES)}
+    with LocalStack(project, context=context, waits={"settle_seconds": 0}) as stack:
         stack.warm(workflow.name)
         yield lambda job: claim_of(stack.run(workflow.name, job.model_dump(), job.id).receipt)
 

@@ -1,0 +1,72 @@
+"""Every way to run the job: its name, the user's files, and how to try it on some scenarios."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from surestep_lab.hard import by_hand, on_surestep, read_back, running
+from surestep_lab.hard.trial import in_own_process, trial
+
+from . import dbos_host, dbos_read_back, dbos_saga, lambda_host, lambda_read_back, lambda_saga
+from .lines import lines_of
+
+# Longer than a whole run takes on the offline stack.
+MACHINE_STALL_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Way:
+    name: str
+    modules: tuple
+    state: str
+    results: Callable
+    """Takes scenarios, and gives the result of a trial of each."""
+
+    @property
+    def lines(self):
+        return lines_of(*(module.__file__ for module in self.modules))
+
+
+def _in_process(strategy, scenarios):
+    return [trial(s, in_own_process(strategy) if s.kills else strategy) for s in scenarios]
+
+
+def _on_the_state_machine(scenarios):
+    with running.state_machine() as strategy:
+        return [trial(s, strategy, stall_seconds=MACHINE_STALL_SECONDS) for s in scenarios]
+
+
+def _by_hand(name, cautious):
+    loop = partial(by_hand.read_back_loop, cautious=cautious)
+    return Way(name, (by_hand, read_back), "Not stored", partial(_in_process, loop))
+
+
+def _rival(name, state, host, saga, checked):
+    files = {"saga": (saga,), "read-back": (checked, read_back), "cautious": (checked, read_back)}
+    return [Way(f"{name}, {way}", files[way], state, partial(host.results, way)) for way in files]
+
+
+WAYS = [
+    _by_hand("By hand, read-back", cautious=False),
+    _by_hand("By hand, cautious", cautious=True),
+    *_rival("DBOS", "SQLite here, or PostgreSQL", dbos_host, dbos_saga, dbos_read_back),
+    *_rival(
+        "Lambda durable",
+        "The runner's memory here; Lambda on AWS",
+        lambda_host,
+        lambda_saga,
+        lambda_read_back,
+    ),
+    Way(
+        "Surestep, `run_here`",
+        (on_surestep,),
+        "Not stored",
+        partial(_in_process, running.in_this_process),
+    ),
+    Way(
+        "Surestep, state machine",
+        (on_surestep,),
+        "moto's memory here; DynamoDB and Step Functions on AWS",
+        _on_the_state_machine,
+    ),
+]

@@ -1,0 +1,112 @@
+"""Surestep beside DBOS, the Lambda durable SDK's local runner and code written by hand. No model.
+
+    pip install -r benchmarks/_rivals/requirements.txt
+    python benchmarks/rivals.py [--only outcomes|speed]
+
+Exits non-zero if a fault never fired, or if Surestep made a claim that the backend belies.
+"""
+
+import argparse
+import logging
+import sys
+from collections import Counter
+from importlib.metadata import version
+
+from surestep_cli.local.isolation import isolate
+from surestep_lab.hard.grader import Outcome
+from surestep_lab.hard.scenarios import HARD, ORDINARY, SCENARIOS
+
+PACKAGES = ("dbos", "aws-durable-execution-sdk-python", "aws-durable-execution-sdk-python-testing")
+GRADES = ("right", "gave up", "flagged", "wrong")
+# For each length of run, how many runs are timed.
+RUNS = {3: 60, 50: 20}
+
+
+def table(header, rows):
+    print("|", " | ".join(header), "|")
+    print("|---" * len(header) + "|")
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def speed():
+    # Here and not at the top, since each process that a trial starts imports this file again.
+    from _rivals import speed
+
+    engines = [
+        ("Surestep, `run_here`", "No", speed.on_run_here()),
+        ("DBOS, SQLite as it comes", "Yes", speed.on_dbos(synced=True)),
+        ("DBOS, SQLite with WAL and no sync", "Yes, unsynced", speed.on_dbos(synced=False)),
+        ("Lambda durable, local runner", "No", speed.on_local_runner()),
+    ]
+    rows = []
+    for name, stores, engine in engines:
+        with engine as run:
+            times = {steps: speed.measure(run, steps, runs) for steps, runs in RUNS.items()}
+        rates = [f"{steps / wall:,.0f}" for steps, (wall, _) in times.items()]
+        costs = [f"{cpu / steps * 1000:.2f} ms" for steps, (_, cpu) in times.items()]
+        rows.append([name, stores, *rates, *costs])
+    print("Verified updates of a dict, one run at a time. Medians of", end=" ")
+    print(" and ".join(f"{runs} runs of {steps} steps" for steps, runs in RUNS.items()) + ".\n")
+    figures = [f"{what}, {n} steps" for what in ("Steps a second", "CPU a step") for n in RUNS]
+    table(["Engine", "Stores its state", *figures], rows)
+
+
+def outcomes():
+    """Returns what makes the benchmark fail."""
+    from _rivals.lines import RULE
+    from _rivals.outcomes import WAYS
+
+    found = {}
+    for way in WAYS:
+        results = way.results(SCENARIOS.values())
+        found[way] = {name: r.outcome for name, r in zip(SCENARIOS, results, strict=True)}
+
+    table(["Scenario", "What happens"], [[f"`{s.name}`", s.story] for s in SCENARIOS.values()])
+    for group in (ORDINARY, HARD):
+        rows = [[way.name, *(cell(found[way][s.name]) for s in group)] for way in WAYS]
+        table(["", *(f"`{s.name}`" for s in group)], rows)
+    print(f"Of {len(SCENARIOS)} scenarios. Lines are the job's {RULE}.\n")
+    counts = {way: Counter(outcome.grade for outcome in found[way].values()) for way in WAYS}
+    rows = [[w.name, *(counts[w][grade] for grade in GRADES), w.lines, w.state] for w in WAYS]
+    table(["", *map(str.capitalize, GRADES), "Lines", "Its state"], rows)
+    return [
+        f"{way.name}, {name}: {outcome}"
+        for way in WAYS
+        for name, outcome in found[way].items()
+        if is_a_failure(way.name, outcome)
+    ]
+
+
+def cell(outcome):
+    return f"**{outcome}**" if outcome.grade == "wrong" else outcome
+
+
+def is_a_failure(way, outcome):
+    """`run_here` does not promise to outlive its process."""
+    if "run_here" in way and outcome is Outcome.ABANDONED:
+        return False
+    return outcome is Outcome.NOT_MEASURED or ("Surestep" in way and outcome.grade == "wrong")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", choices=["outcomes", "speed"])
+    only = parser.parse_args().only
+    isolate()
+    logging.disable(logging.ERROR)  # Every injected fault would be logged.
+    try:
+        print(", ".join(f"{name} {version(name)}" for name in PACKAGES) + ".\n")
+    except ModuleNotFoundError:
+        sys.exit("Install the rivals first: pip install -r benchmarks/_rivals/requirements.txt")
+    if only != "outcomes":
+        speed()  # First, while the offline stack's threads are not yet running.
+    if only != "speed":
+        sys.exit("\n".join(outcomes()) or None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""benchmarks/rivals.py, briefly. It needs `make .venv/rivals`, which .ci/run does."""
+
+import sys
+from functools import cache
+
+import pytest
+
+from benchmarks._rivals.lines import lines_of
+from surestep_lab.hard.scenarios import SCENARIOS
+
+OUTCOMES = {
+    "DBOS, saga": {"drop": "false success", "lost_reply": "gave up", "crash": "duplicate"},
+    "DBOS, read-back": {"drop": "done", "late_write": "orphan", "two_runs": "done"},
+    "DBOS, cautious": {"timeout_lands": "flagged", "lying_cancel": "rolled back"},
+    "Lambda durable, saga": {"clean": "done", "lying_cancel": "orphan", "crash": "gave up"},
+    "Lambda durable, read-back": {"wrong_value": "done", "timeout_lands": "duplicate"},
+    "Lambda durable, cautious": {"late_write": "flagged", "failed_read": "done"},
+    "Surestep, state machine": {"late_write": "flagged", "crash": "done", "two_runs": "done"},
+}
+
+
+@cache
+def hosts_reached():
+    """Every host that this process looks up, listens on or connects to from now on."""
+    hosts = []
+
+    def note(event, arguments):
+        if event in ("socket.connect", "socket.bind") and isinstance(arguments[1], tuple):
+            hosts.append(arguments[1][0])
+        elif event == "socket.getaddrinfo":
+            hosts.append(arguments[0])
+
+    sys.addaudithook(note)
+    return hosts
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_each_engine_ends_as_the_tables_say_and_reaches_only_loopback(name):
+    hosts_reached().clear()
+    from benchmarks._rivals.outcomes import WAYS
+
+    (way,) = [way for way in WAYS if way.name == name]
+    results = way.results([SCENARIOS[scenario] for scenario in OUTCOMES[name]])
+
+    assert [result.outcome for result in results] == list(OUTCOMES[name].values())
+    assert set(hosts_reached()) <= {"127.0.0.1", "localhost"}
+
+
+@pytest.mark.ci
+def test_each_timed_engine_really_makes_its_updates():
+    from benchmarks._rivals import speed
+
+    for engine in (speed.on_run_here(), speed.on_dbos(synced=False), speed.on_local_runner()):
+        with engine as run:
+            seconds, _ = speed.measure(run, steps=2, runs=1)
+        assert seconds > 0
+        assert speed.addresses == {0: speed.NEW, 1: speed.NEW}
+
+
+def test_only_lines_of_code_are_counted(tmp_path):
+    source = '''"""A docstring."""
+from os import (
+    path,
+)
+
+# A comment.
+def exists(name):
+    """Two
+    lines."""
+    return path.exists(
+        name,  # A remark.
+    )
+'''
+    (tmp_path / "user.py").write_text(source)
+
+    assert lines_of(tmp_path / "user.py") == 4
