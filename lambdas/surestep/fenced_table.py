@@ -21,6 +21,7 @@ from surestep.fenced_rows import (
     Record,
     is_own,
 )
+from surestep.replies import Refused
 
 
 class FencedTable:
@@ -54,8 +55,10 @@ class FencedTable:
         """Store the record. False if the step has one, or an undo has overtaken this attempt.
 
         Numbers are `int` or `Decimal`. The table sets `run_id`, `step`, `attempt`, `status` and
-        `surestep_key` itself.
+        `surestep_key` itself, and raises Refused for a record whose `status` it would overwrite.
         """
+        if record.get("status", LIVE) != LIVE:
+            raise Refused("FencedTable sets `status` itself: rename that field.", final=True)
         return self.store.put(self.item(ctx, record))
 
     def undo(self, ctx: Context) -> None:

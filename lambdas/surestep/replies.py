@@ -39,12 +39,15 @@ class Reply(BaseModel):
 
     @classmethod
     def success(cls, message: str, data: Any = None) -> Self:
+        """The work is done. From a write, it says that the backend accepted it."""
         return cls(status="SUCCESS", message=message, data=data)
 
     @classmethod
     def failed(cls, message: str, *, retry: bool = False) -> Self:
+        """It went wrong. A write is then in doubt: raise `Refused` if nothing was written."""
         return cls(status="FAILED", message=message, retry=retry)
 
     @classmethod
     def pending(cls, message: str, data: Any = None) -> Self:
+        """It has not finished, so the model may call again without being blocked as a loop."""
         return cls(status="PENDING", message=message, retry=True, data=data)

@@ -203,6 +203,31 @@ def test_a_fenced_table_can_be_kept_in_memory():
     ]
 
 
+def test_a_fenced_table_refuses_a_status_that_it_would_overwrite():
+    table = FencedTable("refunds")
+
+    @dataclass
+    class Refund(CodeStep):
+        cents: int
+
+        fenced = True
+
+        def write(self, ctx):
+            table.write(ctx, {"cents": self.cents, "status": "pending"})
+
+        def read_back(self, ctx):
+            return table.verdict(ctx, lambda row: [])
+
+        def undo(self, ctx):
+            table.undo(ctx)
+
+    with FencedTable.in_memory() as tables:
+        receipt = run(Refund)
+
+    assert (receipt.status, "rename that field" in receipt.reason) == ("failed", True)
+    assert [row for row in tables["refunds"] if row["status"] != "cancelled"] == []
+
+
 @job
 def look_up_credit(account: str) -> dict:
     """Find what an account is owed."""

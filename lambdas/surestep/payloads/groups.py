@@ -19,6 +19,7 @@ MAX_GROUPS = 100_000
 # The default context would round a sum to 28 digits.
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 _MEAN = decimal.Context(prec=38)
+_MONEY = re.compile("amount|balance|cents|charge|cost|fare|fee|price|revenue|total", re.IGNORECASE)
 
 
 class Keys:
@@ -117,7 +118,7 @@ def tally(
 ) -> Mapping[str | None, int]:
     """How many records each group has. With no `keys`, all are in the group None."""
     counts: Counter[str | None] = Counter()
-    currencies = _Currencies()
+    currencies = _Currencies(any(_MONEY.search(total.scale.field) for total in totals))
 
     def totalled(record: Any) -> str | None:
         group = keys.of(record) if keys else None
@@ -138,9 +139,13 @@ def tally(
 
 
 class _Currencies:
-    """Notices when a group's amounts are in several currencies, named in a field beside them."""
+    """Notices when a group's amounts are in several currencies, named in a field beside them.
 
-    def __init__(self) -> None:
+    A total of money is then refused. Any other may be a count of things, and gets a note.
+    """
+
+    def __init__(self, is_money: bool) -> None:
+        self._is_money = is_money
         self.notes: list[str] = []
         self._names: list[str] | None = None
         self._first: dict[tuple[str | None, str], Any] = {}
@@ -153,4 +158,6 @@ class _Currencies:
         for name in self._names:
             value = record.get(name)
             if value and self._first.setdefault((group, name), value) != value:
+                if self._is_money:
+                    raise BadQuery(f"The records differ in {shown(name)}: group_by or filter it.")
                 self.notes = [f"The records differ in {shown(name)}. For money, group_by it."]
