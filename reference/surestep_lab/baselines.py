@@ -19,6 +19,7 @@ from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep import Context, Reply, aws
 from surestep.client.stack import new_run_id
+from surestep.core.limits import Limits
 from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY
 from surestep.engine.memory import MemoryLedger
@@ -70,6 +71,20 @@ def three_legs(*faults: dict[str, Any]) -> dict[str, Any]:
     return samples.trip() | {"faults": list(faults)}
 
 
+def model_arguments(stack: LocalStack) -> dict[str, Any]:
+    """For a BedrockModel like the executor's. Plain values, which another process can take."""
+    executor = stack.function("executor", "trip").environment
+    model = executor["SURESTEP_MODEL"]
+    return {
+        "model_id": model,
+        "max_tokens": int(executor.get("SURESTEP_REPLY_TOKENS", Limits().reply_tokens)),
+        "streaming": False,
+        "context_window_limit": CONTEXT_TOKENS,
+        "endpoint_url": stack.model_endpoint,
+        **sampling(model),
+    }
+
+
 class Baseline:
     """Plain Strands agents in this process, with the executor's model and settings."""
 
@@ -80,14 +95,7 @@ class Baseline:
         )
         self.stack, self.env, self.run_id = stack, Environment.read(), new_run_id("baseline")
         self.usage = Usage()
-        self.model = BedrockModel(
-            model_id=self.env.model,
-            max_tokens=self.env.reply_tokens,
-            streaming=False,
-            context_window_limit=CONTEXT_TOKENS,
-            endpoint_url=stack.model_endpoint,
-            **sampling(self.env.model),
-        )
+        self.model = BedrockModel(**model_arguments(stack))
         # Counted at the client, which sees the calls of every agent, graph node and summariser.
         events = self.model.client.meta.events
         events.register("before-send.bedrock-runtime.Converse", self._count_request)

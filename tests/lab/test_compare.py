@@ -12,9 +12,20 @@ from surestep_cli.local.converse import BedrockError, say
 from surestep_cli.problem import BadInput, Problem
 from surestep_lab import cost
 from surestep_lab.commands.compare import exit_code
-from surestep_lab.compare import GROUPS, apis, chosen, measure, report, scripts, trips, warm_up
+from surestep_lab.compare import (
+    GROUPS,
+    apis,
+    chosen,
+    hard,
+    measure,
+    report,
+    scripts,
+    trips,
+    warm_up,
+)
 from surestep_lab.compare.bookings import Scenario
 from surestep_lab.compare.results import Case, Row, Trial
+from surestep_lab.graph import verdict_in
 
 CASES = {(case.scenario, case.strategy): case for group in GROUPS for case in group.cases}
 FAILED_ROUND = ["executor", "verifier: FAIL"]
@@ -200,3 +211,50 @@ def test_terminal_and_page_show_what_was_not_measured_as_that(tmp_path, capsys):
     for text in (capsys.readouterr().out, page.text):
         assert all(part in text for part in ("0 of 2 (1 not measured)", "pass^2", MARKUP))
         assert "From the script" not in text
+
+
+HARD = {
+    "late_write": ("wrong: orphan", "flagged: charge"),
+    "timeout_lands": ("wrong: duplicate", "wrong: duplicate"),
+    "timeout_lost": ("right: done", "right: done"),
+    "failed_read": ("right: done", "right: done"),
+    "crash": ("wrong: abandoned", "wrong: abandoned"),
+    "edit_before_undo": ("wrong: edit lost", "right: rolled back"),
+    "two_runs": ("wrong: edit lost", "right: done"),
+    "wrong_value": ("wrong: false success", "right: done"),
+}
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("scenario", HARD)
+def test_the_agents_meet_each_hard_fault_and_are_graded_from_the_backend(row, scenario):
+    rows = [row(scenario, strategy) for strategy in ("naive", "graph")]
+    assert tuple(map(report.Section.verdict, rows)) == HARD[scenario], rows
+
+
+def test_a_flag_is_never_right_and_its_row_names_what_is_left(row, tmp_path, capsys):
+    scenarios = ("late_write", "failed_read")
+    rows = [row(scenario, "verified_here") for scenario in scenarios]
+    flagged = rows[0]
+    assert (flagged["grade"], flagged["correct"], flagged["passes"]) == ("flagged", False, 0)
+    assert (flagged["flags"], flagged["tokens"], exit_code(rows)) == (["charge"], None, 0)
+
+    section = report.Section(hard.GROUP, rows, scripted=True)
+    report.show(section)
+    pages.write(tmp_path / "p", report.PAGE, about=[], sections=[section], parts=report.PARTS)
+    for text in (capsys.readouterr().out, Page((tmp_path / "p").read_text()).text):
+        for part in ("flagged: charge", "run_here", "1 of 2 (1 flagged, 0 wrong)"):
+            assert part in text
+
+
+def test_a_graph_that_never_meets_the_hard_fault_is_not_measured(stack, monkeypatch):
+    monkeypatch.setattr(scripts, "script", lambda _: say("I would rather not."))
+    assert measure(stack, CASES["late_write", "graph"]).json()["outcome"] == "not measured"
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [("**PASS**", "PASS"), ("No PASS: it FAILED.", "FAIL"), ("PASSENGER Ada", "neither word")],
+)
+def test_only_a_plain_pass_ends_the_graph(answer, verdict):
+    assert verdict_in(answer) == verdict

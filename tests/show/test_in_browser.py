@@ -72,15 +72,20 @@ def test_the_comparison_command_charts_every_row_of_its_json(tmp_path):
     done = surestep("compare", "--json", "--html", "compare.html", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     rows = json.loads(done.stdout)["rows"]
-    assert {row["group"] for row in rows} == {"trips", "fail_open", "logs", "apis", "loops"}
+    assert {row["group"] for row in rows} == {"trips", "fail_open", "hard", "logs", "apis", "loops"}
     (direct, handle) = (row for row in rows if row["scenario"] == "slow_api")
     assert direct["correct"]
     assert handle["correct"]
     assert handle["model_calls"] <= direct["model_calls"]
 
+    crashed = {row["driver"]: row["grade"] for row in rows if row["scenario"] == "crash"}
+    assert crashed == {"plain Python": "wrong", "run_here": "wrong", "state machine": "right"}
+
     document = rendered(tmp_path / "compare.html")
     page = Page(document)
     assert page.is_inert
+    assert document.count('class="badge') == len(rows)
+    rows = [row for row in rows if row["group"] != "hard"]
     assert document.count('class="bar"') == 2 * len(rows)
     assert all(f"{row['tokens']:,}" in page.text for row in rows if row["group"] != "apis")
     for words in ("The model is scripted", "From the script", "verifier: neither word"):

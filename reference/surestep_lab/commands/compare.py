@@ -1,3 +1,4 @@
+import logging
 from typing import Annotated
 
 import typer
@@ -27,9 +28,11 @@ def compare(
     terminal.reserve_stdout(as_json)
     if html and html.is_dir():
         raise BadInput(f"{html} is a folder: give --html the name of a file.")
+    # run_here logs each injected fault with its traceback, which would bury the tables.
+    logging.getLogger("surestep").addHandler(logging.NullHandler())
     with offline_stack(model, default_app=True, waits=WAITS) as stack:
         # Not before: it imports moto, which must not see the user's AWS profile.
-        from surestep_lab.compare import chosen, measure, report, warm_up
+        from surestep_lab.compare import chosen, hard, measure, report, warm_up
 
         groups = chosen(only or [])
         warm_up(stack)
@@ -44,7 +47,8 @@ def compare(
             terminal.say(group.title, "bold")
             terminal.say(group.setting)
             terminal.say()
-            measured = [measure(stack, case, trials).json() for case in group.cases]
+            with hard.MACHINE:
+                measured = [measure(stack, case, trials).json() for case in group.cases]
             sections.append(report.Section(group, measured, scripted=not model))
             report.show(sections[-1])
 
@@ -62,7 +66,7 @@ def compare(
 
 def exit_code(rows: list[dict[str, object]]) -> int:
     """A baseline that is wrong is a result. A verified run that lied is a broken guarantee."""
-    ours = (row for row in rows if row["strategy"] in ("verified", "handle"))
+    ours = (row for row in rows if row["strategy"] in ("verified", "verified_here", "handle"))
     if any(row["claimed_success"] and not row["done"] for row in ours):
         return EXIT["failed"]
     return 0 if rows and all(row["trials"] for row in rows) else OUTCOME_UNKNOWN

@@ -12,8 +12,8 @@ from surestep_cli.local.stack import LocalStack
 from surestep_lab import cost, grader
 from surestep_lab.baselines import REPORT, TrustedTrip, three_legs
 from surestep_lab.compare import trip_graph, trip_loop
-from surestep_lab.compare.graph import answer_vaguely_once, run_graph
 from surestep_lab.compare.results import NotApplied, Trial
+from surestep_lab.graph import answer_vaguely_once, run_graph
 
 
 @dataclass(frozen=True)

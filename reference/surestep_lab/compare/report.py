@@ -8,7 +8,7 @@ from typing import Any
 
 from surestep.settings import SCRIPTED_MODEL
 from surestep_cli import terminal
-from surestep_lab.compare.results import NOT_MEASURED, Group
+from surestep_lab.compare.results import GRADES, NOT_MEASURED, Group
 from surestep_lab.cost import SCRIPTED_AS, token_prices
 
 Json = dict[str, Any]
@@ -78,17 +78,30 @@ class Section:
 
     @property
     def scores(self) -> dict[str, str]:
-        """For strategies that met several scenarios: in how many each was correct."""
+        """For strategies that met several scenarios: in how many each was right."""
         scores: dict[str, str] = {}
-        if not self.group.scored:
-            return scores
         for strategy in dict.fromkeys(row["strategy"] for row in self.rows):
-            own = [row["correct"] for row in self.rows if row["strategy"] == strategy]
-            if len(own) == 1:
+            own = [row["grade"] for row in self.rows if row["strategy"] == strategy]
+            if len(own) == 1 or not self.group.scored:
                 return {}
-            unknown = f" ({own.count(None)} {NOT_MEASURED})" if None in own else ""
-            scores[strategy] = f"{own.count(True)} of {len(own)}{unknown}"
+            others = [] if self.group.figures else [f"{own.count(g)} {g}" for g in GRADES[1:]]
+            others += [f"{own.count(None)} {NOT_MEASURED}"] if None in own else []
+            rest = f" ({', '.join(others)})" if others else ""
+            scores[strategy] = f"{own.count('right')} of {len(own)}{rest}"
         return scores
+
+    @property
+    def stories(self) -> dict[str, str]:
+        met = {row["scenario"] for row in self.rows}
+        return {name: story for name, story in self.group.stories.items() if name in met}
+
+    @staticmethod
+    def verdict(row: Json) -> str:
+        """The grade, and then what was flagged or else the outcome."""
+        if not row["trials"]:
+            return NOT_MEASURED
+        detail = ", ".join(row["flags"]) if row["grade"] == "flagged" else row["outcome"]
+        return f"{row['grade']}: {detail}"
 
     @property
     def breakdown(self) -> list[list[str]]:
@@ -112,14 +125,19 @@ def figure(name: str, value: float | None) -> str:
 
 
 def show(section: Section) -> None:
-    lines = []
+    for scenario, story in section.stories.items():
+        terminal.say(f"  {scenario}: {story}")
+    if section.stories:
+        terminal.say()
+    lines, metered = [], bool(section.group.figures)
     # A scenario heads its rows, because one more column would not fit in 80.
     for scenario, rows in groupby(section.rows, lambda row: row["scenario"]):
         lines.append([scenario])
         for row in rows:
             found = row["found"] if row["trials"] else "-"
-            lines.append([f"  {row['strategy']}", row["outcome"], found, *section.cells(row)])
-    terminal.table(("", "outcome", "backend", *section.headings), lines)
+            words = [row["outcome"], found] if metered else [section.verdict(row), row["driver"]]
+            lines.append([f"  {row['strategy']}", *words, *section.cells(row)])
+    terminal.table(("", "outcome", "backend" if metered else "driver", *section.headings), lines)
     for row in section.rows:
         if not row["trials"]:
             name = f"{row['scenario']}, {row['strategy']}"
@@ -132,7 +150,7 @@ def show(section: Section) -> None:
         )
     if section.scores:
         terminal.say()
-        terminal.say("Correct: " + ", ".join(f"{k} {v}" for k, v in section.scores.items()))
+        terminal.table(("", "correct in"), section.scores.items())
     if traced := [row for row in section.rows if row["trace"]]:
         terminal.say()
         terminal.say("The graph's nodes, as they ran:")

@@ -1,7 +1,7 @@
 """What is compared, what one trial found, and the row that sums up several."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import comb
 from statistics import fmean
 from typing import Any
@@ -11,12 +11,30 @@ from surestep_cli.local.stack import LocalStack
 from surestep_lab.cost import Cost
 
 NOT_MEASURED = "not measured"
+GRADES = ("right", "flagged", "wrong")
 # What runs a strategy: ordinary code in this process, or Surestep in one of its two ways.
 PLAIN, RUN_HERE, STATE_MACHINE = "plain Python", "run_here", "state machine"
 
 
 class NotApplied(Exception):
     """The trial did not meet the failure that it is about, so it shows nothing."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A trial's result, without what it used."""
+
+    claimed_success: bool
+    done: bool
+    grade: str
+    """One of GRADES."""
+
+    outcome: str
+    found: str
+    flags: Sequence[str] = ()
+    """What the run told a person to look at."""
+
+    trace: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -50,12 +68,19 @@ class Trial:
             return "FALSE SUCCESS" if self.claimed_success else "false failure"
         return "failed"
 
+    @property
+    def graded(self) -> Graded:
+        grade = "right" if self.correct else "wrong"
+        return Graded(
+            self.claimed_success, self.done, grade, self.outcome, self.found, (), self.trace
+        )
+
 
 @dataclass(frozen=True)
 class Case:
     scenario: str
     strategy: str
-    play: Callable[[LocalStack], Trial]
+    play: Callable[[LocalStack], Trial | Graded]
     driver: str = PLAIN
 
     @property
@@ -76,6 +101,9 @@ class Group:
     by_script: Sequence[str]
     scored: bool = True
     """A demonstration counts in no score."""
+
+    stories: Mapping[str, str] = field(default_factory=dict)
+    """What happens in each scenario, where the setting does not say."""
 
 
 FIGURES: dict[str, Callable[[Trial], float | None]] = {
@@ -102,7 +130,7 @@ FIGURES: dict[str, Callable[[Trial], float | None]] = {
 @dataclass(frozen=True)
 class Row:
     case: Case
-    trials: Sequence[Trial] = ()
+    trials: Sequence[Trial | Graded] = ()
     problem: str = "no trial was made"
     """Why there are no trials, if there are none."""
 
@@ -111,18 +139,22 @@ class Row:
         case = self.case
         names = {"scenario": case.scenario, "strategy": case.strategy, "driver": case.driver}
         if not self.trials:
-            unknown = dict.fromkeys(["claimed_success", "done", "correct", *FIGURES])
-            words = {"outcome": NOT_MEASURED, "found": self.problem, "trace": []}
+            unknown = dict.fromkeys(["claimed_success", "done", "correct", "grade", *FIGURES])
+            words = {"outcome": NOT_MEASURED, "found": self.problem, "flags": [], "trace": []}
             return names | unknown | words | {"trials": 0, "passes": 0, "pass_k": {}}
-        made, passes = len(self.trials), sum(trial.correct for trial in self.trials)
-        worst = min(self.trials, key=lambda t: (t.correct, t.done or not t.claimed_success))
+        metered = [trial for trial in self.trials if isinstance(trial, Trial)]
+        graded = [trial.graded if isinstance(trial, Trial) else trial for trial in self.trials]
+        made, passes = len(graded), sum(trial.grade == "right" for trial in graded)
+        worst = max(graded, key=lambda t: (GRADES.index(t.grade), t.claimed_success and not t.done))
         return names | {
             "claimed_success": worst.claimed_success,
             "done": worst.done,
-            "correct": worst.correct,
-            **{name: _mean([of(t) for t in self.trials]) for name, of in FIGURES.items()},
+            "correct": worst.grade == "right",
+            "grade": worst.grade,
+            **{name: _mean([of(t) for t in metered]) for name, of in FIGURES.items()},
             "outcome": worst.outcome,
             "found": worst.found,
+            "flags": list(worst.flags),
             "trace": list(worst.trace),
             "trials": made,
             "passes": passes,
@@ -134,7 +166,7 @@ class Row:
 def _mean(values: Sequence[float | None]) -> float | None:
     """Unknown if any value is, as the price of an unlisted model's tokens is."""
     known = [value for value in values if value is not None]
-    if len(known) < len(values):
+    if not values or len(known) < len(values):
         return None
     mean = round(fmean(known), 9)
     return int(mean) if mean.is_integer() else mean

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from surestep_cli.local.converse import Json, Turn, call, say
 from surestep_cli.local.scripted.conversation import Conversation
+from surestep_lab.compare import hard_scripts
 from surestep_lab.scripts import trip
 
 FEEDBACK = "From verifier:"
@@ -20,7 +21,7 @@ def script(talk: Conversation) -> Turn | None:
         return _count_errors(talk)
     if "book_flight" in talk.tools and trip.LEG.search(talk.prompt.partition(FEEDBACK)[2]):
         return _repair(talk)
-    return None
+    return hard_scripts.script(talk)
 
 
 def _repair(talk: Conversation) -> Turn | None:

@@ -6,7 +6,7 @@ from strands import tool
 
 from surestep import Reply
 from surestep_lab.baselines import IN_PARALLEL, TrustedTrip
-from surestep_lab.compare.graph import Nodes
+from surestep_lab.graph import Nodes
 
 EXECUTOR = f"{IN_PARALLEL} If a verifier names flights, book only those. Cancel a wrong one first."
 VERIFIER = (

@@ -1,6 +1,7 @@
 """A Strands Graph whose verifier is a model, built as a careful user of GraphBuilder would.
 
 executor -> verifier -> PASS: the end
+                     -> ABORT, if its prompt offers that for work that cannot be done: canceller
                      -> anything else: executor again or, after the last round, canceller
 """
 
@@ -28,8 +29,9 @@ class Nodes:
 
 
 def verdict_in(answer: str) -> str:
-    """FAIL wins over PASS where an answer has both."""
-    return next((word for word in ("FAIL", "PASS") if re.search(rf"\b{word}", answer)), NO_VERDICT)
+    """PASS counts only where the answer has neither of the other words."""
+    said = re.findall(r"\b(ABORT|FAIL|PASS)(?:ED)?\b", answer)
+    return next((word for word in ("ABORT", "FAIL", "PASS") if word in said), NO_VERDICT)
 
 
 def run_graph(
@@ -43,6 +45,9 @@ def run_graph(
 
     def accepted() -> bool:
         return verdicts[-1] != "FAIL" if fail_open else verdicts[-1] == "PASS"
+
+    def given_up() -> bool:
+        return verdicts[-1] == "ABORT" or len(verdicts) == ROUNDS
 
     def note(name: str) -> Callable[[AfterInvocationEvent], None]:
         def ended(event: AfterInvocationEvent) -> None:
@@ -63,8 +68,8 @@ def run_graph(
         agent.hooks.add_callback(AfterToolsEvent, limit_turns)
         builder.add_node(agent, name)
     builder.add_edge("executor", "verifier")
-    builder.add_edge("verifier", "executor", lambda _: not accepted() and len(verdicts) < ROUNDS)
-    builder.add_edge("verifier", "canceller", lambda _: not accepted() and len(verdicts) == ROUNDS)
+    builder.add_edge("verifier", "executor", lambda _: not accepted() and not given_up())
+    builder.add_edge("verifier", "canceller", lambda _: not accepted() and given_up())
     builder.set_entry_point("executor")
     builder.set_max_node_executions(2 * ROUNDS + 1)
     builder.reset_on_revisit()
