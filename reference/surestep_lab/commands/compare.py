@@ -15,7 +15,10 @@ WAITS = {"settle_seconds": 0}
 def compare(
     model: options.Model = None,
     trials: Annotated[
-        int, typer.Option(min=1, max=100, metavar="N", help="Repeat each row, and report pass^k.")
+        int,
+        typer.Option(
+            min=1, max=100, metavar="N", help="Repeat each row, to see how often it is correct."
+        ),
     ] = 1,
     only: Annotated[
         list[str] | None,
@@ -24,7 +27,11 @@ def compare(
     html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run each failure mode with and without its remedy, graded from the backend. All offline."""
+    """Run each failure mode with and without its remedy, graded from the backend. All offline.
+
+    Exits 0 if every row was measured, 1 if a Surestep run claimed a success that the backend does
+    not hold, and 4 if any row was not measured.
+    """
     terminal.reserve_stdout(as_json)
     if html and html.is_dir():
         raise BadInput(f"{html} is a folder: give --html the name of a file.")
