@@ -2,7 +2,16 @@
 
     python benchmarks/tau_writes.py airline-writes.jsonl
 
-docs/tau-bench.md has the file's format, the method and the results.
+docs/benchmarks.md has the results. The records are not in this repository. Each line of the file
+is a run, {"calls": [...]}, and each call has these fields:
+
+    tool, arguments   the call
+    before            the reservation before it, or null for a booking or a certificate
+    after             the reservation that the tool answered with, or null
+    answer            the tool's text, if it did not answer with a reservation; otherwise null
+
+A run is flagged if it reported a failure, whatever the backend holds. Surestep's agent runs under
+`run_here` with `may_answer=True`, and its effects have no undos, since the airline has none.
 """
 
 import argparse
