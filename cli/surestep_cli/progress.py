@@ -47,6 +47,9 @@ def show_outcome(receipt: Receipt) -> None:
         for row in rows(step.change) if step.change and step.status == "verified" else ():
             change = f"{row.field}: {row.before} -> {row.found}"
             terminal.say(f"  changed: step {step.step} ({step.label}) {shorten(change, 300)}")
+        last = step.attempts[-1] if step.step == receipt.failed_step and step.attempts else None
+        if step.change and last and last.error and last.claimed:
+            terminal.say(f"  {step.label} answered: {shorten(as_text(last.claimed), 300)}")
     for refusal in receipt.refusals:
         terminal.say(f"  refused: {refused(refusal)}", "yellow" if refusal.stands else None)
     if goal := receipt.goal:

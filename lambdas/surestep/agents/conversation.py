@@ -99,6 +99,8 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
         # It would keep turns that were rolled back, and calls that were never answered.
         raise ContractError("the agent cannot have a session manager: name a run in `after`")
     tools = agent.tool_registry.registry.values()
+    if hidden := [t.tool_name for t in tools if isinstance(getattr(t, "__wrapped__", 0), Effect)]:
+        raise ContractError(f"{hidden[0]} has @tool above @effect: take the @tool off")
     if others := [tool.tool_name for tool in tools if not may_run(tool, workflow.reads)]:
         raise ContractError(f"{', '.join(others)} must be an effect, or be named in reads")
     check_kinds([tool.declaration for tool in tools if isinstance(tool, Effect)])

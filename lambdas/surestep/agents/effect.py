@@ -34,8 +34,8 @@ class Effect(AgentTool, Generic[P, R]):
         self._check()
         if self._function:
             functools.update_wrapper(self, self._function, updated=())
-        # A `@tool` put on top copies this, and so cannot turn the reading back off.
-        vars(self)["stream"] = self.stream
+        # A `@tool` put on top copies these, and so cannot turn the reading back off.
+        vars(self).update(stream=self.stream, undo=self.undo)
 
     def undo(self, restore: F) -> F:
         """Decorates the function that puts the record back. Without one, there is no way back."""
@@ -100,7 +100,7 @@ class Effect(AgentTool, Generic[P, R]):
         declared, name = self.declaration, self.tool_name
         if getattr(declared.on, "__name__", "<lambda>") == "<lambda>":
             raise ContractError(
-                f"{name}: `on` must be a function with a name, one for each kind of record."
+                f"{name}: `on` must be a function with a name, because runs know a record by it."
             )
         self._check_names("`on`", declared.on, "ctx")
         self._check_names("`expect`", declared.expect, "ctx", "before")

@@ -137,7 +137,20 @@ def _after_attempt(state: State, verdict: Verdict) -> Cursor | Course:
         return _give_up(state, f"could not be read back in {tries} reads ({verdict})")
     if effects.would_overwrite(step, verdict):
         return _try_effect_again(state, verdict, writes)
-    return _give_up(state, f"sent a write that may yet land, so it sends no more ({verdict})")
+    cause = _cause_of_doubt(state, writes)
+    return _give_up(
+        state, f"sent a write that may yet land, so it sends no more ({verdict}){cause}"
+    )
+
+
+def _cause_of_doubt(state: State, writes: list[Send]) -> str:
+    """What the step's author could change. A tool that raised is named by `_give_up`."""
+    answers = {write.answer for write in writes}
+    if answers & {Answer.UNCLEAR, Answer.FAILED}:
+        return "; its tool neither returned Reply.success nor raised Refused"
+    if answers == {Answer.SUCCESS} and state.step.visible_within is None:
+        return "; it has no visible_within to say how long a write can take to show"
+    return ""
 
 
 def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:

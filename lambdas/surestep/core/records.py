@@ -27,6 +27,8 @@ class Usage(BaseModel, frozen=True):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        if other == NO_USAGE:
+            return self
         total = {name: value + getattr(other, name) for name, value in vars(self).items()}
         largest = max(self.largest_request_bytes, other.largest_request_bytes)
         return Usage(**total | {"largest_request_bytes": largest})

@@ -26,7 +26,7 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
     if announced and not run.ledger.announce_undo(which, number):
         return cursor.noting("skipped: this undo is over, or is being made elsewhere")
 
-    answer, note = Answer.SUCCESS, "says cancelled"
+    answer, note = Answer.SUCCESS, "says undone"
     try:
         act = (
             step.close_fence if isinstance(step, EffectStep) and cursor.closes_fence else step.undo
