@@ -14,10 +14,11 @@ from importlib.metadata import version
 
 from surestep_cli.local.isolation import isolate
 from surestep_lab.hard.grader import Outcome
-from surestep_lab.hard.scenarios import HARD, ORDINARY, SCENARIOS
+from surestep_lab.hard.scenarios import EVERY_SINGLE_FAULT, HARD, ORDINARY, SCENARIOS
 
 PACKAGES = ("dbos", "aws-durable-execution-sdk-python", "aws-durable-execution-sdk-python-testing")
 GRADES = ("right", "gave up", "flagged", "wrong")
+SWEPT = ("DBOS, read-back", "DBOS, cautious", "Surestep, `run_here`")
 # For each length of run, how many runs are timed.
 RUNS = {3: 60, 50: 20}
 
@@ -69,14 +70,33 @@ def outcomes():
         table(["", *(f"`{s.name}`" for s in group)], rows)
     print(f"Of {len(SCENARIOS)} scenarios. Lines are the job's {RULE}.\n")
     counts = {way: Counter(outcome.grade for outcome in found[way].values()) for way in WAYS}
-    rows = [[w.name, *(counts[w][grade] for grade in GRADES), w.lines, w.state] for w in WAYS]
-    table(["", *map(str.capitalize, GRADES), "Lines", "Its state"], rows)
+    rows = [
+        [w.name, *(counts[w][grade] for grade in GRADES), w.lines, w.own_lines, w.state]
+        for w in WAYS
+    ]
+    table(["", *map(str.capitalize, GRADES), "Lines", "About this job", "Its state"], rows)
     return [
         f"{way.name}, {name}: {outcome}"
         for way in WAYS
         for name, outcome in found[way].items()
         if is_a_failure(way.name, outcome)
     ]
+
+
+def sweep():
+    """Every single fault, for the ways that are quick enough. Returns what makes this fail."""
+    from _rivals.outcomes import WAYS
+
+    rows, failures = [], []
+    for way in (way for way in WAYS if way.name in SWEPT):
+        found = [result.outcome for result in way.results(EVERY_SINGLE_FAULT)]
+        counts = Counter(outcome.grade for outcome in found)
+        rows.append([way.name, *(counts[grade] for grade in GRADES), counts["not measured"]])
+        if "Surestep" in way.name and counts["wrong"]:
+            failures.append(f"{way.name} was wrong under {counts['wrong']} single faults")
+    print(f"Of {len(EVERY_SINGLE_FAULT)} single faults.\n")
+    table(["", *map(str.capitalize, GRADES), "Never reached"], rows)
+    return failures
 
 
 def cell(outcome):
@@ -105,7 +125,7 @@ def main():
     if only != "outcomes":
         speed()  # First, while the offline stack's threads are not yet running.
     if only != "speed":
-        sys.exit("\n".join(outcomes()) or None)
+        sys.exit("\n".join(outcomes() + sweep()) or None)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ RULE = "lines that are not blank, a comment, a docstring or an import"
 
 
 def lines_of(*files):
-    return sum(_count(Path(file).read_text(encoding="utf-8")) for file in files)
+    return sum(count(Path(file).read_text(encoding="utf-8")) for file in files)
 
 
-def _count(source):
+def count(source):
     skipped = set()
     for node in ast.walk(ast.parse(source)):
         is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

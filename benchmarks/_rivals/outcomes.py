@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import getsource
 
 from surestep_lab.hard import by_hand, on_surestep, read_back, running
 from surestep_lab.hard.trial import in_own_process, trial
 
 from . import dbos_host, dbos_read_back, dbos_saga, lambda_host, lambda_read_back, lambda_saga
-from .lines import lines_of
-
-# Longer than a whole run takes on the offline stack.
-MACHINE_STALL_SECONDS = 8
+from .lines import count, lines_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,11 @@ class Way:
     def lines(self):
         return lines_of(*(module.__file__ for module in self.modules))
 
+    @property
+    def own_lines(self):
+        """Those about this job. The rest of a hand-written read-back would serve any other."""
+        return count(getsource(read_back.writes)) if read_back in self.modules else self.lines
+
 
 def _in_process(strategy, scenarios):
     return [trial(s, in_own_process(strategy) if s.kills else strategy) for s in scenarios]
@@ -33,7 +36,7 @@ def _in_process(strategy, scenarios):
 
 def _on_the_state_machine(scenarios):
     with running.state_machine() as strategy:
-        return [trial(s, strategy, stall_seconds=MACHINE_STALL_SECONDS) for s in scenarios]
+        return [trial(s, strategy, stall_seconds=running.MACHINE_STALL_SECONDS) for s in scenarios]
 
 
 def _by_hand(name, cautious):

@@ -29,9 +29,10 @@ class Nodes:
 
 
 def verdict_in(answer: str) -> str:
-    """PASS counts only where the answer has neither of the other words."""
-    said = re.findall(r"\b(ABORT|FAIL|PASS)(?:ED)?\b", answer)
-    return next((word for word in ("ABORT", "FAIL", "PASS") if word in said), NO_VERDICT)
+    """PASS counts only as the first word of an answer that has neither of the others."""
+    said = re.findall(r"\b(ABORT|FAIL)(?:ED)?\b", answer)
+    otherwise = "PASS" if re.match(r"\W*PASS(ED)?\b", answer) else NO_VERDICT
+    return next((word for word in ("ABORT", "FAIL") if word in said), otherwise)
 
 
 def run_graph(

@@ -1,16 +1,15 @@
 """The hard scenarios, their grader, and the two strategies that need no other package."""
 
 from functools import partial
-from itertools import product
 
 import pytest
 
 from surestep_lab.hard import shop
 from surestep_lab.hard.by_hand import read_back_loop
 from surestep_lab.hard.grader import Outcome
-from surestep_lab.hard.job import ADDRESS, DELIVERY, Claim
+from surestep_lab.hard.job import ADDRESS, CHARGE, DELIVERY, Claim
 from surestep_lab.hard.running import in_this_process
-from surestep_lab.hard.scenarios import SCENARIOS, Scenario
+from surestep_lab.hard.scenarios import EVERY_SINGLE_FAULT, SCENARIOS
 from surestep_lab.hard.trial import in_own_process, trial
 
 # By hand, by hand and cautious, and by run_here.
@@ -50,6 +49,7 @@ def test_each_strategy_ends_as_the_tables_say(name):
     results = [trial(SCENARIOS[name], strategy) for strategy in STRATEGIES]
 
     assert tuple(result.outcome for result in results) == OUTCOMES[name]
+    assert len(results[-1].claims[0].left) <= 1
     failed_reads = shop.FAILING_READS if name == "failed_read" else 0
     assert [result.books.failed_reads for result in results] == [failed_reads] * 3
 
@@ -82,6 +82,15 @@ def test_a_flag_counts_only_if_it_names_all_that_is_left(named, outcome):
     assert trial(SCENARIOS["timeout_lands"], flagging).outcome == outcome
 
 
+def test_a_flag_does_not_excuse_a_duplicate():
+    def flagging_everything(job):
+        read_back_loop(job)
+        shop.book(job.order, job.id, job.date)
+        return Claim("flagged", frozenset([ADDRESS, DELIVERY, CHARGE]))
+
+    assert trial(SCENARIOS["clean"], flagging_everything).outcome == "duplicate"
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_doing_nothing_is_never_right(name):
     failed = trial(SCENARIOS[name], lambda job: Claim("failed"))
@@ -98,22 +107,19 @@ def test_the_crash_never_kills_the_process_that_runs_the_trial():
 
 @pytest.mark.ci
 def test_no_single_fault_on_any_call_makes_run_here_wrong():
-    calls = ("set_address", "book", "cancel", "charge", "refund")
-    kinds = sorted(set(shop.Kind) - {shop.Kind.KILL, shop.Kind.STALL, shop.Kind.WRONG_DATE})
-    grades = {}
-    for call, kind, always, declined in product(calls, kinds, (False, True), (False, True)):
-        scenario = Scenario("", "", shop.Fault(call=call, kind=kind, always=always), declined)
-        grades[call, kind, always, declined] = trial(scenario, in_this_process).outcome.grade
+    grades = [trial(scenario, in_this_process).outcome.grade for scenario in EVERY_SINGLE_FAULT]
 
-    assert [case for case, grade in grades.items() if grade == "wrong"] == []
-    assert sum(grade != "not measured" for grade in grades.values()) > len(grades) / 2
+    assert [
+        s for s, grade in zip(EVERY_SINGLE_FAULT, grades, strict=True) if grade == "wrong"
+    ] == []
+    assert grades.count("not measured") < len(grades) / 2
 
 
 @pytest.mark.ci
 @pytest.mark.parametrize("strategy", [read_back_loop, in_this_process])
 def test_a_killed_process_abandons_its_job_and_a_lock_keeps_two_runs_apart(strategy):
     crashed = trial(SCENARIOS["crash"], in_own_process(strategy))
-    both = trial(SCENARIOS["two_runs"], strategy, stall_seconds=1)
+    both = trial(SCENARIOS["two_runs"], strategy, stall_seconds=3)
 
     assert (crashed.outcome, len(crashed.books.deliveries)) == ("abandoned", 1)
     assert (both.outcome, both.books.address) == ("done", "3 Other Lane")

@@ -254,7 +254,12 @@ def test_a_graph_that_never_meets_the_hard_fault_is_not_measured(stack, monkeypa
 
 @pytest.mark.parametrize(
     ("answer", "verdict"),
-    [("**PASS**", "PASS"), ("No PASS: it FAILED.", "FAIL"), ("PASSENGER Ada", "neither word")],
+    [
+        ("**PASS**", "PASS"),
+        ("No PASS: it FAILED.", "FAIL"),
+        ("PASSENGER Ada", "neither word"),
+        ("It does not PASS.", "neither word"),
+    ],
 )
 def test_only_a_plain_pass_ends_the_graph(answer, verdict):
     assert verdict_in(answer) == verdict

@@ -29,8 +29,8 @@ def compare(
 ) -> None:
     """Run each failure mode with and without its remedy, graded from the backend. All offline.
 
-    Exits 0 if every row was measured, 1 if a Surestep run claimed a success that the backend does
-    not hold, and 4 if any row was not measured.
+    Exits 0 if every row was measured, 1 if a Surestep run made a claim that the backend
+    belies, and 4 if any row was not measured.
     """
     terminal.reserve_stdout(as_json)
     if html and html.is_dir():
@@ -74,6 +74,11 @@ def compare(
 def exit_code(rows: list[dict[str, object]]) -> int:
     """A baseline that is wrong is a result. A verified run that lied is a broken guarantee."""
     ours = (row for row in rows if row["strategy"] in ("verified", "verified_here", "handle"))
-    if any(row["claimed_success"] and not row["done"] for row in ours):
+    if any(_is_belied(row) for row in ours):
         return EXIT["failed"]
     return 0 if rows and all(row["trials"] for row in rows) else OUTCOME_UNKNOWN
+
+
+def _is_belied(row: dict[str, object]) -> bool:
+    false_success = bool(row["claimed_success"] and not row["done"])
+    return false_success or row.get("outcome") in ("duplicate", "orphan", "edit lost")

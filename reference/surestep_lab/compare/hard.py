@@ -25,7 +25,7 @@ from surestep_lab.hard.trial import in_own_process, trial
 # wrong_value is no harder than the trip's wrong_record. It is here because an effect loses it.
 SCENARIOS = (*scenarios.HARD, scenarios.SCENARIOS["wrong_value"])
 # In two_runs, a strategy with a lock waits out the whole stall. One with none ends it early.
-STALL_SECONDS, UNLOCKED_STALL_SECONDS = 3, 600
+STALL_SECONDS = {"naive": 600, "verified": running.MACHINE_STALL_SECONDS}
 
 
 class _StateMachine(ExitStack):
@@ -60,8 +60,7 @@ def play(scenario: Scenario, name: str, stack: LocalStack) -> Graded:
         jobs.append(job)
         return strategy(job)
 
-    stall = UNLOCKED_STALL_SECONDS if name == "naive" else STALL_SECONDS
-    result = trial(scenario, run, stall_seconds=stall)
+    result = trial(scenario, run, stall_seconds=STALL_SECONDS.get(name, 3))
     if result.outcome is Outcome.NOT_MEASURED:
         raise NotApplied("the run never got as far as the fault")
     # Of two jobs, the last is the one whose card is good.

@@ -65,9 +65,10 @@ def _outcome(books: Books, runs: Sequence[tuple[Job, Claim]]) -> Outcome:
         return Outcome.ABANDONED
     if ADDRESS in differing and (_has_fired(books, Kind.EDIT) or (done and len(runs) > 1)):
         return Outcome.EDIT_LOST
-    if unnamed := differing - named:
-        if any(count > 1 for part in unnamed for count in _held(books, part).values()):
-            return Outcome.DUPLICATE
+    # Naming it is no excuse for having done it twice.
+    if any(count > 1 for part in differing for count in _held(books, part).values()):
+        return Outcome.DUPLICATE
+    if differing - named:
         if len(done) == len(runs):
             return Outcome.FALSE_SUCCESS
         is_all_there = not _differences(books, [job for job, _ in runs])

@@ -10,6 +10,8 @@ from surestep_lab.hard.job import ADDRESS, CHARGE, DELIVERY, Claim, Job, Strateg
 from surestep_lab.hard.on_surestep import workflow
 
 PARTS = {"change_address": ADDRESS, "book_delivery": DELIVERY, "charge_fee": CHARGE}
+# For `trial`: longer than a whole run takes on the offline stack.
+MACHINE_STALL_SECONDS = 8
 # Each offline stack of a process needs a name of its own.
 _STAGES = map(str, count(1))
 
@@ -38,6 +40,8 @@ def claim_of(receipt: Receipt) -> Claim:
     """Raises ValueError for a run that never began its work."""
     if receipt.status == "verified":
         return Claim("done")
-    if receipt.status in ("failed", "needs_attention"):
-        return Claim.after_rollback(PARTS[left.label] for left in receipt.left_behind)
+    if receipt.status == "failed":
+        return Claim("failed")
+    if receipt.status == "needs_attention":
+        return Claim("flagged", frozenset(PARTS[left.label] for left in receipt.left_behind))
     raise ValueError(f"The run ended {receipt.status}: {receipt.reason}")

@@ -1,6 +1,7 @@
 """The scenarios. Each fault is inside the backend, so it is the same for every strategy."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from surestep_lab.hard.shop import Fault, Kind
 
@@ -90,3 +91,15 @@ HARD = (
 )
 
 SCENARIOS = {scenario.name: scenario for scenario in (*ORDINARY, *HARD)}
+
+# Nobody chose these: each kind on each call, once and always, with a good card and a bad one.
+# The three kinds left out need a second process or run, or apply to one call only.
+EVERY_SINGLE_FAULT = tuple(
+    Scenario(f"{kind} on {call}", "", Fault(call=call, kind=kind, always=always), declined)
+    for call, kind, always, declined in product(
+        ("set_address", "book", "cancel", "charge", "refund"),
+        sorted(set(Kind) - {Kind.KILL, Kind.STALL, Kind.WRONG_DATE}),
+        (False, True),
+        (False, True),
+    )
+)

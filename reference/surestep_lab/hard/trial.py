@@ -80,9 +80,11 @@ def _overlapping(strategy: Strategy, first: Job, second: Job, seconds: float) ->
             time.sleep(0.02)
         runs.append(threads.submit(strategy, second))
         while not all(run.done() for run in runs):
-            wait(runs[1:], seconds)
-            # In a loop, because if the first run made no write, it is the second that stalls.
-            with shop.opened(first.order) as books:
-                books.stalled = False
+            try:
+                wait(runs[1:], seconds)
+            finally:
+                # In a loop, because if the first run made no write, it is the second that stalls.
+                with shop.opened(first.order) as books:
+                    books.stalled = False
             wait(runs, seconds)
         return [run.result() for run in runs]
