@@ -17,6 +17,9 @@ from strands.types.exceptions import MaxTokensReachedException
 ROUNDS = 3
 """As many as Surestep's attempts at a step."""
 
+FEEDBACK = "From verifier:"
+"""How Strands introduces the verifier's answer in the next node's prompt."""
+
 VAGUE = "I have looked at the bookings."
 NO_VERDICT = "neither word"
 

@@ -4,6 +4,7 @@ import re
 
 from surestep_cli.local.converse import Json, Turn, call, say
 from surestep_cli.local.scripted.conversation import Conversation
+from surestep_lab.graph import FEEDBACK
 from surestep_lab.hard import agents
 from surestep_lab.hard.job import ADDRESS, CHARGE, DELIVERY
 
@@ -58,7 +59,7 @@ def _trust(talk: Conversation, task: re.Match[str]) -> Turn:
 def _execute(talk: Conversation, task: re.Match[str]) -> Turn:
     if talk.calls:
         return say(" ".join(f"{made.name}: {made.text}" for made in talk.calls))
-    feedback = talk.prompt.partition("From verifier:")[2]
+    feedback = talk.prompt.partition(FEEDBACK)[2]
     named = [write for part, write in _writes(task).items() if part in feedback or not feedback]
     cancels = [_undos(task)[DELIVERY]] if f"Wrong: {DELIVERY}" in feedback else []
     # With no part named, a second booking would do harm, so the verifier is left to look again.

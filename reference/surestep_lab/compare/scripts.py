@@ -7,9 +7,9 @@ from decimal import Decimal
 from surestep_cli.local.converse import Json, Turn, call, say
 from surestep_cli.local.scripted.conversation import Conversation
 from surestep_lab.compare import hard_scripts
+from surestep_lab.graph import FEEDBACK
 from surestep_lab.scripts import trip
 
-FEEDBACK = "From verifier:"
 WRONG = re.compile(r"Wrong: from (?P<origin>[A-Z]{3}) to (?P<destination>[A-Z]{3})")
 CANCELS = 3
 
