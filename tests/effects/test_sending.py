@@ -1,5 +1,7 @@
 """What becomes of one call of an effect, in an AgentWorkflow."""
 
+import asyncio
+
 import pytest
 
 from effects.store import Store, edit, statuses
@@ -186,3 +188,13 @@ def test_the_generic_faults_reach_an_agents_effects(kind):
 
     assert (receipt.status, store.address, store.refunded) == ("verified", "2 New Street", [500])
     assert receipt.faults[0].fired == 1
+
+
+def test_a_tool_that_is_cancelled_after_its_write_is_read_back():
+    def cancelled(store):
+        store.orders["A1"]["address"] = "2 New Street"
+        raise asyncio.CancelledError
+
+    store = Store(cancelled)
+
+    assert (store.run(MOVE).status, store.sent) == ("verified", ["address"])

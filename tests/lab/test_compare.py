@@ -26,6 +26,7 @@ from surestep_lab.compare import (
 from surestep_lab.compare.bookings import Scenario
 from surestep_lab.compare.results import Case, Row, Trial
 from surestep_lab.graph import verdict_in
+from surestep_lab.hard.grader import Outcome
 
 CASES = {(case.scenario, case.strategy): case for group in GROUPS for case in group.cases}
 FAILED_ROUND = ["executor", "verifier: FAIL"]
@@ -195,6 +196,17 @@ def test_several_trials_give_pass_k_and_the_words_of_the_worst(stack):
     assert (made["correct"], made["outcome"], made["input_tokens"]) == (False, "FALSE SUCCESS", 20)
     assert exit_code([made]) == 1
     assert exit_code([made | {"strategy": "naive"}]) == 0
+
+
+@pytest.mark.parametrize(
+    ("outcome", "code"),
+    [(Outcome.DUPLICATE, 1), (Outcome.ORPHAN, 1), (Outcome.EDIT_LOST, 1), (Outcome.ABANDONED, 0)],
+)
+def test_a_surestep_run_that_did_harm_without_claiming_success_fails_the_command(outcome, code):
+    row = {"claimed_success": False, "done": False, "trials": 1, "outcome": outcome.value}
+
+    assert exit_code([row | {"strategy": "verified_here"}]) == code
+    assert exit_code([row | {"strategy": "graph"}]) == 0
 
 
 def test_terminal_and_page_show_what_was_not_measured_as_that(tmp_path, capsys):
