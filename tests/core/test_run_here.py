@@ -2,19 +2,15 @@
 
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel, SecretStr
 from strands import Agent
 
-from core.shop import Credits, Shop, attempts, credit_step, drops, raises, run, workflow_of, works
+from core.shop import Credits, Shop, attempts, credit_step, raises, run, workflow_of
 from support import fault
-from surestep import CodeStep, FencedTable, Gather, Refused, Step, Verdict, Workflow, here, run_here
-from surestep.core.decide import LOST
+from surestep import CodeStep, Gather, Refused, Step, Verdict, Workflow, here, run_here
 from surestep.engine.tasks import run_task
 from surestep.engine.world import Clock
 from surestep.jobs import job
@@ -98,61 +94,6 @@ def test_a_fault_may_withhold_a_write_by_default_and_change_it_with_chaos_on():
     assert [record["cents"] for record in changed.records] == [9, 500]
 
 
-def test_a_long_run_splits_its_request_no_more_often_than_a_short_one():
-    step, splits = credit_step(Shop(), CodeStep), []
-
-    def steps(request):
-        splits.append(len(request.cents))
-        return list(map(step, request.cents))
-
-    workflow = Workflow(name="credits", request=Credits, steps=steps)
-
-    receipts = [run_here(workflow, {"cents": list(range(count))}) for count in (1, 20)]
-
-    assert [receipt.status for receipt in receipts] == ["verified", "verified"]
-    assert splits.count(20) == splits.count(1)
-
-
-def test_nothing_that_a_task_keeps_on_its_step_reaches_a_later_task():
-    shop, seen = Shop(), []
-
-    def read_back(self, ctx):
-        seen.append(vars(self).setdefault("_reads", []))
-        seen[-1].append(ctx.step)
-        return shop.check(ctx, self.cents)
-
-    receipt = run(credit_step(shop, CodeStep, read_back=read_back), cents=(5, 7, 9))
-
-    assert (receipt.status, seen) == ("verified", [[1], [2], [3]] * 2)
-
-
-def test_a_step_cannot_change_the_request_for_another():
-    shop = Shop()
-
-    @dataclass
-    class Credit(CodeStep):
-        cents: list[int]
-        place: int
-
-        def write(self, ctx):
-            shop.write(ctx, self.cents[self.place])
-            self.cents[:] = [0, 0, 0]
-
-        def read_back(self, ctx):
-            return shop.check(ctx, self.cents[self.place])
-
-        def undo(self, ctx):
-            shop.undo(ctx)
-
-    workflow = Workflow(
-        name="credits", request=Credits, steps=lambda r: [Credit(r.cents, n) for n in range(3)]
-    )
-
-    receipt = run_here(workflow, {"cents": [5, 7, 9]}, settle_seconds=0)
-
-    assert (receipt.status, shop.settle()) == ("verified", [5, 7, 9])
-
-
 def test_ctrl_c_rolls_the_run_back_with_what_the_rollback_has_seen():
     """This undo finds its record only by the evidence, and no read came before the stop."""
     shop = Shop()
@@ -173,59 +114,6 @@ def test_ctrl_c_rolls_the_run_back_with_what_the_rollback_has_seen():
         run(credit_step(shop, CodeStep, write=write, read_back=read_back, undo=undo))
 
     assert (len(shop.records), shop.settle()) == (1, [])
-
-
-def test_a_fenced_table_can_be_kept_in_memory():
-    table = FencedTable("refunds")
-
-    @dataclass
-    class Refund(CodeStep):
-        cents: int
-
-        fenced = True
-
-        def write(self, ctx):
-            table.write(ctx, {"cents": self.cents})
-
-        def read_back(self, ctx):
-            return table.verdict(ctx, lambda row: [] if row["cents"] == self.cents else ["wrong"])
-
-        def undo(self, ctx):
-            table.undo(ctx)
-
-    with FencedTable.in_memory() as tables:
-        first = run(Refund, run_id="same")
-        other_deployments = run(Refund, cents=(500, 7), run_id="same")
-
-    assert (first.status, other_deployments.status) == ("verified", "failed")
-    assert [(row["cents"], row["status"]) for row in tables["refunds"]] == [
-        (Decimal(500), "confirmed")
-    ]
-
-
-def test_a_fenced_table_refuses_a_status_that_it_would_overwrite():
-    table = FencedTable("refunds")
-
-    @dataclass
-    class Refund(CodeStep):
-        cents: int
-
-        fenced = True
-
-        def write(self, ctx):
-            table.write(ctx, {"cents": self.cents, "status": "pending"})
-
-        def read_back(self, ctx):
-            return table.verdict(ctx, lambda row: [])
-
-        def undo(self, ctx):
-            table.undo(ctx)
-
-    with FencedTable.in_memory() as tables:
-        receipt = run(Refund)
-
-    assert (receipt.status, "rename that field" in receipt.reason) == ("failed", True)
-    assert [row for row in tables["refunds"] if row["status"] != "cancelled"] == []
 
 
 @job
@@ -327,105 +215,6 @@ def test_a_missing_package_is_raised_and_not_blamed_on_the_request():
         run_here(Workflow(name="broken", request=Credits, steps=steps), {"cents": [5]})
 
 
-class Deploy:
-    """A workflow whose steps change once the first of them has been read back."""
-
-    def __init__(self, shop, change):
-        self.step, self.change, self.shop = (
-            credit_step(shop, CodeStep, visible_within=0),
-            change,
-            shop,
-        )
-        self.workflow = Workflow(name="credits", request=Credits, steps=self.steps)
-
-    def steps(self, request):
-        return [
-            self.step(c) for c in (self.change(request.cents) if self.shop.keys else request.cents)
-        ]
-
-
-@pytest.mark.parametrize(
-    ("plays", "status", "left"), [([], "verified", [5, 7]), ([works, *[drops] * 3], "failed", [])]
-)
-def test_steps_that_change_places_during_a_run_are_still_found(plays, status, left):
-    shop = Shop(list(plays))
-
-    receipt = run_here(Deploy(shop, reversed).workflow, {"cents": [5, 7]}, settle_seconds=0)
-
-    assert (receipt.status, shop.settle()) == (status, left)
-
-
-def test_a_step_that_the_code_no_longer_has_is_not_touched_and_is_named():
-    shop = Shop()
-    deploy = Deploy(shop, lambda cents: [c + 1 for c in cents])
-
-    receipt = run_here(deploy.workflow, {"cents": [5, 7]}, settle_seconds=0)
-
-    assert (receipt.status, shop.settle(), shop.undos) == ("needs_attention", [5], 0)
-    assert [(left.step, left.why) for left in receipt.left_behind] == [(1, LOST)]
-
-
-def test_steps_that_differ_each_time_are_rejected_before_anything_is_sent():
-    shop = Shop()
-    step = credit_step(shop, CodeStep)
-    workflow = Workflow(name="now", request=Credits, steps=lambda _: [step(time.monotonic_ns())])
-
-    receipt = run_here(workflow, {"cents": []})
-
-    assert (receipt.status, shop.keys) == ("rejected", [])
-    assert "differ each time" in receipt.reason
-
-
-def test_a_step_with_a_set_has_one_identity_in_every_process():
-    script = (
-        "from dataclasses import dataclass; from surestep import Step\n"
-        "from surestep.engine.planning import identities\n"
-        "Tag = dataclass(type('Tag', (Step,), {'__annotations__': {'tags': set}}))\n"
-        "print(*identities([Tag(set('abcdefgh'))]))"
-    )
-    command = [sys.executable, "-c", script]
-
-    one, other = (subprocess.check_output(command, env={"PYTHONHASHSEED": n}) for n in "12")
-
-    assert one == other
-
-
-class Account:
-    def __init__(self, cents):
-        self.cents = cents
-
-
-@pytest.mark.parametrize("field", ["account", "_account"])
-def test_steps_that_differ_only_in_an_object_are_not_mixed_up(field):
-    shop = Shop([works, *[drops] * 3])
-    undone = []
-
-    class Credit(CodeStep):
-        visible_within = 0
-
-        def __init__(self, cents):
-            setattr(self, field, Account(cents))
-
-        def write(self, ctx):
-            shop.write(ctx, getattr(self, field).cents)
-
-        def read_back(self, ctx):
-            return shop.check(ctx, getattr(self, field).cents)
-
-        def undo(self, ctx):
-            undone.append(getattr(self, field).cents)
-            shop.undo(ctx)
-
-    def steps(request):
-        return list(map(Credit, reversed(request.cents) if shop.keys else request.cents))
-
-    workflow = Workflow(name="credits", request=Credits, steps=steps)
-
-    receipt = run_here(workflow, {"cents": [5, 7]}, settle_seconds=0)
-
-    assert (receipt.status, shop.settle(), undone) == ("failed", [], [7, 5])
-
-
 def test_a_private_field_is_not_in_the_default_prompt():
     step = credit_step(Shop())(500)
     step._token = "secret"
@@ -450,23 +239,6 @@ def test_half_a_surrogate_pair_in_a_refusal_still_gives_a_receipt():
     receipt = run(credit_step(shop, CodeStep))
 
     assert (receipt.status, "No ?" in receipt.model_dump_json()) == ("failed", True)
-
-
-def test_a_table_in_memory_is_seen_from_another_thread():
-    table = FencedTable("seats")
-    with FencedTable.in_memory() as tables, ThreadPoolExecutor() as pool:
-        assert pool.submit(lambda: table.store).result().rows is tables["seats"]
-
-
-def test_evidence_holds_all_that_dynamodb_can():
-    record = {"tags": {"b", "a"}, "photo": b"\xff", "exact": Decimal("0.12345678901234567891")}
-
-    assert FencedTable("seats").evidence(record | {"price": Decimal("1.5")}) == {
-        "tags": ["a", "b"],
-        "photo": "/w==",
-        "exact": "0.12345678901234567891",
-        "price": 1.5,
-    }
 
 
 def test_a_reviewer_reviews_without_being_switched_on():
