@@ -123,7 +123,9 @@ def verified(stack, case):
     request, suffix = new_request(case)
     request["faults"] = [{"kind": "silent_drop", "step": 1}] if case.drop else []
     model = Baseline(stack).model
-    receipt = run_here(workflow, request, model=model, settle_seconds=0, attempt_seconds=900)
+    receipt = run_here(
+        workflow, request, model=model, chaos=True, settle_seconds=0, attempt_seconds=900
+    )
     made = [as_wish(s.label, s.change.arguments) for s in receipt.steps if s.status == "verified"]
     refused = [(refusal.label, refusal.why) for refusal in receipt.refusals]
     _report("Surestep", f"{receipt.status} {made} refused {refused}", receipt.unchecked_answer)

@@ -107,7 +107,7 @@ def campaign(url, folder, runs, at_once, seed):
             together.wait()
         if number in deliveries:
             postgres.execute(url, "UPDATE stock SET units = units + 1")
-        return run_here(workflow, requests[number], settle_seconds=0)
+        return run_here(workflow, requests[number], chaos=True, settle_seconds=0)
 
     with postgres.Cutter(url, lambda: draw(luck, CUTS)) as proxy:
         os.environ["SURESTEP_SECRET_DATABASE_URL"] = proxy.url

@@ -224,7 +224,7 @@ MUTANTS = [
     ),
     *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED")),
     *_in(
-        "engine.run.Run.advance",
+        "engine.run.Run.follow",
         ("self.record.decision is not decision.choice", "False", "STRAY_TASK"),
     ),
     *_in(

@@ -10,7 +10,7 @@ import pytest
 from strands.retry import ExponentialBackoff
 
 from support import ROOT
-from surestep import FencedTable, run_here
+from surestep import FencedTable, resolve_here, run_here
 from surestep.client.stack import new_run_id
 from surestep.guards import model_errors
 from surestep_cli import terminal
@@ -76,7 +76,7 @@ def notes(tickets, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/project/src")
 
     def run(request, *scripts, **options):
-        options = {"settle_seconds": 0, "throttle_seconds": 0, "jobs": []} | options
+        options = {"settle_seconds": 0, "throttle_seconds": 0, "jobs": [], "chaos": True} | options
         with FencedTable.in_memory():
             workflow = importlib.import_module("notes").notes
             return run_here(workflow, request, model=scripted_model(*scripts), **options)
@@ -102,6 +102,13 @@ def _model_retries_are_quick(request, monkeypatch):
     if request.path.parent.name != "guards":
         backoff = ExponentialBackoff(base_delay=0)
         monkeypatch.setattr(model_errors, "ExponentialBackoff", lambda **_: backoff)
+
+
+@pytest.fixture(autouse=True)
+def _no_record_stays_blocked():
+    """Many tests make a backend of their own, behind `on` functions with the same names."""
+    yield
+    resolve_here()
 
 
 @pytest.fixture(autouse=True)

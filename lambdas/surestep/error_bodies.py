@@ -101,6 +101,13 @@ def is_only_error(value: Any, depth: int = _DEPTH) -> bool:
     return _names_error(fields) or any(is_only_error(body, depth - 1) for body in inner)
 
 
+def may_be_error(value: dict[str, Any]) -> bool:
+    """Whether an object has any sign of an error, or is a message with no data beside it."""
+    names = _fields(value).keys()
+    is_message = bool(names & {"message", "msg", "detail"}) and names <= _ERROR_BODY_KEYS
+    return is_message or shows_error(value)
+
+
 def _is_no_data(key: str, value: Any) -> bool:
     """A search that failed often keeps its shape, with an empty list and a count of 0."""
     nothing = value in (None, [], {}) or (key in ("count", "total") and value == 0)

@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from surestep.core.limits import Limits
 from surestep.core.questions import Question, Ruled, Ruling
 from surestep.core.receipt import Receipt
+from surestep.core.words import Task
 from surestep.engine.afterwards import Conversations, leftovers_of
 from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.attempt import Agents
@@ -20,11 +22,13 @@ from surestep.engine.contract import ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
 from surestep.engine.holds import OF_THIS_PROCESS
 from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.prepare import queue_for_record
 from surestep.engine.questions import MemoryQuestions
 from surestep.engine.reads import log_failure
 from surestep.engine.requests import as_input
 from surestep.engine.run import Run
 from surestep.engine.tasks import run_task
+from surestep.engine.time_limit import InPlace, OnAThread, TimedOut, can_run_in_place
 from surestep.engine.validate import CLOSE_KEY
 from surestep.engine.world import Killed, World, Wrapper
 from surestep.jobs import registry
@@ -34,6 +38,9 @@ if TYPE_CHECKING:
     from strands.models import Model
 
 logger = logging.getLogger(__name__)
+
+# An agent is stopped at `attempt_seconds`, and its task then stores a report.
+SECONDS_TO_REPORT = 2
 
 _CONVERSATIONS = Conversations()
 
@@ -46,13 +53,18 @@ def run_here(
     approver: Callable[[Question], bool] | None = None,
     run_id: str | None = None,
     jobs: Sequence[Callable[..., Any]] | None = None,
-    chaos: bool | None = None,
+    chaos: bool = False,
     **limits: int,
 ) -> Receipt:
     """Run a workflow to its receipt, with the ledger and the payloads in memory.
 
     It needs no AWS, but its protection ends with the process: if that is killed, nothing closes
-    the run. Ctrl-C or `sys.exit` rolls the run back, and is then raised again.
+    the run. Ctrl-C, `sys.exit` or any other BaseException rolls the run back, and is then raised
+    again.
+
+    A read, a write or an undo that stalls is given up after `attempt_seconds`. For that, the
+    workflow's code runs on a thread of its own. On the main thread, unless you pass
+    `attempt_seconds`, it runs in place and is interrupted instead.
 
     Args:
         request: What an execution's input would be. A bad one gives a `rejected` receipt.
@@ -60,8 +72,7 @@ def run_here(
         approver: Asked before each write that needs approval. Only True approves.
         run_id: By default a new one. A later call can name an agent's run in `after`.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
-        chaos: Which `faults` the request may name. By default, those that only withhold a write
-            or an answer. True allows all, such as `wrong_value`, and False none.
+        chaos: Whether the request may name `faults`. For tests only.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
 
     Returns:
@@ -80,23 +91,25 @@ def run_here(
         limits=Limits.model_validate(limits, extra="forbid"),
         ledger=ledger,
         holds=OF_THIS_PROCESS,
-        questions=MemoryQuestions(partial(_ask, approver)),
+        questions=MemoryQuestions(partial(_ask, approver), ledger.questions),
         s3=lambda: objects,
         bucket="memory",
         model=_name_of(model),
         is_running=lambda run, asker: False,
         on_outcome=outcomes.append,
-        wrapper=wrapper_for(chaos if isinstance(given, dict) and FAULTS in given else False),
+        wrapper=wrapper_for(chaos and isinstance(given, dict) and FAULTS in given),
     )
     run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
     if ":" in run_id:
         raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
-    with registry.calling_in_place(jobs):
+    kind = InPlace if can_run_in_place() and "attempt_seconds" not in limits else OnAThread
+    seconds = world.limits.attempt_seconds + SECONDS_TO_REPORT
+    with registry.calling_in_place(jobs), closing(kind(seconds)) as limit:
         try:
-            failure = _follow(world, run_id, given)
-        except (KeyboardInterrupt, SystemExit):
-            _follow(world, "close", {CLOSE_KEY: run_id})
-            for left in outcomes[0].left_behind:
+            failure = _follow(world, limit, run_id, given)
+        except BaseException:
+            _follow(world, limit, "close", {CLOSE_KEY: run_id}, interrupted=True)
+            for left in outcomes[0].left_behind if outcomes else ():
                 logger.error("Run %s was interrupted, and may have left %s", run_id, left)
             raise
         finally:
@@ -125,20 +138,33 @@ def _let_go(world: World, objects: MemoryObjects, run_id: str) -> None:
         _CONVERSATIONS.keep(run, world.ledger, objects)
 
 
-def _follow(world: World, name: str, request: Any) -> BaseException | None:
+def _follow(
+    world: World, limit: InPlace | OnAThread, name: str, request: Any, *, interrupted: bool = False
+) -> BaseException | None:
     """Returns the last error of a task, which explains an execution that has no receipt."""
     errors: list[BaseException] = []
 
     def invoke(event: Json) -> Json:
+        task = partial(run_task, world, event, world.limits.attempt_seconds)
         try:
-            return run_task(world, event, world.limits.attempt_seconds)
+            # An approver takes as long as a person does.
+            return task() if event["task"] is Task.WAIT_FOR_ANSWER else limit.call(task)
+        except TimedOut:
+            raise TaskFailed(f"a timeout of {world.limits.attempt_seconds} s") from None
         except Killed:
             raise TaskFailed("Runtime.ExitError") from None
-        except Exception as error:
+        except BaseException as error:
+            # What interrupted the run may be raised again, and only Ctrl-C stops its rollback.
+            goes_on = interrupted and not isinstance(error, KeyboardInterrupt)
+            if not (goes_on or isinstance(error, Exception)):
+                raise
             errors.append(error)
             raise TaskFailed(type(error).__name__) from None
 
-    Execution(f"here:{name}", world.clock.now(), invoke, world.clock.sleep).follow(request)
+    def queue(cursor: Json) -> None:
+        queue_for_record(Run.load(world, cursor["run_id"]), cursor)
+
+    Execution(f"here:{name}", world.clock.now(), invoke, world.clock.sleep, queue).follow(request)
     return errors[-1] if errors else None
 
 

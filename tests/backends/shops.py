@@ -97,4 +97,10 @@ class Nothing(BaseModel):
 def run(*steps, faults=(), **options):
     workflow = Workflow(name="planned", request=Nothing, steps=lambda _: steps)
     request = {"faults": list(faults)} if faults else {}
-    return run_here(workflow, request, run_id=secrets.token_hex(8), settle_seconds=0, **options)
+    return run_here(
+        workflow,
+        request,
+        run_id=secrets.token_hex(8),
+        settle_seconds=0,
+        **{"chaos": True} | options,
+    )

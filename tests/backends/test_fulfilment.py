@@ -37,7 +37,7 @@ def fulfil(tmp_path, monkeypatch):
     example = importlib.import_module("fulfilment")
 
     def run(**changes):
-        return run_here(example.workflow, REQUEST | changes, settle_seconds=0)
+        return run_here(example.workflow, REQUEST | changes, settle_seconds=0, chaos=True)
 
     return run
 

@@ -124,7 +124,9 @@ def workflow_of(step):
 def run(step, *scripts, cents=(500,), faults=(), **limits):
     request = {"cents": list(cents), "faults": list(faults)}
     model = scripted_model(*scripts)
-    return run_here(workflow_of(step), request, model=model, **{"settle_seconds": 0} | limits)
+    return run_here(
+        workflow_of(step), request, model=model, **{"settle_seconds": 0, "chaos": True} | limits
+    )
 
 
 def attempts(receipt):

@@ -72,18 +72,17 @@ def test_faults_are_refused_with_chaos_off():
     assert (receipt.status, shop.keys) == ("rejected", [])
 
 
-@pytest.mark.parametrize("kind", ["wrong_value", "model_wrong_args"])
-def test_a_fault_that_writes_something_else_is_rejected_by_default(kind):
-    shop, faults = Shop(), [fault("lost_ack"), fault(kind, field="cents", value=9)]
+@pytest.mark.parametrize("kind", ["silent_drop", "lost_ack", "silent_cancel_drop", "wrong_value"])
+def test_a_request_that_names_a_fault_is_rejected_by_default(kind):
+    shop, faults = Shop(), [fault(kind, field="cents", value=9)]
 
-    receipt = run(credit_step(shop), faults=faults)
+    receipt = run_here(workflow_of(credit_step(shop, CodeStep)), {"cents": [5], "faults": faults})
 
     assert (receipt.status, shop.keys) == ("rejected", [])
-    assert "faults[1]" in receipt.reason
     assert "chaos=True" in receipt.reason
 
 
-def test_a_fault_may_withhold_a_write_by_default_and_change_it_with_chaos_on():
+def test_a_fault_may_withhold_or_change_a_write_with_chaos_on():
     dropped, changed = Shop(), Shop()
     wrong = fault("wrong_value", field="cents", value=9)
 

@@ -38,7 +38,8 @@ class Store:
     def run(self, *turns, workflow=None, request=None, **limits):
         self.model = ScriptedModel(turns)
         workflow, request = workflow or self.workflow(), request or {"message": "Help."}
-        return run_here(workflow, request, model=self.model, **{"settle_seconds": 0} | limits)
+        options = {"settle_seconds": 0, "chaos": True} | limits
+        return run_here(workflow, request, model=self.model, **options)
 
     @property
     def told(self):

@@ -189,13 +189,13 @@ def test_a_write_in_doubt_blocks_a_workflow_that_makes_its_tools_anew(goes_down)
 
 def test_a_write_in_doubt_blocks_a_plain_agent_with_new_tools_round_the_same_backend(monkeypatch):
     monkeypatch.setattr(Clock, "sleep", lambda *_: None)
-    sent, elsewhere = [], []
-    for backend in (sent, sent, elsewhere):
-        agent = agent_of([call("refund", order_id="A1")], Payments(backend).tools())
+    sent = []
+    for _ in range(2):
+        agent = agent_of([call("refund", order_id="A1")], Payments(sent, object()).tools())
         agent("Refund.")
         assert replies(agent.messages)[0]["status"] == "FAILED"
 
-    assert (sent, elsewhere) == (["A1"], ["A1"])
+    assert sent == ["A1"]
 
 
 def test_a_secret_in_a_record_stays_out_of_the_receipt(monkeypatch):

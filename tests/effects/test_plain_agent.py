@@ -63,14 +63,16 @@ def test_a_write_in_doubt_blocks_its_record_for_every_agent_until_a_read_finds_i
     assert states(store, HOLD) == ["SUCCESS"]
 
 
-@pytest.mark.parametrize("write", [REFUND, call("take", sku="pen", n=1)])
-def test_a_write_in_doubt_blocks_its_own_repeat_also_once_it_is_found(write):
+@pytest.mark.parametrize(
+    ("write", "heard"), [(REFUND, "still there"), (call("take", sku="pen", n=1), "may yet")]
+)
+def test_a_write_in_doubt_blocks_its_own_repeat_also_once_it_has_landed(write, heard):
     store = Store("late")
     assert states(store, write) + states(store, write) == ["FAILED", "FAILED"]
 
     store.land_late()
 
-    assert "still there" in told(store, write)[0]["message"]
+    assert heard in told(store, write)[0]["message"]
     assert len(store.sent) == 1
 
 

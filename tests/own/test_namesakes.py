@@ -93,7 +93,7 @@ def test_a_workflow_called_trip_has_none_of_the_trips_fault_kinds():
 
     mine = Workflow(name="trip", request=Request, steps=lambda request: [Nothing()])
 
-    receipt = run_here(mine, {"faults": [fault("wrong_record")]})
+    receipt = run_here(mine, {"faults": [fault("wrong_record")]}, chaos=True)
 
     assert receipt.status == "rejected"
     assert "unknown fault" in receipt.reason

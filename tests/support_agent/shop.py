@@ -36,7 +36,7 @@ class Shop:
 
     def run_here(self, *said, request=None, **options):
         model = scripted_model(turns(*said) if said else script)
-        options = {"settle_seconds": 0} | options
+        options = {"settle_seconds": 0, "chaos": True} | options
         return run_here(workflow, request or self.request(), model=model, **options)
 
     def edit(self, order_id, **fields):

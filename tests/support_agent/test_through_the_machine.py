@@ -242,6 +242,8 @@ def test_run_here_gives_the_same_receipt(stack, run_id, name):
 
     there = stack.run("support", example(name), run_id).receipt
     model = scripted_model(script)
-    here = run_here(sample.workflow, example(name), model=model, run_id=run_id, settle_seconds=0)
+    here = run_here(
+        sample.workflow, example(name), model=model, run_id=run_id, settle_seconds=0, chaos=True
+    )
 
     assert comparable(here) == comparable(there)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from strands import Agent
+from strands.middleware import ExecuteToolStage
 
+from surestep.agents.event_loop import on_the_shared_loop
 from surestep.core.records import Usage
 from surestep.engine.attempt import OutOfTokens, Work
 from surestep.engine.context import STATE_KEY
@@ -21,6 +23,7 @@ def ask(
     run_left = limits.run_tokens - run.tokens - work.usage.tokens
     own_left = limits.attempt_tokens - used.tokens
     agent.trace_attributes |= tags_of(work)
+    agent.add_middleware(ExecuteToolStage, on_the_shared_loop)
     ending = run_guarded(
         agent,
         prompt,

@@ -76,11 +76,9 @@ def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], Effect
 
     def find(name: str, arguments: Any) -> EffectStep | None:
         try:
-            step = effects[name].step_for(arguments, caller)
+            return effects[name].step_for(arguments, caller)
         except (KeyError, BadArguments):
             return None
-        step.made_by = workflow.agent
-        return step
 
     return find
 

@@ -77,7 +77,7 @@ class Effect(AgentTool, Generic[P, R]):
         caller = Caller.on_this_loop(tool_use, invocation_state, kwargs)
         try:
             strays.refuse_inside_a_run(self.tool_name)
-            reply = await call_alone(self.step_for(tool_use["input"], caller), invocation_state)
+            reply = await call_alone(self.step_for(tool_use["input"], caller), caller)
         except ContractError as stray:
             reply = Reply.failed(str(stray))
         except BadArguments as error:

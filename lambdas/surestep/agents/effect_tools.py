@@ -5,17 +5,19 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
+from strands import ToolContext
 from strands import tool as strands_tool
-from strands._async import run_async
 from strands.middleware import ToolResultEvent
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
+from surestep.agents.event_loop import last_of, wait_for
 from surestep.agents.sends import answer_of, refused_by_mcp
 from surestep.core.words import Answer
 from surestep.engine.context import STATE_KEY, Context
@@ -58,17 +60,31 @@ class Caller:
         """An async tool may hold connections that work only on its agent's event loop."""
         return cls(state, use["toolUseId"], options, asyncio.get_running_loop())
 
-    def wait(self, work: Awaitable[Any]) -> Any:
-        async def finish() -> Any:
-            try:
-                return await work
-            except asyncio.CancelledError as error:
-                # As it is, it would get past every `except Exception`, and end the whole run.
-                raise RuntimeError("The call was cancelled.") from error
+    @property
+    def tool_context(self) -> ToolContext | None:
+        context: ToolContext | None = self.options.get("_tool_context")
+        return context
 
-        if self.loop and self.loop.is_running():
-            return asyncio.run_coroutine_threadsafe(finish(), self.loop).result()
-        return run_async(finish)
+    @property
+    def agent(self) -> Any:
+        """The parallel nodes of a Graph share their state, so it may name another's agent."""
+        return self.tool_context.agent if self.tool_context else self.state.get("agent")
+
+    @property
+    def wait(self) -> Callable[[Awaitable[Any]], Any]:
+        return functools.partial(wait_for, loop=self.loop)
+
+    @contextmanager
+    def for_one_call(self, ctx: Context) -> Iterator["Caller"]:
+        """With a state of its own that holds `ctx`. What the tool sets there is passed on."""
+        given = self.state | {STATE_KEY: ctx, "agent": self.agent}
+        state, options = dict(given), dict(self.options)
+        if self.tool_context:
+            options["_tool_context"] = replace(self.tool_context, invocation_state=state)
+        try:
+            yield replace(self, state=state, options=options)
+        finally:
+            self.state.update({k: v for k, v in state.items() if given.get(k, ctx) is not v})
 
 
 def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
@@ -155,14 +171,11 @@ def _call(
         if tool._metadata._context_param or "agent" in tool._metadata.signature.parameters:
             caller.recall(ctx)
         tool = answering_in_json(tool)
-    caller.state[STATE_KEY] = ctx
-    try:
+    with caller.for_one_call(ctx) as caller:
         # Under a running loop it needs a thread, in case it starts a loop of its own.
         if type(tool) is DecoratedFunctionTool and not asyncio._get_running_loop():
             return _call_function(tool, use, caller)
-        last = caller.wait(_last_of(tool.stream(use, caller.state, **caller.options)))
-    finally:
-        caller.state.pop(STATE_KEY, None)
+        last = caller.wait(last_of(tool.stream(use, caller.state, **caller.options)))
     if isinstance(last, ToolResultEvent):
         return last
     if not (isinstance(last, dict) and "content" in last):
@@ -177,17 +190,11 @@ def _call_function(
     """On this thread, like `on` and the undo. Its `stream` would need a loop and three threads."""
     how = tool._metadata
     given = how.validate_input(use["input"])
-    how.inject_special_parameters(given, use, caller.state, caller.options.get("_tool_context"))
+    how.inject_special_parameters(given, use, caller.state, caller.tool_context)
     value = tool._tool_func(**given)
     if inspect.isawaitable(value) or inspect.isasyncgen(value):
-        value = caller.wait(_last_of(value))
+        value = caller.wait(last_of(value))
     return tool._wrap_tool_result(use["toolUseId"], value)
-
-
-async def _last_of(work: Any) -> Any:
-    """What an awaitable gives, or the last thing that an async generator does."""
-    work = await work if inspect.isawaitable(work) else work
-    return [event async for event in work][-1] if isinstance(work, AsyncIterator) else work
 
 
 def _raised(name: str, error: BaseException, answers: Answers) -> Said:

@@ -9,11 +9,13 @@ from botocore.config import Config
 from pydantic import BaseModel, Field
 from strands import Agent
 from strands.hooks import BeforeToolCallEvent
+from strands.middleware import ExecuteToolStage
 from strands.models import BedrockModel, Model
 from strands.vended_interventions.hitl import HumanInTheLoop
 
 from surestep.agents import conversation, snapshots
 from surestep.agents.asking import ask, error_of, tags_of
+from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
 from surestep.agents.memory import ToolMemory
 from surestep.agents.reminder import Reminder
@@ -94,6 +96,7 @@ class StrandsAgents:
     def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
         agent, sends = self._agent(attempt)
         agent.hooks.add_hook(TerminalStates())
+        agent.add_middleware(ExecuteToolStage, on_the_shared_loop)
         said, done = "", bool(calls)
 
         def as_the_model_called(event: BeforeToolCallEvent) -> None:

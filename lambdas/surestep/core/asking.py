@@ -31,6 +31,13 @@ def is_approved(asked: Iterable[Asked], question_id: str) -> bool:
     return any(ruling and ruling.outcome is Ruled.APPROVED for ruling in rulings)
 
 
+def declined_in(asked: Iterable[Asked]) -> set[str]:
+    """The tools of which a call did not get its yes. Every later call of those asks too, or a
+    model could get a declined refund in smaller parts."""
+    refused = (one for one in asked if not (one.ruling and one.ruling.outcome is Ruled.APPROVED))
+    return {one.question.label for one in refused}
+
+
 def is_in_time(answer: Ruling, expires: datetime, now: datetime) -> bool:
     """A run may look late, and must not then act on a yes that came after the question expired."""
     return min(answer.at, now) <= expires

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from surestep.core import effects
 from surestep.core.records import AttemptRecord, Image, RunRecord, StepRecord
@@ -11,6 +11,13 @@ from surestep.core.verdicts import Found
 from surestep.core.words import After, Course
 
 Fields = dict[str, Any] | None
+
+
+class OtherChange(BaseModel):
+    """A field outside `expect` that changed while the write was made, by the tool or by another."""
+
+    before: Any
+    found: Any
 
 
 class Change(BaseModel):
@@ -24,6 +31,8 @@ class Change(BaseModel):
 
     read: bool = True
     """False if no read after the write succeeded, so that `found` says nothing."""
+
+    others: dict[str, OtherChange] = Field(default={}, exclude_if=lambda changes: not changes)
 
 
 class Refusal(BaseModel):
@@ -58,7 +67,20 @@ def change_of(record: StepRecord) -> Change | None:
         else:
             found = None
     images = {"before": before, "expected": expected, "found": found if read else None}
-    return Change(arguments=intent.arguments, read=read, **images)
+    return Change(arguments=intent.arguments, read=read, others=_other_changes(record), **images)
+
+
+def _other_changes(record: StepRecord) -> dict[str, OtherChange]:
+    """As the read that matched saw them or, if none did, the last read that saw any."""
+    if not (record.intent and (was := record.intent.others)):
+        return {}
+    verdicts = [reading.verdict for reading in record.readings]
+    matched = [verdict for verdict in verdicts if verdict.found is Found.MATCHES]
+    return {
+        name: OtherChange(before=was.shown.get(name), found=verdict.evidence.get(name))
+        for verdict in matched[:1] or [verdict for verdict in verdicts if verdict.moved][-1:]
+        for name in verdict.moved
+    }
 
 
 def refusals_of(

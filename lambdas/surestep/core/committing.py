@@ -62,6 +62,11 @@ def _of_an_agent(state: State) -> tuple[Choice, str]:
     standing = effects.standing_refusals(state.run, state.records)
     if matched and not standing:
         return Choice.COMMIT, f"each of the agent's changes was read back and matched: {matched}"
+    for number in standing:
+        # Nobody said no to such a call. It failed, so the agent's words are no answer.
+        if (intent := state.records[number].intent) and intent.broken:
+            call = f"step {number} ({state.run.plan[number - 1].label})"
+            return Choice.ROLLBACK, f"{call} was not sent, because its read or its checks failed"
     calls = ", ".join(f"step {n} ({state.run.plan[n - 1].label})" for n in standing)
     why = f"a refusal stands at {calls}" if standing else "the agent changed nothing"
     return (Choice.ANSWER if state.run.may_answer else Choice.ROLLBACK), why

@@ -51,6 +51,9 @@ class Cursor(BaseModel):
     """Times that this attempt has been suspended."""
 
     wait: int = 0
+    queues_for: str = ""
+    """The record in use that the wait is for. In one process, the wait ends once it is free."""
+
     settled: bool = False
     """A settle period has passed since a read at which every write was accounted for."""
 

@@ -9,6 +9,7 @@ from surestep.core.events import (
     AllRead,
     Attempted,
     AttemptRead,
+    CheckedAgain,
     ChoiceMade,
     Decision,
     Event,
@@ -30,7 +31,7 @@ from surestep.core.records import Report, Send
 from surestep.core.restoring import after_restoring
 from surestep.core.rules import Belief
 from surestep.core.undoing import after_undo, roll_back, seen_so_far
-from surestep.core.verdicts import Found, Verdict, shorten
+from surestep.core.verdicts import Found, Verdict, names_of, shorten
 from surestep.core.words import FATAL, After, Answer, Choice, Course, Delivery, Next, Phase, Stop
 
 LOST = "the code gives no such step any more: a deploy has changed it, or its fields change"
@@ -61,7 +62,9 @@ def decide(state: State, event: Event) -> Decision:
         case AttemptRead() if state.step.gathers:
             return _after_source(state, event)
         case AttemptRead():
-            return _after_read_back(state, Read(_unless_vetoed(state, event.verdict), event.at))
+            return _after_read_back(
+                state, replace(event, verdict=_unless_vetoed(state, event.verdict))
+            )
         case UndoRead():
             judge = after_restoring if state.step.effect else after_undo
             after, kind, undone, left = judge(state, event.verdict)
@@ -97,6 +100,12 @@ def calls_to_resend(state: State, key: int) -> list[Send]:
 def _after_read_back(state: State, read: Read) -> Decision:
     after, note = _after_attempt(state, read.verdict), str(read.verdict)
     if isinstance(after, Cursor):
+        if state.step.effect and after.next in (Next.EXECUTE, Next.RESEND):
+            # The record, or anything else that `check` reads, may have changed since the last send.
+            if not isinstance(read, CheckedAgain):
+                return Decision(state.cursor, needs_check=True)
+            if read.objection:
+                after = _give_up(state, f"did not show, and is not sent again: {read.objection}")
         settles = after.next is not Next.READ_AGAIN
         return kept(state, after.noting(note), After.ATTEMPT if settles else None, read)
     onward = preparing.begin(state, state.cursor.step + 1).noting(note)
@@ -188,6 +197,9 @@ def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cur
         return _give_up(state, "was refused after a send that was acknowledged and never seen")
     if refused and state.run.agent:
         return Course.DECLINED if _declined(state) else Course.REFUSED
+    if effects.may_be_half_done(state.step, state.history.sends, verdict):
+        why = f"did not show, and is not sent again: other fields changed ({names_of(verdict)})"
+        return _give_up(state, why)
     if not effects.may_send_anew(state.step, writes):
         return _give_up(state, "depends on what was there, so it is not sent again")
     return _try_again(state, verdict, writes)

@@ -7,7 +7,16 @@ from collections.abc import Collection, Mapping, Sequence
 
 from surestep.core import rules
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
-from surestep.core.records import History, Image, Intent, PlannedStep, RunRecord, Send, StepRecord
+from surestep.core.records import (
+    History,
+    Image,
+    Intent,
+    OtherFields,
+    PlannedStep,
+    RunRecord,
+    Send,
+    StepRecord,
+)
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Answer, Course, Delivery
 
@@ -17,6 +26,8 @@ CHANGED_NOTHING = {Course.SKIPPED, Course.UNCHANGED, Course.REPEAT, *REFUSED}
 SHOWN = {Course.MATCHED, Course.UNCHANGED}
 # The evidence of a match that is the lack of a record.
 NO_RECORD = {"record": None}
+# Of the other fields that have changed, a verdict names this many.
+MAX_MOVED = 100
 
 
 def judge(intent: Intent, seen: Image | None) -> Verdict:
@@ -31,6 +42,30 @@ def judge(intent: Intent, seen: Image | None) -> Verdict:
         return Verdict.mismatch("the record is still there, and has changed", seen.shown)
     wrong = [name for name, want in intent.expected.digests.items() if seen.digests[name] != want]
     return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
+
+
+def with_other_fields(verdict: Verdict, seen: Image, was: OtherFields, now: OtherFields) -> Verdict:
+    """The whole record counts. A write that wipes a field outside `expect` has lost data."""
+    if not (names := moved(was, now)):
+        return verdict
+    wiped = [name for name in names if name not in now.digests]
+    if verdict.found is Found.MATCHES and (wiped or now.count < was.count):
+        lost = ", ".join(wiped or names)
+        verdict = Verdict.mismatch(f"now blank, and not named in expect: {lost}")
+    return verdict.model_copy(update={"moved": tuple(names[:MAX_MOVED]), "evidence": seen.shown})
+
+
+def moved(was: OtherFields, now: OtherFields) -> list[str]:
+    names = was.digests | now.digests
+    return [name for name in names if was.digests.get(name) != now.digests.get(name)]
+
+
+def to_look_for(record: StepRecord) -> Intent | None:
+    """Once a write has matched, the other fields of its record are anybody's to change."""
+    in_rollback = (r.verdict.found for r in record.readings if r.attempt == FENCE_FOR_GOOD)
+    if record.intent and (record.course is not Course.SEND or Found.MATCHES in in_rollback):
+        return record.intent.model_copy(update={"others": None})
+    return record.intent
 
 
 def behind_a_fence(verdict: Verdict, written: bool, tombstone: int) -> Verdict:
@@ -70,6 +105,11 @@ def match_is_own(step: PlannedStep, writes: Sequence[Send]) -> bool:
 def may_send_anew(step: PlannedStep, writes: Sequence[Send]) -> bool:
     """A counter may show its old value because somebody else has moved it back."""
     return not (is_counted(step) and rules.unrefused(writes))
+
+
+def may_be_half_done(step: PlannedStep, sends: Sequence[Send], verdict: Verdict) -> bool:
+    """A tool that charged and saved no seat has changed its record, and would charge again."""
+    return bool(verdict.moved) and was_taken(sends) and step.delivery is not Delivery.FENCED
 
 
 def would_overwrite(step: PlannedStep, verdict: Verdict) -> bool:
@@ -170,23 +210,26 @@ def seen_by(history: History) -> set[Found]:
     return {reading.verdict.found for reading in history.read.readings}
 
 
-def settled_by(history: History) -> Collection[Found]:
-    """What a later read must find, to show that nothing of a step is still on its way."""
+def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
+    """What a later read must find, to show that nothing of a step is still on its way.
+
+    No read can show that of a counter's write in doubt, since anybody can move a counter.
+    """
     seen, taken = seen_by(history), rules.unrefused(history.sends)
     answered = all(send.answer in (Answer.SUCCESS, Answer.NOT_RUN) for send in taken)
-    landed = Found.MATCHES in seen or (Found.MISMATCH in seen and answered)
+    matched = Found.MATCHES in seen and match_is_own(step, history.sends)
+    landed = matched or (Found.MISMATCH in seen and answered)
     fenced_off = any(r.verdict.tombstone >= FENCE_FOR_GOOD for r in history.read.readings)
     if was_taken(history.sends) and not (landed or fenced_off):
-        return {Found.MATCHES}
+        return () if is_counted(step) else {Found.MATCHES}
     return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
 
 
 def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | None:
     """What the last read looks for at an effect: the fields that no later step has written."""
     record = records.get(number)
-    if not (record and record.intent and record.course in SHOWN):
+    if not (record and record.course in SHOWN and (intent := to_look_for(record))):
         return None
-    intent = record.intent
     for later in (other for n, other in records.items() if n > number):
         if later.intent and later.intent.record == intent.record and later.course in SHOWN:
             if not (intent.expected and later.intent.expected):

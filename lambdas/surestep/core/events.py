@@ -79,6 +79,11 @@ class Looked:
     """What a read shows of the work of an equal call that matched."""
 
     objection: str = ""
+    """Why the effect's own functions refused the call."""
+
+    error: str = ""
+    """How they failed, if they did."""
+
     question: Question | None = None
     """If the call needs approval."""
 
@@ -135,6 +140,13 @@ class Read:
 
 class AttemptRead(Read):
     pass
+
+
+@dataclass(frozen=True)
+class CheckedAgain(AttemptRead):
+    """An effect's `check` and approval were looked at afresh, on the record that this read saw."""
+
+    objection: str = ""
 
 
 class UndoRead(Read):
@@ -204,3 +216,5 @@ class Decision:
     """Likewise."""
 
     ended: Course | None = None
+    needs_check: bool = False
+    """The effect would be sent again, so the core must first be given `CheckedAgain`."""

@@ -100,6 +100,9 @@ class RunRecord(BaseModel, frozen=True):
     after: str = ""
     """The run whose conversation this one continues."""
 
+    declined: tuple[str, ...] = ()
+    """The effects of which a call was not approved earlier in that conversation."""
+
     salt: str = ""
     """Keeps this run's keys apart from those of a run with the same id in another deployment."""
 
@@ -243,12 +246,25 @@ class Image(BaseModel, frozen=True):
     """For people and the model, with long values cut."""
 
 
+class OtherFields(BaseModel, frozen=True):
+    """The fields of a record that have a value, and that its effect's `expect` does not name."""
+
+    digests: dict[str, str]
+    """By name. In a very wide record, the last fields share one."""
+
+    count: int
+    shown: dict[str, JsonValue] = {}
+
+
 class Intent(BaseModel, frozen=True):
     """What was settled about a step before anything was sent. The first to be stored stands."""
 
     course: Course = Course.SEND
     why: str = ""
     """Of a refusal. It may hold a user's data, so it stays out of the run's reason."""
+
+    broken: bool = False
+    """The call was refused only because the effect's own read or functions failed."""
 
     arguments: dict[str, JsonValue] = {}
     record: str = ""
@@ -257,6 +273,12 @@ class Intent(BaseModel, frozen=True):
     creates: bool = False
     before: Image | None = None
     expected: Image | None = None
+    others: OtherFields | None = None
+    """As they were before the write."""
+
+    tells_of_error: bool = False
+    """The record described a failure of its own, so a read that shows one has not failed."""
+
     saved: str | None = None
     """The whole record with its types, if the undo takes `before`."""
 

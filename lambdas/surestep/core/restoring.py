@@ -3,7 +3,7 @@
 from surestep.core import effects
 from surestep.core.events import State
 from surestep.core.undoing import Undone, roll_back
-from surestep.core.verdicts import Found, Verdict
+from surestep.core.verdicts import Found, Verdict, names_of
 from surestep.core.words import After, Answer, Next
 
 PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
@@ -19,7 +19,8 @@ def after_restoring(state: State, verdict: Verdict) -> Undone:
         return Undone(onward.noting(f"not undone: {PASSED}"), After.ROLLBACK, left=PASSED)
     called = sum(undo is not Answer.NOT_RUN for undo in history.undos)
     covered = effects.is_covered(state.records, cursor.step, cursor.rollback_from)
-    if covered and found is Found.ABSENT and not called:
+    # On a counter, that later change can also pass for this step's undo.
+    if covered and found is Found.ABSENT and (not called or effects.is_counted(step)):
         return Undone(onward.noting(f"not undone: {COVERED}"), After.ROLLBACK, left=COVERED)
     settled = effects.has_settled(cursor, history)
     if found is Found.ABSENT and effects.is_restored(step, history, verdict, settled):
@@ -58,7 +59,10 @@ def _why_left(state: State, verdict: Verdict) -> str:
     if verdict.found is Found.UNKNOWN:
         return "the record could not be read"
     if verdict.found is Found.MISMATCH:
-        return "the record shows neither what was there nor what was expected, so it is not touched"
+        shows = "the record shows neither what was there nor what was expected"
+        return f"{shows} ({verdict.detail}), so it is not touched"
+    if not landed and effects.may_be_half_done(step, history.sends, verdict):
+        return f"its write did not show, and may have changed other fields: {names_of(verdict)}"
     if not landed and all(send.answer is Answer.SUCCESS for send in history.sends):
         return "each send was acknowledged and none was seen: `on` may look in the wrong place"
     if not landed:

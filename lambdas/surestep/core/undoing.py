@@ -68,7 +68,7 @@ def may_yet_land(state: State, verdict: Verdict) -> bool:
     if step.delivery is Delivery.FENCED and verdict.tombstone >= FENCE_FOR_GOOD:
         return False
     if step.effect:
-        return Found.ABSENT not in effects.settled_by(history)
+        return Found.ABSENT not in effects.settled_by(step, history)
     if step.delivery is Delivery.FENCED:
         sent = (send.answer for send in rules.unrefused(history.sends))
         return not {Answer.SUCCESS, Answer.NOT_RUN}.issuperset(sent)
@@ -103,8 +103,11 @@ def _in_rollback(state: State, verdict: Verdict) -> Undone:
 
 def _refusal_belies_the_read(state: State) -> bool:
     """A backend may refuse a write because the one before it is there, where no read looks."""
-    history, newest = state.history, _newest_writes(state)
-    refused = state.step.delivery is not Delivery.FENCED and not rules.unrefused(newest)
+    step, history = state.step, state.history
+    # A call that never left is no refusal, and does not hide one that came before it.
+    keys = [send.key for send in history.sends if send.answer is not Answer.NOT_RUN]
+    newest = rules.writes_of(step, history.sends, max(keys, default=1))
+    refused = step.delivery is not Delivery.FENCED and not rules.unrefused(newest)
     acknowledged = any(send.answer is Answer.SUCCESS for send in history.sends)
     return refused and acknowledged and not any(r.verdict.is_live for r in history.read.readings)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     JsonValue,
     ValidationInfo,
     field_validator,
@@ -15,6 +16,8 @@ from pydantic_core import to_json, to_jsonable_python
 
 MAX_EVIDENCE_BYTES = 8_000
 MAX_DETAIL_CHARS = 2_000
+# Pydantic reads JSON that is nested 200 deep, and a receipt adds a few levels to its evidence.
+MAX_EVIDENCE_DEPTH = 190
 
 
 class Found(StrEnum):
@@ -33,6 +36,8 @@ class Verdict(BaseModel):
     detail: str = ""
     evidence: dict[str, JsonValue] = {}
     tombstone: int = 0
+    moved: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    """Of an effect: the fields outside `expect` that have changed since before its write."""
 
     @classmethod
     def matches(cls, evidence: dict[str, Any]) -> Self:
@@ -74,12 +79,26 @@ class Verdict(BaseModel):
     @field_validator("evidence", mode="before")
     @classmethod
     def _bound_evidence(cls, evidence: Any) -> Any:
-        if len(to_json(evidence)) > MAX_EVIDENCE_BYTES:
+        if (size := len(to_json(evidence))) > MAX_EVIDENCE_BYTES:
             raise ValueError(f"evidence is over {MAX_EVIDENCE_BYTES} bytes: keep ids, not bodies")
-        return to_jsonable_python(evidence)
+        plain = to_jsonable_python(evidence)
+        if size > MAX_EVIDENCE_DEPTH and _depth(plain) > MAX_EVIDENCE_DEPTH:
+            raise ValueError(f"evidence is nested over {MAX_EVIDENCE_DEPTH} deep: keep ids")
+        return plain
 
     def __str__(self) -> str:
         return f"{self.found}: {self.detail}" if self.detail else self.found.value
+
+
+def names_of(verdict: Verdict) -> str:
+    """The other fields that have changed, for a reason."""
+    return shorten(", ".join(verdict.moved), 200)
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -15,15 +15,19 @@ REMEMBERED_RUNS = 1_000
 
 
 def leftovers_of(run: Run) -> list[Leftover]:
-    leftovers = []
-    for number, step in OF_THIS_PROCESS.steps_of(run.record).items() if run.record.named else ():
+    """In the records that the run names or, if it could not be closed, in any that it changed."""
+    leftovers, named, is_open = [], run.record.named, run.record.open_workflow
+    for number, step in OF_THIS_PROCESS.steps_of(run.record).items() if named or is_open else ():
         record = run.records.get(number)
-        if record and record.intent and record.intent.record in run.record.named:
+        if record and record.intent and (is_open or record.intent.record in named):
             undos = run.ledger.undos((run.id, number, FENCE_FOR_GOOD))
             history = run.history(number, tuple(undos))
             if history.attempts and not has_nothing_to_undo(record):
-                ctx, frees = run.context(number, 1), settled_by(history)
-                leftovers.append(Leftover(step, ctx, record.intent.record, frees))
+                ctx, frees = (
+                    run.context(number, 1),
+                    settled_by(run.record.plan[number - 1], history),
+                )
+                leftovers.append(Leftover.of(step, ctx, record.intent.record, frees))
     return leftovers
 
 

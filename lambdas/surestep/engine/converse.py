@@ -33,7 +33,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
     question = None
     if run.stretches:
         _resume(work, run.stretches[-1])
-    with strays.watching() as reached:
+    with strays.watching(lambda: work.seconds_left <= 0) as reached:
         try:
             report = work.agents.converse(work)
         except Suspend as suspend:

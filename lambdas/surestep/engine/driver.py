@@ -20,12 +20,14 @@ class Execution:
     """Args:
     name: Ends with the run's id, after a colon.
     invoke: Gives a task's answer to its event, or raises TaskFailed.
+    queue: Takes the place of `sleep` in a wait for a record, which it may end early.
     """
 
     name: str
     started: datetime
     invoke: Callable[[Json], Json]
     sleep: Callable[[float], None]
+    queue: Callable[[Json], None] | None = None
 
     def follow(self, state: Any, routes: Routes = RUN) -> tuple[End, Any]:
         """From the first of the routes to an end, which is returned with the last state."""
@@ -36,6 +38,9 @@ class Execution:
                     then, state = self._work(here, state, 1 + here.retries)
                 case Fork():
                     then = here.routes.get(state["next"], here.otherwise)
+                case Wait() if self.queue and state.get("queues_for"):
+                    self.queue(state)
+                    then = here.then
                 case Wait():
                     self.sleep(state["wait"])
                     then = here.then

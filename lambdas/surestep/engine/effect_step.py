@@ -3,14 +3,15 @@
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from surestep.core.effects import behind_a_fence, judge
+from surestep.core.effects import behind_a_fence, to_look_for
 from surestep.core.records import Intent
 from surestep.core.verdicts import Verdict
 from surestep.core.words import Answer, Course
@@ -18,13 +19,15 @@ from surestep.engine import typed_json
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
 from surestep.engine.fingerprint import fingerprint
-from surestep.engine.images import NotComparable, image, shown, whole_image
+from surestep.engine.images import NotComparable, shown
+from surestep.engine.judging import ErrorBody, Record, verdict_on, with_images
+from surestep.engine.record_names import what_finds_the_record
+from surestep.error_bodies import is_only_error
 from surestep.replies import Refused
 
 MAX_SAVED_BYTES = 100_000
 
 Function = Callable[..., Any]
-Record = Mapping[str, Any] | None
 
 
 class Gone(Enum):
@@ -75,7 +78,10 @@ class Declaration:
         return f"{self.on.__module__}:{self.on.__qualname__}"
 
     def record(self, arguments: Mapping[str, Any]) -> str:
-        """A digest of `on` and what it takes of these. Empty if any of that is missing."""
+        """A digest of `on` and what it takes of these. Empty if any of that is missing.
+
+        In place of `ctx` they have what `on` finds its record by.
+        """
         if not arguments.keys() >= set(names(self.on)):
             return ""
         return fingerprint([self.kind, {name: arguments[name] for name in names(self.on)}], 3)
@@ -98,9 +104,6 @@ class EffectStep(CodeStep):
     send: Calls the tool.
     wait: Gives the result of a function that was async.
     """
-
-    made_by: Function | None = None
-    """For an agent's call, the function that made the agent."""
 
     def __init__(
         self,
@@ -138,18 +141,26 @@ class EffectStep(CodeStep):
     def relative(self) -> bool:
         return "before" in names(self._declaration.expect)
 
-    @property
-    def is_found_by_key(self) -> bool:
-        """Its record is then this step's alone."""
-        return "ctx" in names(self._declaration.on)
+    def as_read_by(self, other: "EffectStep") -> "EffectStep":
+        """This call with that step's `on`, and without its tool, which may hold a whole agent."""
+        declaration = replace(self._declaration, on=other._declaration.on)
+        return EffectStep(declaration, self._arguments, _never_sent, other._wait)
 
     def skip_if(self, ctx: Context) -> bool:
         return self._unless(ctx) if self._unless else False
 
-    def draft(self, ctx: Context) -> Intent:
-        """What is known of the call before any read."""
-        record = self._declaration.record({**self._arguments, "ctx": ctx.key})
-        return Intent(arguments=shown(self._arguments), record=record, creates=self.is_found_by_key)
+    def draft(self) -> Intent:
+        """What is known of the call before any read. If `on` takes `ctx`, its record is not."""
+        record = self._declaration.record(self._arguments)
+        return Intent(arguments=shown(self._arguments), record=record)
+
+    def with_record(self, draft: Intent, ctx: Context) -> Intent:
+        """Name the record of an `on` that takes `ctx`. That may take a read, which may raise."""
+        if draft.record:
+            return draft
+        found_by = what_finds_the_record(self._declaration.on, self.look, ctx)
+        record = self._declaration.record({**self._arguments, "ctx": found_by})
+        return draft.model_copy(update={"record": record, "creates": found_by == ctx.key})
 
     def look(self, ctx: Context) -> Record:
         record = self._call(self._declaration.on, ctx)
@@ -159,10 +170,24 @@ class EffectStep(CodeStep):
             raise ContractError(f"`on` gave a {type(record).__name__}, not a dict or None")
         return record
 
-    def expected(self, ctx: Context, before: Record) -> Record:
-        """None for a delete. Raises ContractError, or whatever `check` or `expect` raises."""
+    def look_before(self, ctx: Context) -> Record:
+        """The record before the write. Raises ErrorBody."""
+        record = self.look(ctx)
+        if record and is_only_error(shown(record)):
+            # A record that holds just what `expect` names is one, even {"status": "error"}.
+            with suppress(Exception):
+                if record.keys() <= (self.expected(ctx, record) or {}).keys():
+                    return record
+            raise ErrorBody
+        return record
+
+    def check(self, ctx: Context, record: Record) -> None:
+        """Raises Refused, ContractError, or whatever else `check` raises."""
         if check := self._declaration.check:
-            _require_pass(check, self._call(check, ctx, before))
+            _require_pass(check, self._call(check, ctx, record))
+
+    def expected(self, ctx: Context, before: Record) -> Record:
+        """None for a delete. Raises ContractError, or whatever `expect` raises."""
         expected = self._call(self._declaration.expect, ctx, before)
         if expected is not GONE and not (isinstance(expected, Mapping) and expected):
             raise ContractError("`expect` must give a dict with at least one field, or GONE")
@@ -171,14 +196,10 @@ class EffectStep(CodeStep):
         return {name: None if value is GONE else value for name, value in expected.items()}
 
     def with_images(self, draft: Intent, before: Record, expected: Record) -> Intent:
-        """Raises NotComparable."""
-        fields = expected.keys() if expected else None
-        images = {
-            "before": image(before, fields),
-            "expected": image(expected, fields),
-            "saved": self._saved(before),
-        }
-        return draft.model_copy(update=images)
+        """Raises NotComparable or ErrorBody."""
+        return with_images(draft, before, expected).model_copy(
+            update={"saved": self._saved(before)}
+        )
 
     @property
     def arguments(self) -> Mapping[str, Any]:
@@ -194,14 +215,13 @@ class EffectStep(CodeStep):
     def read_back(self, ctx: Context, intent: Intent | None = None) -> Verdict:
         """Against the step's stored intent or, at the last read, what is left of that."""
         intent = intent or _intent(ctx)
-        fields = intent.expected.digests if intent.expected else None
         # A step that sent nothing has no mark.
         if not (fence := self._declaration.fence) or intent.course is not Course.SEND:
-            return judge(intent, whole_image(self.look(ctx), fields))
+            return verdict_on(self.look(ctx), intent)
         mark, record = fence.mark(ctx), self.look(ctx)
         if fence.mark(ctx) != mark:
             return Verdict.unknown("a write or an undo landed during the read")
-        return behind_a_fence(judge(intent, whole_image(record, fields)), *mark)
+        return behind_a_fence(verdict_on(record, intent), *mark)
 
     def close_fence(self, ctx: Context) -> None:
         assert self._declaration.fence
@@ -231,9 +251,16 @@ class EffectStep(CodeStep):
         return self._wait(result) if inspect.isawaitable(result) else result
 
 
-@lru_cache(maxsize=1024)
+_NAMES: WeakKeyDictionary[Function, tuple[str, ...]] = WeakKeyDictionary()
+
+
 def names(function: Function) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
+    """Of its parameters. A function that was made for one request is not kept alive by this."""
+    if not inspect.isfunction(function):
+        return tuple(inspect.signature(function).parameters)
+    if function not in _NAMES:
+        _NAMES[function] = tuple(inspect.signature(function).parameters)
+    return _NAMES[function]
 
 
 def check_kinds(declarations: list[Declaration]) -> None:
@@ -258,6 +285,10 @@ def _require_pass(check: Function, gave: object) -> None:
 
 
 def _intent(ctx: Context) -> Intent:
-    if not (intent := ctx.ledger.step(ctx.run_id, ctx.step).intent):
+    if not (intent := to_look_for(ctx.ledger.step(ctx.run_id, ctx.step))):
         raise LookupError(f"Step {ctx.step} was never prepared.")
     return intent
+
+
+def _never_sent(ctx: Context) -> NoReturn:
+    raise ContractError("This step is kept only to read its record.")

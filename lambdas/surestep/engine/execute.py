@@ -38,7 +38,7 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
 
     ctx = run.context(cursor.step, cursor.attempt, cursor.key)
     attempt = Attempt(run, cursor, ctx, deadline, earlier=record.usage, step=step)
-    with strays.watching() as reached:
+    with strays.watching(lambda: attempt.seconds_left <= 0) as reached:
         try:
             decision = _advance(attempt)
         except Exception as error:

@@ -1,13 +1,15 @@
 """Turns a record into what the core compares, and into what people are shown."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
+from itertools import islice
 from typing import Any
+from uuid import uuid4
 
-from surestep.core.records import Image
+from surestep.core.records import Image, OtherFields
 from surestep.engine.fingerprint import fingerprint
 from surestep.redaction import redact_data
-from surestep.values import as_json
+from surestep.values import as_json, as_text
 
 MAX_FIELDS = 100
 # Of JSON, for a whole image. A verdict's evidence holds 8,000 bytes.
@@ -15,6 +17,11 @@ MAX_SHOWN_BYTES = 6_000
 # A question passes from state to state.
 MAX_ASKED_BYTES = 20_000
 MAX_NAME_CHARS = 100
+# Of the fields outside `expect`: how many are followed by name, and the JSON of their old values.
+MAX_OTHER_FIELDS, MAX_OTHER_BYTES = 500, 30_000
+THE_REST = "(the last fields)"
+# What lies deeper is compared, but not shown.
+MAX_SHOWN_DEPTH = 50
 _SHORTEST = 40
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -31,20 +38,42 @@ def image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> I
     return Image(digests=digests, shown=shown({name: record.get(name) for name in digests}))
 
 
-def whole_image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> Image | None:
-    """It also shows the fields that are not compared, such as the id of a new record."""
-    if record is None:
-        return None
+def whole_image(
+    record: Mapping[str, Any], fields: Collection[str] | None, moved: Collection[str] = ()
+) -> Image:
+    """It also shows the fields that are not compared, such as the id of a new record. If they do
+    not all fit, those that have moved come first."""
     digests = _digests(record, fields)
-    first = {name: record[name] for name in digests if name in record}
+    first = {name: record[name] for name in (*digests, *moved) if name in record}
     return Image(digests=digests, shown=shown({**first, **record}))
 
 
-def shown(values: Mapping[str, Any]) -> dict[str, Any]:
+def other_fields(
+    record: Mapping[str, Any], named: Collection[str], was: OtherFields | None = None
+) -> OtherFields:
+    """Before a write, with their values. After it, to be compared with what `was` there."""
+    filled = {
+        redact_data(as_text(name)): value
+        for name, value in record.items()
+        if name not in named and not _is_blank(value)
+    }
+    short = (name for name in filled if len(name) <= MAX_NAME_CHARS)
+    followed = set(was.digests if was else ())
+    if THE_REST not in followed:
+        followed.update(islice(short, MAX_OTHER_FIELDS))
+    own = {name: value for name, value in filled.items() if name in followed}
+    digests = {name: _loose_digest(value) for name, value in own.items()}
+    if rest := {name: value for name, value in filled.items() if name not in followed}:
+        digests[THE_REST] = _loose_digest(rest)
+    values = {} if was or not own else shown(own, MAX_OTHER_BYTES)
+    return OtherFields(digests=digests, count=len(filled), shown=values)
+
+
+def shown(values: Mapping[str, Any], most_bytes: int = MAX_SHOWN_BYTES) -> dict[str, Any]:
     """As JSON within the bound. The longest values are cut first, and then the last fields go."""
-    text, longest = _encoded(redact_data(as_json(values))), MAX_SHOWN_BYTES
+    text, longest = _encoded(redact_data(_shallow(values))), most_bytes
     plain: dict[str, Any] = json.loads(text)
-    while len(text) > MAX_SHOWN_BYTES:
+    while len(text) > most_bytes:
         if longest > _SHORTEST:
             longest //= 2
             plain = {name: _cut(value, longest) for name, value in plain.items()}
@@ -56,10 +85,38 @@ def shown(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON with nothing cut, for a person who has to agree to all of it."""
-    if len(text := _encoded(redact_data(as_json(values)))) > MAX_ASKED_BYTES:
+    if _shallow(whole := as_json(values)) != whole:
+        raise NotComparable(f"an approver can be shown at most {MAX_SHOWN_DEPTH} levels of a call")
+    if len(text := _encoded(redact_data(whole))) > MAX_ASKED_BYTES:
         raise NotComparable(f"an approver can be shown at most {MAX_ASKED_BYTES:,} bytes of a call")
     result: dict[str, Any] = json.loads(text)
     return result
+
+
+def _shallow(value: Any, depth: int = MAX_SHOWN_DEPTH) -> Any:
+    """As JSON, without what is nested too deep."""
+    if type(value) not in (dict, list):
+        value = dict(value) if isinstance(value, Mapping) else as_json(value)
+    if isinstance(value, dict | list) and not depth:
+        return "…"
+    if isinstance(value, dict):
+        return {as_text(name): _shallow(item, depth - 1) for name, item in value.items()}
+    return [_shallow(item, depth - 1) for item in value] if isinstance(value, list) else value
+
+
+def _is_blank(value: Any) -> bool:
+    """0 and False are values."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, Mapping | list | tuple | Set | bytes) and not value)
+
+
+def _loose_digest(value: Any) -> str:
+    """Of any value at all. One that is nested past Python's limit always counts as changed."""
+    try:
+        return fingerprint(value, into_objects=1)[:12]
+    except RecursionError:
+        return uuid4().hex
 
 
 def _cut(value: Any, length: int) -> Any:

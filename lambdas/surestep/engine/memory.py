@@ -10,6 +10,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
 
+from surestep.core.questions import Asked
 from surestep.core.records import (
     AttemptRecord,
     Intent,
@@ -35,6 +36,7 @@ class MemoryLedger:
         self._undos: dict[AttemptId, dict[int, Answer]] = defaultdict(dict)
         self._stretches: dict[str, dict[int, Stretch]] = defaultdict(dict)
         self._tokens: dict[str, int] = defaultdict(int)
+        self.questions: dict[str, Asked] = {}
 
     def open_run(self, run: RunRecord) -> RunRecord:
         return self._runs.setdefault(run.run_id, run)

@@ -1,14 +1,17 @@
-"""The verifier's task before a step is sent: hold its record, read it, and store the images."""
+"""What the verifier does before each send: hold the record, read it, check the call, and ask."""
 
 import json
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from surestep.core import effects
+from surestep.core.asking import declined_in, is_approved
 from surestep.core.cursor import Cursor
-from surestep.core.events import Looked, Prepared, StepLost
-from surestep.core.questions import Question
+from surestep.core.events import CheckedAgain, Looked, Prepared, StepLost
+from surestep.core.questions import Asked, Question
 from surestep.core.records import Intent, PlannedStep
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Course, Hold, Next
@@ -17,10 +20,14 @@ from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.fingerprint import compared, fingerprint
-from surestep.engine.images import shown
+from surestep.engine.holds import OF_THIS_PROCESS
+from surestep.engine.images import image, shown
+from surestep.engine.judging import ErrorBody, Record, verdict_on
 from surestep.engine.reads import explained, log_failure, read
 from surestep.engine.run import Run
+from surestep.engine.world import Clock
 from surestep.replies import Refused
+from surestep.secrets import OFFLINE
 
 
 def prepare(run: Run, cursor: Cursor) -> Cursor:
@@ -46,16 +53,73 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
     if skipped:
         intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=Course.SKIPPED))
         return run.advance(state, Prepared(intent))
-    may_ask = step.declaration.approve if isinstance(step, EffectStep) else step.needs_approval
     # Before the record, so that an approval counts only with a read that came after it.
-    asked = [] if may_ask is False else run.world.questions.of(run.id)
+    asked = run.world.questions.of(run.id) if _may_be_asked_about(run, step) else []
     if isinstance(step, EffectStep):
-        looked = _look(run, step, ctx, blocked=bool(state.step.blocked))
+        must_ask = _follows_a_no(run, step, ctx, asked)
+        looked = _look(run, step, ctx, blocked=bool(state.step.blocked), must_ask=must_ask)
     else:
         looked = Looked(Intent(), question=question)
-    # An agent's own HumanInTheLoop may have asked about another call under this step's number.
-    own = [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
-    return run.advance(state, replace(looked, asked=own))
+    return run.advance(state, replace(looked, asked=_about(ctx, asked)))
+
+
+def queue_for_record(run: Run, cursor: Mapping[str, Any]) -> None:
+    """In one process, a wait for a record in use ends as soon as it is this run's turn."""
+    ctx = run.context(cursor["step"], 1)
+    with OF_THIS_PROCESS.in_line(run.record, cursor["queues_for"], ctx) as turn:
+        Clock(alarm=turn).sleep(cursor["wait"])
+
+
+def check_again(
+    run: Run, step: Step, ctx: Context, intent: Intent | None, verdict: Verdict
+) -> CheckedAgain:
+    """Before an effect is sent again: its `check` must pass, and its approval must still fit."""
+    assert isinstance(step, EffectStep)
+    assert intent
+    may_ask, objection = _may_be_asked_about(run, step), ""
+    asked = _about(ctx, run.world.questions.of(run.id)) if may_ask else []
+    try:
+        now = verdict_on(record := step.look(ctx), intent)
+        if (now.found, now.moved) != (verdict.found, verdict.moved):
+            verdict = Verdict.unknown("the record changed between two reads")
+        else:
+            step.check(ctx, record)
+            # A counter that shows just what was agreed to is sent only under the same key.
+            as_agreed = now.found is Found.MATCHES and not now.moved
+            if not as_agreed and (asked or step.asks(ctx, record)):
+                question = _question_about(step, ctx, record, step.expected(ctx, record))
+                if not is_approved(asked, question.id):
+                    objection = "nobody has approved it on the record as it is now"
+    except Refused:
+        objection = "its `check` now refuses it"
+    except Exception as error:
+        _log_authors_error(error)
+        verdict = Verdict.unknown(f"checking it again raised {explained(error)}")
+    return CheckedAgain(verdict, run.world.clock.now(), objection)
+
+
+def _may_be_asked_about(run: Run, step: Step) -> bool:
+    """If not, the run's questions need not be read."""
+    if not isinstance(step, EffectStep):
+        return step.needs_approval is not False
+    by_agent = {stretch.question.label for stretch in run.stretches if stretch.question}
+    return step.declaration.approve is not False or step.label in {*run.record.declined, *by_agent}
+
+
+def _about(ctx: Context, asked: list[Asked]) -> list[Asked]:
+    """An agent's own HumanInTheLoop may have asked about another call under this step's number."""
+    return [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
+
+
+def _follows_a_no(run: Run, step: EffectStep, ctx: Context, asked: list[Asked]) -> bool:
+    """Unless the agent's own HumanInTheLoop has just had a yes for this very call."""
+    earlier = [one for one in asked if one not in _about(ctx, asked)]
+    if step.label not in {*run.record.declined, *declined_in(earlier)}:
+        return False
+    if not (earlier and (last := earlier[-1].question).by_agent):
+        return True
+    is_this_call = (last.label, last.arguments) == (step.label, shown(step.arguments))
+    return not (is_this_call and is_approved(earlier, last.id))
 
 
 def _is_skipped(step: Step, ctx: Context) -> bool:
@@ -71,41 +135,72 @@ def _question_for(step: Step, ctx: Context, label: str) -> Question | None:
     return question_of(ctx, label, compared(step))
 
 
-def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool) -> Looked:
-    draft = step.draft(ctx)
-    needs_hold = not (blocked or step.is_found_by_key)
-    hold = run.world.holds.take(run.record, draft.record, step, ctx) if needs_hold else Hold.TAKEN
-    if hold is not Hold.TAKEN:
-        return Looked(draft, hold)
+def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool, must_ask: bool) -> Looked:
+    draft = step.draft()
+    if not blocked:
+        try:
+            draft = step.with_record(draft, ctx)
+        except Exception as error:
+            return _unread(draft, error)
+        holds = run.world.holds
+        hold = Hold.TAKEN if draft.creates else holds.take(run.record, draft.record, step, ctx)
+        if hold is not Hold.TAKEN:
+            return Looked(draft, hold)
     twin = _read_twin(run, step, ctx.step)
     if twin and twin.found is Found.UNKNOWN:
         return Looked(draft, unread=twin.detail)
     if blocked or (twin and twin.found is Found.MATCHES):
         return Looked(draft, twin=twin.found if twin else None)
-
     try:
-        before = step.look(ctx)
-    except Refused as refusal:
-        return Looked(draft, objection=str(refusal) or "Refused.")
+        before = step.look_before(ctx)
     except Exception as error:
-        log_failure("`on` raised", error, private=True)
-        return Looked(draft, unread=f"`on` raised {explained(error)}")
+        return _unread(draft, error)
     draft = draft.model_copy(update={"creates": draft.creates or before is None})
+    return _check(step, ctx, draft, before, must_ask=must_ask)
+
+
+def _unread(draft: Intent, error: Exception) -> Looked:
+    if isinstance(error, Refused):
+        return Looked(draft, objection=str(error) or "Refused.")
+    log_failure("`on` raised", error, private=True)
+    return Looked(draft, unread=f"`on` raised {explained(error)}")
+
+
+def _check(
+    step: EffectStep, ctx: Context, draft: Intent, before: Record, *, must_ask: bool
+) -> Looked:
     try:
+        step.check(ctx, before)
         expected, question = step.expected(ctx, before), None
         draft = step.with_images(draft, before, expected)
-        if step.asks(ctx, before):
-            fields = draft.before.shown if draft.before else None
-            question = question_of(ctx, step.label, step.arguments, fields, expected, before)
+        if step.asks(ctx, before) or must_ask:
+            question = _question_about(step, ctx, before, expected)
     except Refused as refusal:
         return Looked(draft, objection=str(refusal) or "Refused.")
+    except ErrorBody as error:
+        return _unread(draft, error)
     except Exception as error:
-        log_failure("An effect's declaration raised", error, private=True)
-        missing = "`on` found no record. " if before is None else ""
-        why = f"{missing}The call could not be checked ({explained(error)})."
-        return Looked(draft, objection=why)
+        _log_authors_error(error)
+        why = f"The call could not be checked ({explained(error)})."
+        if before is not None:
+            return Looked(draft, error=why)
+        why = f"`on` found no record. {why}"
+        # Looking into a record that is not there means only that the model gave a wrong id.
+        wrong_id = isinstance(error, TypeError | AttributeError) and "NoneType" in str(error)
+        return Looked(draft, objection=why) if wrong_id else Looked(draft, error=why)
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
     return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
+
+
+def _question_about(step: EffectStep, ctx: Context, record: Record, expected: Record) -> Question:
+    fields = image(record, expected.keys() if expected else None)
+    before = fields.shown if fields else None
+    return question_of(ctx, step.label, step.arguments, before, expected, record)
+
+
+def _log_authors_error(error: Exception) -> None:
+    """Its message may quote a record, so only the offline stack, with its test data, logs that."""
+    log_failure("An effect's declaration raised", error, private=OFFLINE not in os.environ)
 
 
 def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:

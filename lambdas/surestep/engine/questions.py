@@ -24,15 +24,22 @@ class Questions(Protocol):
 
 
 class MemoryQuestions:
-    """`approver` answers a question at once, or gives None if nobody does."""
+    """Args:
+    approver: Answers a question at once, or gives None if nobody does.
+    asked: Where to keep the questions, by their ids.
+    """
 
-    def __init__(self, approver: Callable[[Question], Ruling | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        approver: Callable[[Question], Ruling | None] = lambda _: None,
+        asked: dict[str, Asked] | None = None,
+    ) -> None:
         self._approver = approver
-        self._asked: dict[str, Asked] = {}
+        self._asked = {} if asked is None else asked
         self._answers: dict[str, Ruling] = {}
 
     def of(self, run_id: str) -> list[Asked]:
-        return [asked for asked in self._asked.values() if asked.question.run_id == run_id]
+        return [asked for asked in list(self._asked.values()) if asked.question.run_id == run_id]
 
     def add(self, question: Question) -> None:
         self._asked.setdefault(question.id, Asked(question=question))

@@ -11,6 +11,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.images import NotComparable
+from surestep.engine.judging import ErrorBody
 from surestep.observability import named
 from surestep.redaction import redact, redact_data
 
@@ -47,5 +48,5 @@ def log_failure(what: str, error: BaseException, *, private: bool) -> None:
 
 def explained(error: BaseException) -> str:
     """The engine's own errors hold no values, and say what to change."""
-    own = isinstance(error, ContractError | NotComparable)
+    own = isinstance(error, ContractError | NotComparable | ErrorBody)
     return f"{named(error)}: {error}" if own else named(error)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from surestep.core import rules
 from surestep.core.cursor import Cursor
 from surestep.core.decide import decide
-from surestep.core.events import Event, Prepared, State
+from surestep.core.events import Decision, Event, Prepared, State
 from surestep.core.records import NO_HISTORY, History, PlannedStep, RunRecord, StepRecord, Stretch
 from surestep.core.words import Answer, Next, Stop
 from surestep.engine.agent_workflow import AgentWorkflow
@@ -102,7 +102,10 @@ class Run:
 
     def advance(self, state: State, event: Event) -> Cursor:
         """Give the core an event, store what it says to, and return where it says to go."""
-        decision, cursor = decide(state, event), state.cursor
+        return self.follow(state, decide(state, event))
+
+    def follow(self, state: State, decision: Decision) -> Cursor:
+        cursor = state.cursor
         if decision.intent:
             stored = self.ledger.fix_intent(self.id, cursor.step, decision.intent)
             return self.advance(state, Prepared(stored))

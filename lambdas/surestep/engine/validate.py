@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from surestep.core.asking import declined_in
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import Opened
 from surestep.core.receipt import Receipt
@@ -99,10 +100,9 @@ def plan_run(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any
         raise Rejected("the workflow's request model does not read back what it writes as JSON")
 
     if isinstance(workflow, AgentWorkflow):
-        if after is not None:
-            _check_conversation(world, workflow, after, json.loads(stored))
         kind = {"agent": True, "has_goal": bool(workflow.goal), "may_answer": workflow.may_answer}
-        return {"request": stored, "extras": extras, "after": after or "", **kind}
+        carried = {} if after is None else _continue(world, workflow, after, json.loads(stored))
+        return {"request": stored, "extras": extras, **kind, **carried}
 
     steps = list(workflow.steps(request))
     gathers = _check_steps(steps, world.limits.max_steps)
@@ -115,10 +115,13 @@ def plan_run(world: World, workflow: AnyWorkflow, start: Start) -> dict[str, Any
     return {"request": stored, "extras": extras, "plan": plan, "min_gathered": needed}
 
 
-def _check_conversation(
+def _continue(
     world: World, workflow: AgentWorkflow, after: object, request: dict[str, Any]
-) -> None:
-    """A conversation holds one customer's records, so only the same customer may continue it."""
+) -> dict[str, Any]:
+    """What a run takes over from the one before it.
+
+    A conversation holds one customer's records, so only the same customer may continue it.
+    """
     named = isinstance(after, str) and RUN_ID.fullmatch(after)
     earlier = world.ledger.find_run(str(after)) if named else None
     if not (earlier and earlier.agent and earlier.workflow == world.name):
@@ -132,6 +135,8 @@ def _check_conversation(
             f"{AFTER_KEY}: that run had another {', '.join(differing)}. "
             "Only `message` and the fields in the workflow's `varies` may differ"
         )
+    declined = {*earlier.declined, *declined_in(world.questions.of(earlier.run_id))}
+    return {"after": earlier.run_id, "declined": tuple(sorted(declined))}
 
 
 def _check_steps(steps: Sequence[Step], limit: int) -> int:

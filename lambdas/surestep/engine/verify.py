@@ -1,9 +1,10 @@
-"""The verifier's tasks. Each seals first, so all that the ledger holds came before the read."""
+"""The verifier's tasks. Each blocks further sends, and then reads the backend."""
 
 import logging
 
 from surestep.core.cursor import Cursor
-from surestep.core.effects import still_expected
+from surestep.core.decide import decide
+from surestep.core.effects import still_expected, to_look_for
 from surestep.core.events import (
     AllRead,
     AttemptRead,
@@ -16,6 +17,7 @@ from surestep.core.events import (
 from surestep.core.records import History, Intent
 from surestep.core.undoing import must_announce_undo
 from surestep.core.words import Course, Next
+from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of
 from surestep.engine.run import Run
 from surestep.engine.undo import undo_id
@@ -78,7 +80,11 @@ def _read(
     if not (step := run.step(cursor.step)):
         return run.advance(run.state(cursor, history), StepLost(clock.now()))
     ctx = run.context(cursor.step, cursor.fence, cursor.key)
-    verdict = read(step, ctx, intent or history.read.intent)
-    after = run.advance(run.state(cursor, history), event(verdict, clock.now()))
+    intent = intent or to_look_for(history.read)
+    verdict, state = read(step, ctx, intent), run.state(cursor, history)
+    decision = decide(state, event(verdict, clock.now()))
+    if decision.needs_check:
+        decision = decide(state, check_again(run, step, ctx, intent, verdict))
+    after = run.follow(state, decision)
     logger.info("Read back", extra={"verdict": verdict.found, "next": after.next})
     return after

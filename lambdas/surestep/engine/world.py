@@ -1,6 +1,7 @@
 """All that a task can reach. A Lambda, `run_here` and the simulation each supply their own."""
 
 import random
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -29,6 +30,10 @@ class Killed(BaseException):
 
 
 class Clock:
+    def __init__(self, alarm: threading.Event | None = None) -> None:
+        """`alarm` cuts a sleep short."""
+        self._alarm = alarm
+
     def now(self) -> datetime:
         return datetime.now(UTC)
 
@@ -36,7 +41,7 @@ class Clock:
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+        (self._alarm.wait if self._alarm else time.sleep)(seconds)
 
     def luck(self) -> float:
         return random.random()

@@ -38,9 +38,6 @@ class Chaos(Wrapper):
     die: Callable[[], None]
     """Ends the task as a crash would."""
 
-    only_withholds: bool = False
-    """Reject the faults that may write something other than what was asked."""
-
     def take(self, fields: dict[str, Any]) -> dict[str, str]:
         if not (given := fields.pop(KEY, None)):
             return {}
@@ -55,11 +52,6 @@ class Chaos(Wrapper):
             if fault.kind not in known:
                 kinds = ", ".join(known)
                 raise Rejected(f"faults[{index}].kind: unknown fault; use one of {kinds}")
-            if self.only_withholds and fault.kind not in plan.WITHHOLDING:
-                raise Rejected(
-                    f"faults[{index}].kind: {fault.kind} may write something other than what was "
-                    "asked, so run_here accepts it only with chaos=True"
-                )
             if fault.kind in plan.MODEL and run.model != SCRIPTED_MODEL:
                 raise Rejected(f"faults[{index}].kind: {fault.kind} needs the scripted model")
             if fault.step > len(run.plan) and not run.agent:

@@ -25,8 +25,6 @@ GENERIC = (*NO_WRITE, *AFTER_WRITE, "read_error", "silent_cancel_drop")
 WRONG_VALUE, LOOK_ERROR, LAST_READ_FAILS = AIMED = ("wrong_value", "look_error", "last_read_fails")
 # These ask the scripted model to misbehave.
 MODEL = ("model_false_claim", "model_wrong_args", "model_loop", "model_throttle", "model_malformed")
-# These withhold a write or an answer. Any other may write something that nobody asked for.
-WITHHOLDING = {*GENERIC, *AIMED, *MODEL} - {WRONG_VALUE, "model_wrong_args"}
 # The scripted model reads this key of a Converse request's requestMetadata.
 MISBEHAVE = "surestep-misbehave"
 

@@ -1,0 +1,107 @@
+"""Gives up on a task that stalls in this process, as Lambda would end its function.
+
+The task runs on a thread of its own, which can be left behind. But a script or a test may have a
+connection that works only on the main thread, as SQLite's does. So there the task can run in
+place instead, and is then interrupted as Ctrl-C would interrupt it.
+"""
+
+import contextvars
+import signal
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from surestep.engine.world import Killed
+
+T = TypeVar("T")
+
+
+class TimedOut(Killed):
+    """What the task had sent may still land."""
+
+
+def can_run_in_place() -> bool:
+    return threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGURG")
+
+
+class OnAThread:
+    """Tasks share one thread, until one of them is left behind on it."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._tasks: SimpleQueue[Callable[[], Any] | None] | None = None
+
+    def call(self, task: Callable[[], T]) -> T:
+        """Raises TimedOut, or whatever the task raises."""
+        ended: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+        def work() -> None:
+            try:
+                ended.put((task(), None))
+            except BaseException as error:
+                ended.put((None, error))
+
+        self._thread().put(work)
+        try:
+            result, error = ended.get(timeout=self._seconds)
+        except BaseException as waited:
+            self.close()
+            raise TimedOut if isinstance(waited, Empty) else waited from None
+        if error:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        if self._tasks:
+            self._tasks.put(None)
+        self._tasks = None
+
+    def _thread(self) -> "SimpleQueue[Callable[[], Any] | None]":
+        if not self._tasks:
+            tasks = self._tasks = SimpleQueue()
+            context = contextvars.copy_context()
+
+            def serve() -> None:
+                while work := tasks.get():
+                    context.run(work)
+
+            threading.Thread(target=serve, name="surestep-tasks", daemon=True).start()
+        return self._tasks
+
+
+class InPlace:
+    """By SIGURG, which programs leave alone. SIGALRM may be the caller's own timeout."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._closed = seconds, threading.Event()
+        self._deadline: float | None = None
+        self._handler = signal.signal(signal.SIGURG, self._interrupt)
+        threading.Thread(target=self._watch, args=[threading.get_ident()], daemon=True).start()
+
+    def call(self, task: Callable[[], T]) -> T:
+        """Raises TimedOut, or whatever the task raises."""
+        self._deadline = time.monotonic() + self._seconds
+        try:
+            return task()
+        finally:
+            self._deadline = None
+
+    def close(self) -> None:
+        self._closed.set()
+        signal.signal(signal.SIGURG, self._handler or signal.SIG_DFL)
+
+    @property
+    def _is_late(self) -> bool:
+        return (deadline := self._deadline) is not None and time.monotonic() > deadline
+
+    def _watch(self, thread: int) -> None:
+        """Again each second, in case the task has caught the interruption."""
+        while not self._closed.wait(1):
+            if self._is_late:
+                signal.pthread_kill(thread, signal.SIGURG)
+
+    def _interrupt(self, *_: object) -> None:
+        if self._is_late:
+            raise TimedOut
