@@ -1,6 +1,10 @@
-"""100,000 simulated runs, half of them of effects. It fails if any breaks a guarantee."""
+"""200,000 simulated runs, on new seeds each time. It fails if any breaks a guarantee.
+
+Usage: simulation.py [RUNS [FIRST_SEED]]
+"""
 
 import os
+import secrets
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -9,14 +13,16 @@ from pathlib import Path
 # In place of this folder, where this file would hide the package of the same name.
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from simulation.campaign import EFFECTS, Tally, campaign  # noqa: E402
+from simulation.campaign import MIXED, Tally, campaign  # noqa: E402
 
-RUNS, BATCH = 100_000, 500
+RUNS, BATCH = 200_000, 500
 
 
-def main(runs):
-    halves = range(runs // 2), range(EFFECTS, EFFECTS + runs - runs // 2)
-    batches = [half[at : at + BATCH] for half in halves for at in range(0, len(half), BATCH)]
+def main(runs=RUNS, first=None):
+    first = MIXED + secrets.randbelow(10**12) if first is None else first
+    seeds = range(first, first + runs)
+    print(f"Seeds {seeds[0]} to {seeds[-1]}.", flush=True)
+    batches = [seeds[at : at + BATCH] for at in range(0, runs, BATCH)]
     started = time.monotonic()
     with ProcessPoolExecutor() as pool:
         tally = sum(pool.map(campaign, batches), Tally())
@@ -28,4 +34,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else RUNS))
+    sys.exit(main(*map(int, sys.argv[1:])))

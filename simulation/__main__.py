@@ -3,13 +3,13 @@
 import argparse
 import sys
 
-from simulation.campaign import EFFECTS, campaign, simulate
+from simulation.campaign import EFFECTS, MIXED, campaign, simulate
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m simulation", description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="how many runs (default: 1000)")
-    seed = f"of the first run; the rest count up. From {EFFECTS} on, runs are of effects"
+    seed = f"of the first run; the rest count up. Effects start at {EFFECTS}, and a mix at {MIXED}"
     parser.add_argument("--seed", type=int, default=0, help=seed)
     parser.add_argument("--replay", type=int, metavar="SEED", help="print that run's trace")
     options = parser.parse_args()

@@ -20,8 +20,8 @@ from simulation.operated import Operated
 from simulation.scenario import Dice, Fault, high_odds
 from surestep.engine.memory import MemoryLedger
 
-# Seeds from here on give runs of effects, and those below it runs of steps.
-EFFECTS = 1_000_000
+# The first million seeds give runs of steps, and the second runs of effects. Later ones alternate.
+EFFECTS, MIXED = 1_000_000, 2_000_000
 
 Scenario = scenario.Scenario | effects.Scenario
 
@@ -65,7 +65,9 @@ class Tally:
 
 
 def scenario_of(seed: int, random: Random) -> Scenario:
-    return effects.scenario_of(random) if seed >= EFFECTS else scenario.scenario_of(random)
+    if seed < EFFECTS or (seed >= MIXED and seed % 2 == 0):
+        return scenario.scenario_of(random)
+    return effects.scenario_of(random, aside=Random(f"more {seed}"))
 
 
 def simulate(seed: int, *, tracing: bool = False, only: Sequence[Fault] | None = None) -> Result:

@@ -27,6 +27,10 @@ class Fault(Enum):
     UNDO_TIMES_OUT = auto()
     UNDO_REFUSED = auto()
     SOMEONE_MEDDLES = auto()
+    # The rest of an effect's record.
+    HALF_DONE = auto()
+    WIPES_A_FIELD = auto()
+    READS_AN_ERROR = auto()
     # The agent.
     SKIPS_A_WRITE = auto()
     WRONG_VALUE = auto()
@@ -55,6 +59,10 @@ class Fault(Enum):
     CALL_REPLY_LOST = auto()
     CALL_LANDS_LATE = auto()
     STOPPED = auto()
+
+
+# Effects draw these apart from the others, so that a seed's other choices do not depend on them.
+OF_WHOLE_RECORDS = (Fault.HALF_DONE, Fault.WIPES_A_FIELD, Fault.READS_AN_ERROR)
 
 
 def storms(*names: str) -> list[list[Fault]]:
@@ -197,7 +205,8 @@ def scenario_of(random: Random) -> Scenario:
 def odds_of(random: Random, storms: list[list[Fault]]) -> tuple[dict[Fault, float], bool]:
     """With whether each strikes only once. A few kinds of fault at high odds reach deeper than
     all of them at low odds."""
-    kinds = random.sample(list(Fault), random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
+    usual = [fault for fault in Fault if fault not in OF_WHOLE_RECORDS]
+    kinds = random.sample(usual, random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
     if random.random() < 0.6:
         kinds = kinds[:4] + [kind for kind in random.choice(storms) if random.random() < 0.8]
     once = random.random() < 0.3

@@ -15,6 +15,28 @@ OF_EFFECTS = [
         ("same(seen, intent.before)", "True", "SOMEONE_MEDDLES DROPPED order bound=0"),
     ),
     *_in(
+        "core.effects.with_other_fields",
+        ("verdict.found is Found.MATCHES and", "False and", "WIPES_A_FIELD order succeeds"),
+    ),
+    *_in("core.effects.moved", ("was.digests | now.digests", "()", "HALF_DONE order bound=0")),
+    *_in(
+        "core.effects.may_be_half_done",
+        ("bool(verdict.moved)", "False", "HALF_DONE order keyless bound=0"),
+    ),
+    *_in(
+        "engine.effect_step.EffectStep.look_before",
+        ("if record and", "if False and", "READS_AN_ERROR delete succeeds"),
+    ),
+    *_in(
+        "engine.prepare.check_again",
+        ("step.check(ctx, record)", "pass", "SOMEONE_MEDDLES DROPPED order fenced"),
+        ("if not as_agreed and", "if False and", "SOMEONE_MEDDLES DROPPED order fenced approval"),
+    ),
+    *_in(
+        "core.asking.declined_in",
+        ("in refused}", "in ()}", "VETOES CALLS_ANOTHER_TOOL agent several approval only_large"),
+    ),
+    *_in(
         "core.effects.behind_a_fence",
         ("and not written", "and False", "SOMEONE_MEDDLES DROPPED fenced mimics"),
     ),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal, NamedTuple
 
-from simulation.scenario import Fault, odds_of, storms
+from simulation.scenario import OF_WHOLE_RECORDS, Fault, odds_of, storms
 
 # The fields of an order that each tool sets to its call's value.
 SETS = {"move": ("address",), "mark": ("status",), "amend": ("address", "status")}
@@ -14,6 +14,8 @@ TOOLS = (*SETS, "delete", *ADDS)
 ORDERS, COUNTER = ("order1", "order2"), "stock"
 # So few that a record often comes back to a value that it had.
 VALUES = "abc"
+# With `only_large`, a call needs approval only for one of these.
+LARGE = ("c", 7, 2)
 
 STORMS = storms(
     "SOMEONE_MEDDLES DROPPED TIMES_OUT UNDO_DROPPED",
@@ -83,6 +85,7 @@ class Scenario:
     tools: tuple[str, ...]
     irreversible: frozenset[str]
     need_approval: frozenset[str]
+    only_large: bool
     approver: Literal["prompt", "slow", "late", "silent"]
     mimics: bool
     """Others write the very values that a step expects or found, where that can be told apart."""
@@ -97,7 +100,7 @@ class Scenario:
         """Whether it has these traits, and one call that fits the other words."""
         job = self.jobs[0]
         traits = vars(job) | {"planned": not job.agent, "two": len(self.jobs) > 1}
-        traits |= {"mimics": self.mimics, "once": self.once}
+        traits |= {"mimics": self.mimics, "once": self.once, "only_large": self.only_large}
         traits |= {"several": len(job.calls) > 1, "succeeds": not job.fails, self.approver: True}
         there_and_back = job.calls[1:] == (_back(job.calls[0]),)
         traits |= {"back": there_and_back, "storm_waits": self.storm_waits}
@@ -110,8 +113,12 @@ class Scenario:
             *map(str, self.jobs),
             *(f"{kind}: {self.promises[kind]}" for kind in used),
             f"no undo: {sorted(self.irreversible)}, mimics: {self.mimics}",
-            f"need approval: {sorted(self.need_approval)}, approver: {self.approver}",
+            f"need approval: {sorted(self.need_approval)}, only if large: {self.only_large}",
+            f"approver: {self.approver}",
         ]
+
+    def asks_first(self, call: Call) -> bool:
+        return call.tool in self.need_approval and (call.value in LARGE or not self.only_large)
 
     def _words(self, call: Call) -> set[str]:
         promise = self.promises[call.kind]
@@ -121,10 +128,14 @@ class Scenario:
         return named | {word for word, holds in traits.items() if holds}
 
 
-def scenario_of(random: Random) -> Scenario:
-    """Few tools on few records, so that steps and runs meet."""
+def scenario_of(random: Random, aside: Random) -> Scenario:
+    """Few tools on few records, so that steps and runs meet.
+
+    Draw any new choice from `aside`, so that the seeds which once failed keep their runs.
+    """
     tools = tuple(random.sample(TOOLS, random.choice((1, 1, 2, 2, 3))))
     odds, once = odds_of(random, STORMS)
+    odds |= {kind: aside.choice((0.1, 0.5)) for kind in OF_WHOLE_RECORDS if aside.random() < 0.12}
     asks = random.random() < 0.25
     jobs = tuple(_job(random, tools) for _ in range(1 + (random.random() < 0.25)))
     return Scenario(
@@ -133,6 +144,7 @@ def scenario_of(random: Random) -> Scenario:
         tools=tools,
         irreversible=frozenset(tool for tool in tools if random.random() < 0.12),
         need_approval=frozenset(tool for tool in tools if asks and random.random() < 0.7),
+        only_large=aside.random() < 0.4,
         approver=random.choice(("prompt", "prompt", "slow", "slow", "late", "silent")),
         mimics=random.random() < 0.3,
         settle_seconds=random.choice((0, 2)),

@@ -7,12 +7,14 @@ from typing import Any
 
 from simulation.backend import Reply, at_any_time
 from simulation.clock import VirtualClock
-from simulation.effects.scenario import ADDS, COUNTER, FIELDS, ORDERS, VALUES, Call, Scenario
+from simulation.effects.scenario import ADDS, COUNTER, FIELDS, ORDERS, SETS, VALUES, Call, Scenario
 from simulation.scenario import Dice, Fault
 
 Row = dict[str, Any] | None
 # What a customer writes, which no step does.
 THEIRS = "theirs"
+# The fields of an order that `on` shows and no `expect` names.
+OTHER_FIELDS = {"note": "kept", "fees": 0}
 
 
 @dataclass(eq=False)
@@ -34,6 +36,7 @@ class Send:
 
     at: float = 0
     reply: Reply = "success"
+    falsely_refused: bool = False
 
     @property
     def row(self) -> str:
@@ -76,7 +79,8 @@ class Shop:
     def __post_init__(self) -> None:
         self.rows: dict[str, list[Change]] = defaultdict(lambda: [Change(None, (), None, -1, -1)])
         for order in ORDERS:
-            self.rows[order] = [Change(None, FIELDS, dict.fromkeys(FIELDS, VALUES[0]), -1, -1)]
+            row = dict.fromkeys(FIELDS, VALUES[0]) | OTHER_FIELDS
+            self.rows[order] = [Change(None, tuple(row), row, -1, -1)]
         self.rows[COUNTER] = [Change(None, (), {"n": 10}, -1, -1)]
 
     def read(self, name: str) -> tuple[Row, int]:
@@ -131,6 +135,7 @@ class Shop:
             return "declined"
         # With no bound, no read could ever expose a false refusal.
         if promise.bound is not None and not exact and strikes(Fault.REFUSES_FALSELY):
+            send.falsely_refused = True
             self._acknowledged(send, land)
             return "refused"
         if keyed and strikes(Fault.DOUBLED, True):
@@ -194,6 +199,8 @@ class Shop:
             return
         mark.written = True
         garbled = not self._is_exact(send) and self.dice.strikes(Fault.GARBLED)
+        if row and call.tool in SETS and self._spoils_the_rest(send, row):
+            return
         if call.tool in ADDS:
             n = (row or {"n": 0})["n"] + int(call.value) + 100 * garbled
             self._change(send, call, send.row, (), {"n": n})
@@ -202,6 +209,20 @@ class Shop:
             self._change(send, call, send.row, tuple(sets), (row or {}) | sets)
         else:
             self._change(send, call, send.row, FIELDS, None)
+
+    def _spoils_the_rest(self, send: Send, row: dict[str, Any]) -> bool:
+        """The tool charges a fee and saves nothing else, or saves and wipes the note."""
+        call, strikes = send.call, self.dice.strikes
+        # A fence makes a write whole, and a refusal is assumed to have made no other change.
+        can_halve = not self._is_fenced(send) and not send.falsely_refused
+        if can_halve and strikes(Fault.HALF_DONE):
+            self._change(send, call, send.row, ("fees",), row | {"fees": row.get("fees", 0) + 1})
+        elif row.get("note") and strikes(Fault.WIPES_A_FIELD):
+            wiped = call.sets | {"note": None}
+            self._change(send, call, send.row, tuple(wiped), row | wiped)
+        else:
+            return False
+        return True
 
     def _undo(self, send: Send) -> None:
         call, row, mark = send.call, self.rows[send.row][-1].row, self.marks[send.key]
@@ -215,7 +236,7 @@ class Shop:
             self._change(send, call, send.row, (), {"n": row["n"] - int(call.value)})
         elif send.before and (row or call.tool == "delete"):
             restored = {name: send.before[name] for name in call.sets}
-            self._change(send, call, send.row, tuple(restored), (row or {}) | restored)
+            self._change(send, call, send.row, tuple(restored), (row or send.before) | restored)
 
     def _change(
         self, by: Send | None, call: Call, name: str, fields: tuple[str, ...], row: Row

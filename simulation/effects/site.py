@@ -119,6 +119,10 @@ class Approver(MemoryQuestions):
         self._site = site
         self.due: dict[str, float] = {}
 
+    def add(self, question: Question) -> None:
+        super().add(question)
+        self._site.outcome.asked[question.step] = question.label
+
     def announce(self, question: Question, token: str) -> None:
         site, clock = self._site, self._site.clock
         assert question.expires

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from simulation.backend import Reply
 from simulation.effects.scenario import COUNTER, SETS, Call, wanted_by
-from simulation.effects.shop import Row, Send
+from simulation.effects.shop import THEIRS, Row, Send
 from simulation.scenario import Fault
 from simulation.steps import ANSWERS, raise_for
 from surestep import GONE, Context, Refused, Verdict
@@ -33,6 +33,8 @@ class Tools:
         return self._steps[call]
 
     def order(self, order: str) -> Row:
+        if self.site.dice.strikes(Fault.READS_AN_ERROR, True):
+            return {"code": "service_unavailable", "status": 503}
         return self._read(order)
 
     def stock(self) -> Row:
@@ -65,8 +67,8 @@ class Tools:
             name=call.tool,
             on=ons[call.kind],
             expect=EXPECTS[call.tool],
-            check=_exists if call.tool in SETS else None,
-            approve=call.tool in scenario.need_approval,
+            check=may_change if call.tool in SETS else None,
+            approve=call.tool in scenario.need_approval and (lambda: scenario.asks_first(call)),
             undo=None if call.tool in scenario.irreversible else undo,
             visible_within=promise.bound,
             idempotent=promise.delivery == "idempotent",
@@ -92,9 +94,11 @@ class Tools:
         return self.site.cloud.send(lambda: self.shop.take(send))
 
 
-def _exists(before: Row) -> None:
+def may_change(before: Row) -> None:
     if before is None:
         raise Refused("There is no such order.")
+    if str(before["status"]).startswith(THEIRS):
+        raise Refused("The customer has taken the order over.")
 
 
 def _never_async(awaitable: Any) -> Any:

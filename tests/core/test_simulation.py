@@ -5,12 +5,13 @@ import inspect
 import pytest
 
 from simulation.campaign import EFFECTS, campaign, simulate
+from simulation.failed_seeds import FAILED_SEEDS
 from simulation.mutants import MUTANTS
-from simulation.scenario import Fault
+from simulation.scenario import OF_WHOLE_RECORDS, Fault
 from surestep.core import effects, rules
 
 # Parts of other rules, and what serves only a plain agent's holds or an operator's resolution.
-NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before"}
+NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before", "to_look_for"}
 # Their mutants are in tests/effects/test_holes.py.
 OF_RARE_RACES = {"is_covered", "is_passed"}
 
@@ -19,7 +20,7 @@ def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee(
     tally = campaign(range(400))
 
     assert not tally.violations, str(tally)
-    assert set(tally.faults) == set(Fault)
+    assert set(tally.faults) == set(Fault) - set(OF_WHOLE_RECORDS)
     assert min(tally.statuses[status] for status in ("verified", "failed", "needs_attention")) > 50
 
 
@@ -28,6 +29,14 @@ def test_a_short_campaign_of_effects_meets_every_outcome_and_breaks_no_guarantee
 
     assert not tally.violations, str(tally)
     assert set(tally.statuses) >= {"verified", "answered", "failed", "needs_attention"}
+    assert set(tally.faults) >= set(OF_WHOLE_RECORDS)
+
+
+@pytest.mark.parametrize(("seed", "fault"), FAILED_SEEDS.items(), ids=map(str, FAILED_SEEDS))
+def test_a_seed_that_once_failed_is_clean_and_would_show_its_fault_again(seed, fault):
+    assert not simulate(seed).violations
+    with fault.applied():
+        assert simulate(seed).violations
 
 
 def test_a_seed_gives_the_same_run_with_or_without_its_trace():

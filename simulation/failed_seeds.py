@@ -1,0 +1,21 @@
+"""Every seed that has broken a guarantee, with the edit that would bring its fault back.
+
+The tests run each seed as the code is, and with that edit. If a change makes a seed play another
+run, so that the edit no longer shows, search for a seed that does and add it.
+"""
+
+from simulation.mutation import Mutant
+
+COVERED_COUNTER = Mutant(
+    "core.restoring.after_restoring", " or effects.is_counted(step)", "", needs=""
+)
+CALL_THAT_NEVER_LEFT = Mutant(
+    "core.undoing._refusal_belies_the_read", " if send.answer is not Answer.NOT_RUN", "", needs=""
+)
+
+FAILED_SEEDS = {
+    1777143: COVERED_COUNTER,
+    612622: CALL_THAT_NEVER_LEFT,
+    622378: CALL_THAT_NEVER_LEFT,
+    648998: CALL_THAT_NEVER_LEFT,
+}
