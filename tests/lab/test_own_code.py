@@ -126,7 +126,7 @@ def test_an_undo_may_be_refused_after_a_change_for_good_but_must_work_before_it(
 def test_probes_that_have_nothing_to_break_neither_pass_nor_fail():
     results = Here(*Shop().planned(CANCEL)).probe().values()
 
-    assert [(r.applies, r.passed, r.failed) for r in results] == [(False, False, False)] * 4
+    assert [(r.applies, r.failed) for r in results] == [(False, False)] * 4 + [(True, False)]
 
 
 def test_a_change_that_cannot_be_put_back_asks_for_a_reset():

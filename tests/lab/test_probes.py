@@ -29,4 +29,4 @@ def test_a_workflow_that_always_fails_passes_no_probe(stack, tmp_path, subject_o
     with stack.script(turns(say("No."))):
         results = list(run_probes(subject_of(stack, "trip", tmp_path / "one.json")))
 
-    assert [r.failed for r in results if "could not be applied" in r.detail] == [True] * 12
+    assert [r.failed for r in results if "could not be applied" in r.detail] == [True] * 13

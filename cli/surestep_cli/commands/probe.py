@@ -16,7 +16,7 @@ def probe(
     reset: Reset = None,
     as_json: options.Json = False,
 ) -> None:
-    """Break a workflow offline in twelve ways, and check that each is noticed.
+    """Break a workflow offline in thirteen ways, and check that each is noticed.
 
     It tests your read-backs, undos and fences, with the scripted model. A probe that has nothing
     to break shows n/a. Exits 1 if any other does not pass.

@@ -4,13 +4,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from surestep.core.limits import Limits
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Delivery
+from surestep.engine.planning import CODE_WRITE
 from surestep.engine.run import Run
 from surestep_cli.deployment import Outcome
 from surestep_cli.lab.asked import Wrong
@@ -43,6 +44,15 @@ class Control:
         said = f"; its agent said: {receipt.unchecked_answer}" if receipt.unchecked_answer else ""
         ends = receipt.status if sent else f"{receipt.status} with nothing sent"
         return f"with no fault the request ends {ends} ({receipt.reason}){said}"
+
+
+class Replayed(NamedTuple):
+    """An effect's write. Each side has the whole backend, and the record as `on` gave it."""
+
+    step: int
+    key: str
+    before: tuple[Any, Any]
+    after: tuple[Any, Any]
 
 
 class Experiment(ABC):
@@ -183,6 +193,32 @@ class Experiment(ABC):
         self._wait_for(tried, sent)
         after = self.read(tried, sent)
         return sent, [n for n in sent if after[n].is_live and after[n] != before[n]]
+
+    def replay(self) -> list[Replayed]:
+        """Send the control run's writes again under new keys, one by one, and then undo them."""
+        tried, sent, replayed = self.control.tried, [], []
+
+        def do(action: str, step: int) -> Any:
+            return self.inspect(f"{action}_anew", tried.run.id, [step])[0]
+
+        def sight(step: int) -> tuple[Any, Any]:
+            return self.state().whole, do("look", step)
+
+        try:
+            for step in self.control.writing:
+                if tried.planned(step).writes != (CODE_WRITE,):
+                    continue  # Only its agent could make it.
+                before = sight(step) if tried.planned(step).effect else None
+                if key := do("send", step):
+                    sent.append(step)
+                    self._wait_for(tried, [step])
+                    replayed += [Replayed(step, key, before, sight(step))] if before else []
+        finally:
+            for step in (step for step in reversed(sent) if step in tried.undoable):
+                with suppress(FunctionError):  # Other probes are about the undos.
+                    do("undo", step)
+            self.reset()
+        return replayed
 
     def _try(self, request: Request, run: Callable[[Request], Outcome]) -> Tried:
         before = State() if self.keyed_by_run else self.state()

@@ -15,16 +15,18 @@ from urllib.parse import urlsplit
 from surestep.core import effects
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.records import Intent, Send
+from surestep.core.rules import REFUSALS
 from surestep.core.verdicts import Verdict
 from surestep.core.words import Choice, Course
 from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import CodeStep, Step
-from surestep.engine.effect_step import EffectStep
+from surestep.engine.effect_step import EffectStep, Said
 from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.faults.chaos import named_in
 from surestep.faults.wrong_values import as_written
 from surestep.on_aws.world import world_of
+from surestep.replies import Refused
 from surestep.settings import Environment
 from surestep.values import as_json
 from surestep_cli.lab.asked import wrongs_of
@@ -77,7 +79,8 @@ def _read_outcome(run: Run, number: int) -> Verdict | None:
 
 
 def _is_found_by_key(run: Run, number: int) -> bool:
-    return isinstance(step := run.step(number), EffectStep) and step.is_found_by_key
+    step, ctx = _step(run, number)
+    return isinstance(step, EffectStep) and step.with_record(step.draft(), ctx).creates
 
 
 def _read_cut(run: Run, number: int) -> Verdict | None:
@@ -115,6 +118,32 @@ def _send_again(run: Run, number: int) -> bool:
     return True
 
 
+def _anew(run: Run, number: int) -> tuple[Any, Context]:
+    """A code step, under keys that the backend has never seen."""
+    step, ctx = _step(run, number)
+    return step, replace(ctx, salt="anew", attempt=1)
+
+
+def _look_anew(run: Run, number: int) -> Any:
+    step, ctx = _anew(run, number)
+    return as_json(step.look(ctx))
+
+
+def _send_anew(run: Run, number: int) -> str | None:
+    """Gives its idempotency key, or None if it was refused."""
+    step, ctx = _anew(run, number)
+    try:
+        said = step.write(ctx)
+    except Refused:
+        return None
+    return None if isinstance(said, Said) and said.answer in REFUSALS else ctx.idempotency_key
+
+
+def _undo_anew(run: Run, number: int) -> None:
+    step, ctx = _anew(run, number)
+    step.undo(replace(ctx, attempt=FENCE_FOR_GOOD))
+
+
 def _call_tool(run: Run, step: Step, ctx: Context, send: Send) -> None:
     from strands.hooks import BeforeToolCallEvent
 
@@ -134,4 +163,7 @@ ACTIONS: dict[str, Callable[[Run, int], Any]] = {
     "undo": _undo,
     "is_found_by_key": _is_found_by_key,
     "send_again": _send_again,
+    "look_anew": _look_anew,
+    "send_anew": _send_anew,
+    "undo_anew": _undo_anew,
 }

@@ -33,6 +33,10 @@ class State:
         rows = {name: list(rows.values()) for name, rows in self.tables.items()}
         return values_in(rows if self.snapshot is None else self.snapshot)
 
+    @property
+    def whole(self) -> Any:
+        return _without_fences(self.tables if self.snapshot is None else self.snapshot)
+
     def of_run(self, run_id: str) -> "State":
         """Only the rows that have the run's id in their keys."""
         tables = self.tables.items()

@@ -49,8 +49,11 @@ def order_line(order_id: str, item: str) -> Fields | None:
 
 
 def order_refunds(order_id: str) -> Fields | None:
-    found = orders.find(order_id)
-    return {key: paid for key, paid in found["refunds"].items() if paid} if found else None
+    """Each refund by its step's key, and what is left, since a refund changes that too."""
+    if not (found := orders.find(order_id)):
+        return None
+    refunds = {key: paid for key, paid in found["refunds"].items() if paid}
+    return refunds | {"refundable": found["refundable"]}
 
 
 def is_open(order_id: str, ctx: Context) -> None:
@@ -149,7 +152,8 @@ def may_refund(order_id: str, dollars: float, ctx: Context) -> None:
 
 def is_large(dollars: float, before: Fields) -> bool:
     """With the order's earlier refunds, or a large one could be had in small parts."""
-    return bool(sum(before.values()) + exact(dollars) > APPROVE_ABOVE)
+    refunded = sum(paid for key, paid in before.items() if key != "refundable")
+    return bool(refunded + exact(dollars) > APPROVE_ABOVE)
 
 
 @effect(

@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from surestep.core.records import PlannedStep
 from surestep.core.verdicts import Found
 from surestep.core.words import Delivery
 from surestep_cli.lab import snapshots
 from surestep_cli.lab.asked import Wrong
 from surestep_cli.lab.experiment import Experiment
+from surestep_cli.lab.hidden_changes import differences, hidden
 from surestep_cli.lab.probes.breaking import broken_by, check_failed
 from surestep_cli.lab.probes.results import DoesNotApply, NotApplied, Red
 from surestep_cli.lab.restoring import early_rollbacks, not_restored, rollback_of
@@ -22,7 +24,8 @@ class OwnCode:
         self.control, self.writing = experiment.control.tried, experiment.control.writing
 
     def all(self) -> list[Callable[[], str]]:
-        return [self.wrong_value, self.clean_rollback, self.late_write, self.undo_restores]
+        undos = [self.clean_rollback, self.late_write, self.undo_restores]
+        return [self.wrong_value, *undos, self.hidden_change]
 
     def wrong_value(self) -> str:
         """Each value that was asked for is written wrong in turn, and must not match."""
@@ -78,6 +81,28 @@ class OwnCode:
             return f"only by its own read-back for {', '.join(unseen)}: pass --snapshot to see more"
         return "by the records as they were before"
 
+    def hidden_change(self) -> str:
+        """A write is sent anew if `on` shows no change, and that repeats all that `on` misses."""
+        if not (steps := [n for n in self.writing if _may_be_sent_anew(self.control.planned(n))]):
+            raise DoesNotApply("no effect may be sent anew without a fence")
+        seen, problems = [], []
+        for one in (one for one in self.experiment.replay() if one.step in steps):
+            stored, shown = (
+                list(differences(*pair)) for pair in zip(one.before, one.after, strict=True)
+            )
+            seen += [self.control.name(one.step)] if stored else []
+            if unseen := hidden(stored, shown, one.key):
+                what = "; ".join(map(str, unseen[:3]))
+                problems.append(
+                    f"{self.control.name(one.step)} changed what `on` does not show ({what})"
+                )
+        if problems:
+            remedy = "a resend would repeat that, so let `on` give it too, or drop visible_within"
+            raise Red(f"{'; '.join(problems)}: {remedy}")
+        if not seen:
+            raise DoesNotApply("its writes are not in view: pass --snapshot")
+        return f"`on` shows all that changed in {', '.join(seen)}"
+
     def _needs_an_undo(self) -> None:
         if not self.control.undoable:
             raise DoesNotApply("no step has an undo")
@@ -122,6 +147,11 @@ class OwnCode:
             f"{self.control.name(wrong.step)} matched with {wrong.field} written as "
             f"{wrong.value!r}, not {wrong.right!r}: check it in {where}{hint}"
         )
+
+
+def _may_be_sent_anew(step: PlannedStep) -> bool:
+    unfenced = step.effect and step.delivery is not Delivery.FENCED
+    return unfenced and step.visible_within is not None and not step.relative
 
 
 def _stored(tried: Tried, step: int) -> Values:
