@@ -12,6 +12,7 @@ from surestep.core.receipt import Receipt, build_receipt, ending, receipt_key
 from surestep.core.words import Choice
 from surestep.engine.run import Run
 from surestep.engine.world import World
+from surestep.redaction import redact_data
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,15 @@ def receipt_of(run: Run, rollback_from: int) -> Receipt:
         world.questions.of(run.id),
     )
     receipt = build_receipt(run.record, *held, rollback_from, world.clock.now())
-    return world.wrapper.receipt(run.record, receipt)
+    return world.wrapper.receipt(run.record, _without_secrets(receipt))
+
+
+def _without_secrets(receipt: Receipt) -> Receipt:
+    """A label or an argument may have been stored before this process read the secret in it."""
+    fields = receipt.model_dump(exclude={"run_id", "workflow"})
+    if (hidden := redact_data(fields)) is fields:
+        return receipt
+    return Receipt.model_validate(dict(receipt) | hidden, context={"stored": True})
 
 
 def stored(world: World, key: str, kind: type[Document]) -> Document:

@@ -49,4 +49,4 @@ def log_failure(what: str, error: BaseException, *, private: bool) -> None:
 def explained(error: BaseException) -> str:
     """The engine's own errors hold no values, and say what to change."""
     own = isinstance(error, ContractError | NotComparable | ErrorBody)
-    return f"{named(error)}: {error}" if own else named(error)
+    return redact(f"{named(error)}: {error}") if own else named(error)
