@@ -1,21 +1,13 @@
 """The one logger and the one set of metrics. Neither is given request fields or evidence."""
 
-import json
-
 from aws_lambda_powertools import Logger, Metrics
 from botocore.exceptions import ClientError
 
-from surestep.redaction import redact
 from surestep.secrets import MissingSecret
 
 NAMESPACE = "Surestep"
 
-# A line's extra fields are added after its record has been redacted.
-logger = Logger(
-    json_serializer=lambda line: redact(
-        json.dumps(line, default=str, separators=(",", ":"), ensure_ascii=False)
-    )
-)
+logger = Logger()
 metrics = Metrics(namespace=NAMESPACE)
 
 

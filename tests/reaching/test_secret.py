@@ -1,12 +1,15 @@
 """`secret()` and what is hidden once it has been called, in this process."""
 
+import io
 import json
 import logging
+import logging.handlers
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import boto3
 import pytest
+from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.parameters import SecretsProvider, base
 from botocore.stub import Stubber
 from pydantic import BaseModel
@@ -32,11 +35,8 @@ URL = f"postgresql://shop:{PASSWORD}@db.internal/shop"
 
 @pytest.fixture(autouse=True)
 def _nothing_is_remembered_afterwards(monkeypatch):
-    factory = logging.getLogRecordFactory()
     monkeypatch.setattr(redaction, "_known", ())
     monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", URL)
-    yield
-    logging.setLogRecordFactory(factory)
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_a_password_is_hidden_however_an_error_quotes_it(value, said, shown):
 def test_an_extra_field_of_a_log_line_is_hidden_too():
     record = logging.makeLogRecord({"msg": "Connecting", "url": secret("database_url")})
 
-    assert json.loads(logger.registered_formatter.format(record))["url"] == "[secret]"
+    assert json.loads(logger.registered_handler.format(record))["url"] == "[secret]"
 
 
 def raises():
@@ -185,3 +185,117 @@ def test_evidence_loses_a_secret_but_a_weak_password_spoils_no_id(monkeypatch):
             return Verdict.matches({"id": "test-1", "from": [secret("database_url")]})
 
     assert run(Telling()).steps[0].evidence == {"id": "test-1", "from": ["[secret]"]}
+
+
+def holding_itself():
+    loop = [URL]
+    loop.append(loop)
+    return loop
+
+
+@pytest.fixture
+def log():
+    """A logger of the user's own, whose handler keeps the records and formats none."""
+    secret("database_url")
+    own, handler = logging.Logger("own"), logging.handlers.BufferingHandler(10)
+    own.addHandler(handler)
+    return SimpleNamespace(error=own.error, records=handler.buffer, logger=own)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"url": URL},
+        {URL: "reached"},
+        {"tried": [{"db": {"url": URL}}]},
+        {"tried": {URL: 1, (PASSWORD, 5432): 2}},
+        {"tried": (URL, {PASSWORD}, frozenset([URL]))},
+        {"sent": URL.encode(), "buffer": bytearray(URL.encode())},
+        {"error": ConnectionError(URL), "settings": SimpleNamespace(url=URL)},
+        {"loop": holding_itself()},
+    ],
+    ids=lambda extra: "",
+)
+def test_no_handler_is_given_a_secret_in_extra_and_the_callers_data_is_untouched(log, extra):
+    before = repr(extra)
+
+    log.error("Connecting", extra=extra | {"port": 5432})
+
+    (record,) = log.records
+    assert PASSWORD not in repr(vars(record))
+    assert (record.getMessage(), record.port, repr(extra)) == ("Connecting", 5432, before)
+
+
+def test_what_a_formatter_adds_by_itself_is_hidden(run_id):
+    own = Logger(service=run_id, stream=(stream := io.StringIO()))
+    own.append_keys(database=secret("database_url"))
+
+    own.info("Connecting", login={"password": PASSWORD, "tries": 2})
+
+    line = json.loads(stream.getvalue())
+    assert (line["database"], line["login"]) == ("[secret]", {"password": "[secret]", "tries": 2})
+
+
+def test_loggings_report_of_a_broken_call_shows_no_secret(log, capsys):
+    log.logger.addHandler(logging.StreamHandler())
+
+    log.error("Connecting to %s on %d", URL)
+
+    assert "Arguments: ('[secret]',)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("show", [str.encode, lambda text: [f'"{text}"'], json.dumps])
+def test_a_secret_with_accents_and_quotes_is_hidden_as_python_prints_it(show):
+    redaction.remember("zoë's-key")
+
+    assert "-key" not in redaction.redact(str(show("zoë's-key")))
+
+
+def test_text_that_is_redacted_twice_or_was_cut_inside_a_secret_shows_one_mask():
+    redaction.remember("secret")
+    redaction.remember(PASSWORD)
+
+    assert redaction.redact(redaction.redact("it is secret")) == "it is [secret]"
+    assert redaction.redact(Verdict.unknown("." * 1990 + PASSWORD).detail).endswith(".[secret]…")
+
+
+def test_keys_that_are_secrets_are_hidden_and_each_keeps_its_value():
+    class Telling(CodeStep):
+        irreversible = True
+
+        def write(self, ctx):
+            pass
+
+        def read_back(self, ctx):
+            return Verdict.matches({"by": {secret("database_url"): 1, PASSWORD: 2, "[secret]": 3}})
+
+    evidence = run(Telling()).steps[0].evidence
+
+    assert evidence == {"by": {"[secret] (2)": 1, "[secret] (3)": 2, "[secret]": 3}}
+
+
+@pytest.mark.parametrize(
+    ("written", "status"), [("off", "verified"), ("wrong", "needs_attention"), (object(), "failed")]
+)
+def test_a_field_named_by_a_secret_is_verified_and_named_nowhere(written, status, caplog):
+    caplog.set_level(logging.INFO)
+    tokens = {PASSWORD: "on", URL: "on"}
+    expected = "off" if isinstance(written, str) else written
+
+    def read_tokens():
+        secret("database_url")
+        return tokens
+
+    @effect(on=read_tokens, expect=lambda token: {token: expected}, visible_within=0)
+    def revoke(token: str):
+        """Revoke a token."""
+        tokens[token] = written
+        return Reply.success("Revoked.")
+
+    receipt = run(revoke.step(token=URL))
+
+    assert receipt.status == status
+    assert PASSWORD not in receipt.model_dump_json() + caplog.text
+    if status != "failed":
+        assert tokens == {PASSWORD: "on", URL: written}
+        assert receipt.steps[0].change.found == {"[secret]": written}
