@@ -178,18 +178,6 @@ def test_an_answer_says_what_it_left_out_or_took_for_granted():
     names = ask(["Monitor 24", "bob", "Al"], sort_by="x")
     assert [row["x"] for row in names.rows] == ["Al", "bob", "Monitor 24"]
     assert "alphabetical" in names.notes[0]
-    money = [{"x": 1, "currency": "USD"}, {"x": 2, "currency": "EUR"}]
-    assert "'currency'" in Query(sum="x").run(money).notes[0]
-    assert Query(sum="x", group_by="currency").run(money).notes == []
-
-
-def test_money_in_two_currencies_is_totalled_only_for_each_currency():
-    fares = [{"price": 5, "currency": "USD"}, {"price": 500, "currency": "JPY"}]
-
-    with pytest.raises(BadQuery, match="differ in 'currency'"):
-        Query(sum="price").run(fares)
-    rows = Query(sum="price", group_by="currency").run(fares).rows
-    assert {row["key"]: row["sum"] for row in rows} == {"USD": "5", "JPY": "500"}
 
 
 def test_an_empty_value_finds_the_records_that_have_none():

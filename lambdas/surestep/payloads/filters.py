@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from surestep.payloads.currencies import may_be_money
 from surestep.payloads.equality import Equality
 from surestep.payloads.errors import BadQuery
 from surestep.payloads.fields import getter
@@ -66,8 +67,9 @@ def passing(
 ) -> Iterator[Any]:
     """The records that pass every filter. `notes` is added to when the last has been read."""
     equalities = []
-    # Ranges come last, so that another filter can take out what they would refuse.
-    for test in sorted(where, key=lambda test: test.op in RANGES):
+    # Ranges come last, and those of money last of all, so that another filter can take out what
+    # they would refuse.
+    for test in sorted(where, key=lambda test: (test.op in RANGES, may_be_money(test.field))):
         if test.op in ("eq", "ne"):
             equalities.append(Equality(test.field, test.op, test.value, decimal_mark))
             records = filter(equalities[-1].passes, records)

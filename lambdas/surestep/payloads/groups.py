@@ -9,6 +9,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from surestep.payloads.currencies import Currencies
 from surestep.payloads.errors import BadQuery
 from surestep.payloads.fields import getter
 from surestep.payloads.scale import Scale
@@ -19,7 +20,6 @@ MAX_GROUPS = 100_000
 # The default context would round a sum to 28 digits.
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 _MEAN = decimal.Context(prec=38)
-_MONEY = re.compile("amount|balance|cents|charge|cost|fare|fee|price|revenue|total", re.IGNORECASE)
 
 
 class Keys:
@@ -73,6 +73,7 @@ class Total:
     def __init__(self, name: str, field: str, decimal_mark: str | None) -> None:
         self.name, self.get, self.scale = name, getter(field), Scale(field, decimal_mark)
         self.scale.may_be_versions &= name in ("min", "max")
+        self.currencies = Currencies(field)
         # For sum and mean, the sum and how many. For min and max, the key and the value.
         self._held: dict[str | None, tuple[Any, Any]] = {}
 
@@ -81,6 +82,7 @@ class Total:
         value = self.get(record)
         if (key := self.scale.key(value)) is None:
             return
+        self.currencies.check(record, group)
         held, kind = self._held.get(group), self.scale.kind
         if self.name in ("sum", "mean"):
             if kind is not Kind.NUMBER:
@@ -107,6 +109,17 @@ class Total:
         unit = {f"{self.name}_unit": self.scale.unit} if self.scale.unit else {}
         return {self.name: f"{Decimal(self.key(group)):f}"} | unit
 
+    def check_groups(self, group_by: str, ranked: bool) -> list[str]:
+        """Notes if the groups' currencies differ unseen. Raises BadQuery if this orders them."""
+        names = self.currencies.named_in
+        by_currency = any(f"{group_by}.".startswith(f"{name}.") for name in names)
+        if by_currency or not self.currencies.differ_between_groups:
+            return []
+        differ = f"The groups differ in {shown(min(names))}"
+        if ranked:
+            raise BadQuery(f"{differ}, so {self.name} cannot order them. Filter on it.")
+        return [f"{differ}, so one's {self.name} cannot be compared with another's."]
+
     def notes(self) -> list[str]:
         """What the model must know to report the figure truly."""
         blanks, field = self.scale.blanks, shown(self.scale.field)
@@ -118,11 +131,9 @@ def tally(
 ) -> Mapping[str | None, int]:
     """How many records each group has. With no `keys`, all are in the group None."""
     counts: Counter[str | None] = Counter()
-    currencies = _Currencies(any(_MONEY.search(total.scale.field) for total in totals))
 
     def totalled(record: Any) -> str | None:
         group = keys.of(record) if keys else None
-        currencies.add(group, record)
         for total in totals:
             total.add(group, record)
         return group
@@ -132,32 +143,7 @@ def tally(
         counts.update(batch)
         if len(counts) > MAX_GROUPS:
             raise BadQuery(f"There are over {MAX_GROUPS:,} groups. Filter, or use a prefix.")
-    notes += currencies.notes + [note for total in totals for note in total.notes()]
+    notes += [note for total in totals for note in total.notes()]
     if keys and keys.zone and keys.zone.utcoffset(None):
         notes.append(f"The keys are times at {keys.zone_text.strip()}.")
     return counts
-
-
-class _Currencies:
-    """Notices when a group's amounts are in several currencies, named in a field beside them.
-
-    A total of money is then refused. Any other may be a count of things, and gets a note.
-    """
-
-    def __init__(self, is_money: bool) -> None:
-        self._is_money = is_money
-        self.notes: list[str] = []
-        self._names: list[str] | None = None
-        self._first: dict[tuple[str | None, str], Any] = {}
-
-    def add(self, group: str | None, record: Any) -> None:
-        if self.notes or not isinstance(record, dict):
-            return
-        if self._names is None:
-            self._names = [name for name in record if "currency" in str(name).lower()]
-        for name in self._names:
-            value = record.get(name)
-            if value and self._first.setdefault((group, name), value) != value:
-                if self._is_money:
-                    raise BadQuery(f"The records differ in {shown(name)}: group_by or filter it.")
-                self.notes = [f"The records differ in {shown(name)}. For money, group_by it."]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from surestep.payloads.currencies import Currencies
 from surestep.payloads.fields import each_of, getter, having
 from surestep.payloads.filters import Filter, passing
 from surestep.payloads.groups import Keys, Total, tally
@@ -45,8 +46,8 @@ class Query(BaseModel):
     unless `sort_by` is "key", "count" or a total's name. Blanks sort last.
 
     Values are compared by how they are written: "$3,000.10" as an exact number with a unit, and
-    ISO 8601 as an instant. A field with two kinds or units is refused, as is a name that no record
-    has. Dots reach into nested data, as in `slices.0.origin`.
+    ISO 8601 as an instant. A field with two kinds, units or currencies is refused, as is a name
+    that no record has. Dots reach into nested data, as in `slices.0.origin`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -130,6 +131,7 @@ class Query(BaseModel):
         records = map(itemgetter(0), zip(matching, counter, strict=False))
         if self.sort_by:
             get, scale = getter(self.sort_by), Scale(self.sort_by, self.decimal_mark)
+            records = map(Currencies(self.sort_by).check, records)
             start = list(islice(records, _PREVIEW))
             scale.preview(map(get, start))
             rows = _first(end, chain(start, records), get, scale.key, self.descending)
@@ -156,6 +158,8 @@ class Query(BaseModel):
         if keys is None:
             return Answer(matched=counts[None], rows=[row(None)], more=False, notes=notes)
         by, end = self._group_order(), self.offset + self.limit
+        for name, total in totals.items():
+            notes += total.check_groups(keys.field, ranked=name == by)
         scale = Scale(self.group_by or "", self.decimal_mark)
         order: Callable[[Any], Any] = counts.get
         if by in totals:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from surestep.payloads.currencies import Currencies
 from surestep.payloads.errors import BadQuery
 from surestep.payloads.fields import getter
 from surestep.payloads.scale import Scale
@@ -45,7 +46,11 @@ def in_range(field: str, op: str, given: Any, decimal_mark: str | None) -> Calla
             check_times(field, op, given, bound, found, value)
         return bool(compare(found.key, bound.key))
 
-    return within
+    # Zero is the same amount in every currency.
+    if bound.kind is not Kind.NUMBER or bound.key == 0:
+        return within
+    currencies = Currencies(field)
+    return lambda record: within(currencies.check(record))
 
 
 def _check_bound(op: str, given: Any, bound: Reading, scale: Scale, value: Any) -> None:
