@@ -16,11 +16,15 @@ Json = dict[str, Any]
 LEVELS = ("level", "levelname", "severity", "loglevel", "lvl", "severitytext", "errorseverity")
 TIMES = (
     *("timestamp", "time", "ts", "t", "asctime", "timemillis", "datetime", "date", "eventtime"),
-    *("timeunixnano", "logtime"),
+    *("timeunixnano", "logtime", "requesttime", "requesttimeepoch", "timelocal", "timeiso8601"),
 )
 MESSAGES = ("message", "msg", "log", "textpayload", "logmessage", "text", "line", "body", "event")
 _SERVICES = ("service", "servicename", "logger", "loggername", "name", "kubernetescontainername")
 _STREAMS = ("logstream", "logstreamname")
+_STATUSES = ("scstatus", "elbstatuscode", "httpstatus", "status", "statuscode")
+# Without one of these, a `status` may be that of anything.
+_OF_ACCESS = {"scstatus", "elbstatuscode", "httpstatus", "httpmethod", "routekey", "requesttime"}
+_OF_ACCESS |= {"requesttimeepoch", "resourcepath", "requestmethod", "remoteaddr"}
 _PINO = {10: "TRACE", 20: "DEBUG", 30: "INFO", 40: "WARN", 50: "ERROR", 60: "FATAL"}
 
 _PAIR = re.compile(r'(?<!\S)([\w.@-]+)=("(?:[^"\\]|\\.)*+"|\S*)')
@@ -51,8 +55,9 @@ def head_of_fields(fields: Json) -> Head:
         level = level or _PINO.get(fields["level"], "")
     time = next(filter(None, (time_of(fields[key]) for key in TIMES if key in fields)), None)
     if not time and {"date", "time"} <= fields.keys():
-        time = time_of(f"{fields['date']} {fields['time']}")
-    return Head(Kind.CERTAIN, time, level, _text(fields, _SERVICES)[:100])
+        zone = "Z" if "scstatus" in fields else ""  # W3C logs, such as CloudFront's, are in UTC.
+        time = time_of(f"{fields['date']} {fields['time']}{zone}")
+    return Head(Kind.CERTAIN, time, level, _text(fields, _SERVICES)[:100], _status(fields))
 
 
 def message_of(fields: Json) -> str:
@@ -72,6 +77,13 @@ def logfmt(line: str) -> Json | None:
         pairs.setdefault(key, _unquoted(value))
     # One pair and then words is a sentence, such as "level=error is set".
     return pairs if len(pairs) > 1 else None
+
+
+def _status(fields: Json) -> int | None:
+    if _OF_ACCESS.isdisjoint(fields):
+        return None
+    given = next((str(fields[name]).strip() for name in _STATUSES if name in fields), "")
+    return int(given) if re.fullmatch("[0-9]{3}|0", given) else None
 
 
 def _level_name(value: Any) -> str:

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from surestep_reference.incident.logs import access
 from surestep_reference.incident.logs.times import Time, stamp_at, time_of, time_of_stamp
 
 ROUTINE = "TRACE[1-8]?|DEBUG|DBG|VERBOSE|FINE(?:R|ST)?|CONFIG|INFO(?:RMATION)?|INF|NOTICE|SUCCESS"
@@ -38,7 +39,9 @@ class Head(NamedTuple):
     time: Time | None = None
     level: str = ""
     service: str = ""
-    status: int = 0
+    status: int | None = None
+    """An HTTP status. CloudFront writes 000 if the client left before the answer."""
+
     words: int = 0
     """How many words stand before the level."""
 
@@ -54,16 +57,7 @@ JAVA_LOGGING = (
 _FORMATS = [
     (kind, re.compile(pattern))
     for kind, pattern in (
-        # Access logs.
-        (
-            Kind.CERTAIN,
-            r'(?:\S+ ){3,4}\[(?P<time>\d\d/\w{3}/[^]]+)\] "(?:[^"\\]|\\.)*" (?P<status>\d{3}) ',
-        ),
-        # An Application Load Balancer's.
-        (
-            Kind.CERTAIN,
-            r"(?:https?|h2|grpcs|wss?) (?P<time>\S+) app/(?:\S+ ){6}(?P<status>\d{3}) ",
-        ),
+        *((Kind.CERTAIN, layout) for layout in access.LAYOUTS),
         # The Lambda service's own lines.
         (Kind.CERTAIN, r"(?:START|END|REPORT) RequestId:|(?:INIT|RESTORE)_(?:START|REPORT) "),
         (Kind.CONTINUES, r"XRAY TraceId: "),
@@ -119,8 +113,11 @@ def head_of_text(text: str) -> Head:
     for kind, layout in _FORMATS:
         if found := layout.match(text, 0, 20_000):
             parts = found.groupdict()
-            time, level = time_of(parts.get("time")), parts.get("level", "").upper()
-            service, status = parts.get("service", ""), int(parts.get("status", 0))
+            time = time_of(parts.get("time"))
+            if "utc" in parts:
+                time = time_of(parts["utc"].replace("\t", "T") + "Z")
+            level, service = parts.get("level", "").upper(), parts.get("service", "")
+            status = int(parts["status"]) if parts.get("status") else None
             return Head(kind, time, _KLOG.get(level, level), service, status)
     return _walk(text[:500].partition("\n")[0])
 

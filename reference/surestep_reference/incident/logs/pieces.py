@@ -102,9 +102,11 @@ def stray(line: int, text: str) -> Piece:
 def inside(outer: Head, inner: Head) -> Head:
     """A line's head, with what its wrapper adds. Whether it starts a record does not change."""
     # A wrapper's clock is the same for every line, and a time with no offset could be on any.
-    own = inner.time and inner.time.offset is not None and (inner.level or inner.status)
+    is_entry = inner.level or inner.status is not None
+    own = inner.time and inner.time.offset is not None and is_entry
     time = inner.time if own else outer.time or inner.time
-    return inner._replace(time=time, service=inner.service or outer.service)
+    status = outer.status if inner.status is None else inner.status
+    return inner._replace(time=time, service=inner.service or outer.service, status=status)
 
 
 def as_event(head: Head, message: str) -> Head:

@@ -43,14 +43,15 @@ class Log:
                 "level": head.level,
                 "service": head.service,
                 "stream": first.stream,
-                "status": head.status,
                 "json": first.data,
                 "not_understood": not _starts_record(head),
             }
+            status = {} if head.status is None else {"status": head.status}
             yield {
                 "line": position if self.by_position else first.line,
                 "excerpt": text[:EXCERPT_CHARS].strip("\n").partition("\n")[0],
                 "text": text,
+                **status,
             } | {name: value for name, value in known.items() if value}
 
 
@@ -96,7 +97,7 @@ def _continues(piece: Piece, above: list[Piece]) -> bool:
             return True
         case Kind.TRACE:
             # Under a routine entry it is more likely a crash, which must not pass for that entry.
-            return not (_ROUTINE(entry.level) or entry.status)
+            return not (_ROUTINE(entry.level) or entry.status is not None)
         case Kind.PLAIN:
             # The exception that ends a Python traceback can have any name.
             after_frame = any(line.text.startswith('  File "') for line in above[-3:])

@@ -1,4 +1,4 @@
-"""Reads CSV, as the CloudWatch console and Logs Insights export it and spreadsheets save it."""
+"""Reads CSV, as consoles export it and spreadsheets save it, and CloudFront's W3C logs."""
 
 import csv
 import io
@@ -14,6 +14,7 @@ from surestep_reference.incident.logs.pieces import Piece
 _DELIMITERS = ",;\t|"
 _COLUMN = re.compile(r"(?:[^\W\d]|@)[\w .@()*/$#-]{0,80}|").fullmatch
 _MAX_LINES_ABOVE = 10
+_DIRECTIVE = re.compile(r"#(?:Version|Fields|Software|Date|Start-Date|End-Date|Remark):").match
 
 # The default, 128 KB, is less than one CloudWatch event can hold.
 csv.field_size_limit(max(csv.field_size_limit(), 2**25))
@@ -23,6 +24,8 @@ def read_table(text: str) -> Iterator[Piece] | None:
     """A piece for each row, or None unless one of the first lines is a log's header."""
     above: list[Piece] = []
     for number, line in enumerate(islice(io.StringIO(text), _MAX_LINES_ABOVE), 1):
+        if _DIRECTIVE(line) and "#Fields:" in text[:20_000]:
+            return _w3c_rows(text)
         if delimiter := next((d for d in _DELIMITERS if _is_header(line, d)), None):
             return _rows(io.StringIO(text).readlines(), number - 1, delimiter, above)
         if pieces.of_line(number, line[:1000]).head.kind is Kind.CERTAIN or line[0] in "{[":
@@ -60,6 +63,19 @@ def _rows(lines: list[str], at: int, delimiter: str, above: list[Piece]) -> Iter
             start = end
     except csv.Error as error:
         raise Refused(f"it is CSV, but the row at line {start + 1} is not valid: {error}") from None
+
+
+def _w3c_rows(text: str) -> Iterator[Piece]:
+    """Each `#Fields:` line names the columns below it. No cell holds a space or a tab."""
+    names: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        clean = pieces.cleaned(line).strip()
+        if clean.startswith("#Fields:"):
+            names = clean.removeprefix("#Fields:").split()
+        elif clean and not _DIRECTIVE(clean):
+            cells = clean.split("\t" if "\t" in clean else None)
+            entry = dict(zip(names, cells, strict=True)) if len(cells) == len(names) else None
+            yield from _pieces(number, line.rstrip(), entry)
 
 
 def _entry(header: list[str], row: list[str], delimiter: str) -> dict[str, str] | None:
