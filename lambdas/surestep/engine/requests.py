@@ -2,22 +2,83 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from itertools import islice
+from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from surestep.core.verdicts import shorten
 from surestep.engine.world import Rejected
+from surestep.redaction import redact
 
 
 def parse(model: type[Any], text: str, context: dict[str, Any] | None = None) -> Any:
+    """Raises Rejected.
+
+    An unknown key is refused, since pydantic's default would lose a mistyped one. A model that
+    sets `extra` to "ignore" or "allow" gets its way, for its own keys and not a nested model's.
+    """
     try:
-        return model.model_validate_json(text, extra="forbid", context=context)
+        request = model.model_validate_json(text, extra="forbid", context=context)
+        if model.model_config.get("extra") != "allow":
+            return request
     except ValidationError as error:
-        raise Rejected("; ".join(map(_describe, error.errors()[:10]))) from None
+        unknown = [one for one in error.errors() if one["type"] == "extra_forbidden"]
+        welcome = {one["loc"] for one in unknown if _takes_unknown_key(model, one["loc"])}
+        if not welcome or any(one["loc"] not in welcome for one in unknown):
+            raise _rejection(one for one in error.errors() if one["loc"] not in welcome) from None
+    try:
+        return model.model_validate_json(text, context=context)
+    except ValidationError as error:
+        raise _rejection(error.errors()) from None
+
+
+def plain_name(name: str) -> str:
+    """`Order ID`, `orderId` and `order_id` have the same one."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def keys_of(name: str, field: FieldInfo) -> list[str]:
+    """The keys by which a request can give this field."""
+    alias = field.validation_alias or name
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return [str(one.path[0]) if isinstance(one, AliasPath) else one for one in choices]
+
+
+def _takes_unknown_key(model: type[BaseModel], place: tuple[int | str, ...]) -> bool:
+    """A field's name in another spelling is never taken: its value would be silently lost."""
+    *path, key = place
+    models = [model]
+    # The other parts of a path are a list's index, a dict's key, or a union's member.
+    for part in path:
+        fields = [field for name, field in _fields_of(models) if part in keys_of(name, field)]
+        if fields:
+            models = [inner for field in fields for inner in _models_in(field.annotation)]
+        else:
+            models = [one for one in models if one.__name__ == part] or models
+    known = {plain_name(k) for name, field in _fields_of(models) for k in keys_of(name, field)}
+    settings = {one.model_config.get("extra") for one in models}
+    return bool(models) and settings <= {"ignore", "allow"} and plain_name(str(key)) not in known
+
+
+def _fields_of(models: list[type[BaseModel]]) -> list[tuple[str, FieldInfo]]:
+    return [pair for model in models for pair in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for inner in get_args(annotation) for model in _models_in(inner)]
+
+
+def _rejection(errors: Iterable[Any]) -> Rejected:
+    return Rejected(redact("; ".join(map(_describe, islice(errors, 10)))))
 
 
 def as_input(request: Mapping[str, Any] | BaseModel) -> Any:
