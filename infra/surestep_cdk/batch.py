@@ -1,6 +1,7 @@
 """A machine that makes a run of each request in a file."""
 
 import copy
+import json
 
 from aws_cdk import CfnOutput, Duration, Size, Stack
 from aws_cdk import aws_iam as iam
@@ -8,6 +9,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
+from surestep.batches.columns import COLUMNS_OUTPUT, Columns
 from surestep.batches.records import PREFIX, Go
 from surestep.client.stack import output_key
 from surestep_cdk.access import executions_of
@@ -87,6 +89,8 @@ class Batch(Construct):
         self._grant_status_of_starts()
         output = output_key(workflow.name, "BatchArn")
         CfnOutput(stack, output, value=self.state_machine.state_machine_arn)
+        columns = json.dumps(Columns.of(workflow.definition).model_dump(exclude_defaults=True))
+        CfnOutput(stack, output_key(workflow.name, COLUMNS_OUTPUT), value=columns)
 
     def _grant_status_of_starts(self) -> None:
         """For a summary to see that an earlier start was stopped. A policy apart, as below."""

@@ -102,7 +102,7 @@ class VerifiedWorkflow(Construct):
         if not isinstance(definition, Workflow | AgentWorkflow):
             raise SettingsError(f"{workflow} is not a surestep.Workflow or AgentWorkflow.")
         check_defined_steps(sys.modules[workflow.partition(":")[0]])
-        self.name = definition.name
+        self.definition, self.name = definition, definition.name
         service = f"{stack.stack_name}-{self.name}"
         functions.environment |= settings.environment() | storage.environment()
         functions.environment |= {
