@@ -1,35 +1,38 @@
 """Reads JSON Lines, a JSON array or CSV. Whether a request makes sense is its run's to say."""
 
-import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from surestep.batches import lines
+from surestep.batches.columns import Columns
 from surestep.batches.lines import BadBatch, Line
+from surestep_cli.batches.tables import requests_in
 from surestep_cli.problem import BadInput
 
 SPACE = re.compile(r"\s*")
-# Where semicolons part the cells, this is mostly a thousand, and a request model reads it as one.
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
-# A spreadsheet's last row would be one more request, for the sum of all the others.
-TOTAL = re.compile(r"((sub|grand ?)?totals?|sum)\b", re.IGNORECASE)
 
 
-def read_batch(path: Path) -> list[Line]:
+def read_batch(path: Path, columns: Callable[[], Columns] = Columns) -> list[Line]:
+    """`columns` is called only for a table. Raises BadInput, naming the line and the cause."""
     try:
-        with path.open("rb") as file:
-            text = lines.decode(file.read(lines.MAX_FILE_BYTES + 1))
+        text = lines.decode(_content(path))
         if path.suffix.lower() in (".csv", ".tsv"):
-            return lines.checked(_rows(text))
+            return lines.checked(requests_in(text, columns()))
         is_array = text.lstrip().startswith("[")
         return lines.checked(_elements(text) if is_array else lines.json_lines(text))
-    except OSError as error:
-        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     except BadBatch as problem:
         raise BadInput(f"{path}: {problem}.") from None
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(lines.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _elements(text: str) -> Iterator[Line]:
@@ -57,54 +60,3 @@ def _elements(text: str) -> Iterator[Line]:
     if text[at:] != "]":
         line = text.count("\n", 0, at) + 1
         raise BadBatch(f"line {line} needs a comma, or the ] that ends the array and the file")
-
-
-def _rows(text: str) -> Iterator[Line]:
-    """Every cell stays text, which the request model converts. An empty one is left out."""
-    first = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
-    delimiter = max(",;\t", key=first.count)
-    names: list[str] = []
-    for line, cells in _records(text, delimiter):
-        if not names:
-            names = _header(line, cells)
-            continue
-        if cells == names:
-            raise BadBatch(f"line {line} repeats the header: remove it")
-        if TOTAL.match(next(filter(None, cells))):
-            raise BadBatch(f"line {line} looks like a total: remove it, or else use JSON Lines")
-        if len(cells) != len(names):
-            raise BadBatch(
-                f"line {line} has {len(cells)} cells and the header has {len(names)}. The first "
-                f"line must name the fields, and a cell that holds {delimiter!r} needs quotes"
-            )
-        request = {name: cell for name, cell in zip(names, cells, strict=True) if cell}
-        if "" in request:
-            raise BadBatch(f"line {line} has a value under no name: the first line must name it")
-        for cell in filter(THOUSANDS.fullmatch, cells if delimiter == ";" else ()):
-            raise BadBatch(
-                f"line {line}: {cell} may be a decimal or have a mark for thousands. "
-                f"Write {cell.replace('.', '')} or {cell}0"
-            )
-        yield Line.of(line, request)
-
-
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that hold anything, each with the line on which it begins."""
-    csv.field_size_limit(lines.MAX_FILE_BYTES)  # A request that is too large is rejected alone.
-    stream = io.StringIO(text, newline=None)
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise BadBatch(f"line {line} is not valid CSV ({error}): check its quotes") from None
-
-
-def _header(line: int, names: list[str]) -> list[str]:
-    named = list(filter(None, names))
-    if len(set(named)) < len(named):
-        raise BadBatch(f"line {line}, the header, names a field twice")
-    return names

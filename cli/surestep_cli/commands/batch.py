@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from surestep.batches.columns import COLUMNS_OUTPUT, Columns
 from surestep.batches.lines import Line, fingerprint
 from surestep.batches.plan import another_file
 from surestep.batches.records import BATCH_ID, STATUSES, Summary
-from surestep.client.stack import new_run_id
+from surestep.client.stack import new_run_id, output_key
 from surestep_cli import options, terminal
 from surestep_cli.batches import kept
 from surestep_cli.batches.deployed import DeployedBatch
@@ -16,6 +17,7 @@ from surestep_cli.batches.following import Follower, exit_code_of, show_summary
 from surestep_cli.batches.reading import read_batch
 from surestep_cli.batches.results import check_results_path, write_results
 from surestep_cli.deployment import Deployment, nobody
+from surestep_cli.local.synth import OFFLINE, Project
 from surestep_cli.offline import describe_model, offline_stack
 from surestep_cli.problem import BadInput, Interrupted, Problem
 from surestep_cli.receipt_file import kept_path
@@ -66,7 +68,7 @@ def batch(
     try:
         options.check_model(model, stack)
         _check(id, max_failed_percent)
-        lines = read_batch(file)
+        lines = read_batch(file, partial(_columns, workflow, stack))
         if out:
             check_results_path(out, file)
         id = id or (kept.id_for(stack, workflow, lines) if stack else new_run_id("batch"))
@@ -93,6 +95,16 @@ def _check(id: str | None, percent: float | None) -> None:
         raise BadInput("A batch's id is 1 to 64 letters, digits, hyphens and underscores.")
     if percent is not None and not 0 <= percent <= 100:
         raise BadInput("--max-failed-percent is a number from 0 to 100.")
+
+
+def _columns(workflow: str, stack: str | None) -> Columns:
+    """Offline they come from the templates, so that a bad file is refused with no stack started."""
+    if stack:
+        outputs = Deployment.of_stack(stack).outputs
+    else:
+        templates = Project.find(Path.cwd()).templates(OFFLINE).values()
+        outputs = {k: v["Value"] for one in templates for k, v in one.get("Outputs", {}).items()}
+    return Columns.model_validate_json(outputs.get(output_key(workflow, COLUMNS_OUTPUT), "{}"))
 
 
 def _on_stack(
