@@ -30,4 +30,11 @@ for made in (clerk, VerifiedWorkflow(stack, "Dispatch", workflow="parcels:dispat
     parcels.grant(made.executor, "dynamodb:UpdateItem")
     parcels.grant(made.undoer, "dynamodb:UpdateItem")
 CfnOutput(stack, "ParcelsTableName", value=parcels.table_name)
+
+deals = plain_table(stack, "DealTable", "deal_id")
+code = {"source": "src", "environment": {"DEALS_TABLE": deals.table_name}}
+chat = VerifiedWorkflow(stack, "Deals", workflow="deals:chat", **code)
+deals.grant(chat.verifier, "dynamodb:GetItem")
+deals.grant(chat.executor, "dynamodb:GetItem", "dynamodb:PutItem")
+CfnOutput(stack, "DealsTableName", value=deals.table_name)
 app.synth()
