@@ -135,18 +135,20 @@ def approving(at):
 
 
 def test_an_approval_counts_only_with_a_read_that_came_after_it():
-    class Approved(MemoryQuestions):
-        def of(self, run_id):
+    class SlowOrders(dict):
+        def get(self, order_id):
+            found = dict(self[order_id])
             while meanwhile:
                 meanwhile.pop()()
-            return super().of(run_id)
+            return found
 
     def approved_and_then_edited():
         run.until("Prepare")
         store.orders["A1"]["status"] = "shipped"
 
     store, meanwhile = Store(approve=True), []
-    questions = Approved(lambda question: Ruling(outcome=Ruled.APPROVED, at=question.asked))
+    store.orders = SlowOrders(store.orders)
+    questions = approving(lambda question: question.asked)
     run = start(store.workflow(), MOVE, questions=questions).until("Prepare")
     meanwhile.append(approved_and_then_edited)
     run.copy().step()
