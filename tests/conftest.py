@@ -1,28 +1,32 @@
-"""The offline stacks that all the tests of a process share."""
+"""The offline stacks that all the tests of a process share, and what keeps the tests apart."""
 
 import importlib
 import os
 import runpy
 import threading
 from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 import pytest
 from strands.retry import ExponentialBackoff
 
-from support import ROOT
-from surestep import FencedTable, resolve_here, run_here
+from support import ROOT, trip
+from surestep import FencedTable, redaction, resolve_here, run_here
 from surestep.client.stack import new_run_id
+from surestep.engine.world import Clock
 from surestep.guards import model_errors
 from surestep_cli import terminal
 from surestep_cli.local.isolation import isolate
 from surestep_cli.local.synth import Project
 from surestep_cli.testing import scripted_model
 
-# Before any test can make a client: with no stack up, AWS calls go to a closed loopback port.
+# Before any test can make a client: until moto is up, AWS calls go to a closed loopback port.
 isolate()
 os.environ["JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION"] = "18,20"
 
+from background import Background, finish_jobs_first  # noqa: E402
 from surestep_cli.lab.subject import Subject  # noqa: E402
+from surestep_cli.local.cloud import Cloud  # noqa: E402
 from surestep_cli.local.stack import LocalStack  # noqa: E402
 
 SLOW = ("test_review.py", "test_compare.py", "test_account_limits.py", "test_chaos.py")
@@ -42,11 +46,35 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(own[0] if own else shared))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def background():
+    """Starts moto before any test, so that every AWS client that the process keeps points to it."""
+    return Background(Cloud.shared())
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_for_the_next_test(background, monkeypatch):
+    """No run that is still going, no variable, no secret to hide and no record that is held."""
+    monkeypatch.setattr(redaction, "_known", ())
+    with patch.dict(os.environ), background.finished_afterwards():
+        yield
+    resolve_here()
+
+
 @pytest.fixture(scope="session")
 def stack():
     with LocalStack(Project(), waits={"settle_seconds": 0, "throttle_seconds": 0}) as running:
         running.warm("trip")
+        # An executor gives the job server 20 s to answer, which a cold start must not use up.
+        running.run("trip", trip(legs=1))
         yield running
+
+
+@pytest.fixture
+def quick_jobs(stack):
+    """For a test that counts a trip's tasks, or acts after one: no search suspends its agent."""
+    with stack.intercept(finish_jobs_first):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -74,6 +102,7 @@ def notes(tickets, monkeypatch):
     monkeypatch.setenv("TICKETS_URL", f"http://127.0.0.1:{tickets.server_port}")
     monkeypatch.setenv("NOTES_TABLE", "notes")
     monkeypatch.syspath_prepend(ROOT / "tests/project/src")
+    monkeypatch.setattr(Clock, "sleep", lambda *_: None)
 
     def run(request, *scripts, **options):
         options = {"settle_seconds": 0, "throttle_seconds": 0, "jobs": [], "chaos": True} | options
@@ -102,13 +131,6 @@ def _model_retries_are_quick(request, monkeypatch):
     if request.path.parent.name != "guards":
         backoff = ExponentialBackoff(base_delay=0)
         monkeypatch.setattr(model_errors, "ExponentialBackoff", lambda **_: backoff)
-
-
-@pytest.fixture(autouse=True)
-def _no_record_stays_blocked():
-    """Many tests make a backend of their own, behind `on` functions with the same names."""
-    yield
-    resolve_here()
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from threading import Event
 
 ROOT = Path(__file__).parent.parent
 SURESTEP = [sys.executable, "-m", "surestep_cli"]
+# How long to wait for something that must happen. Only a test that is failing waits that long.
+SECONDS = 120
 ERRORS = {
     "verified": None,
     "answered": None,
@@ -83,9 +86,29 @@ def on_task(name, run_id, act):
     return interceptor
 
 
-def eventually(check, seconds=60):
+def killed_by_lambda(stack, run_id):
+    """An interceptor that has the executor of a trip's first attempt run out of time."""
+    executor, killed = stack.function("executor", "trip"), Event()
+
+    def stall(function, access):
+        """The executor's first call to AWS gets no answer, so it cannot end before its timeout."""
+        return function is executor and not killed.wait(SECONDS)
+
+    def act(event, proceed):
+        if event["cursor"]["attempt"] > 1:
+            return proceed()
+        with stack.deny(stall):
+            try:
+                return executor.invoke(event, seconds=0.02)[0]
+            finally:
+                killed.set()
+
+    return on_task("execute", run_id, act)
+
+
+def eventually(check, seconds=SECONDS):
     until = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < until, "it never happened"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return found

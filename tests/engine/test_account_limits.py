@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from botocore.awsrequest import AWSResponse
 
-from support import attempts, ended, eventually, on_task, replaced, trip
+from support import SECONDS, attempts, ended, eventually, on_task, replaced, trip
 from surestep import aws
 from surestep.core import waits
 from surestep.core.cursor import Cursor
@@ -108,6 +107,7 @@ def test_a_keyless_write_made_before_a_pause_is_not_made_again(notes):
         ),
     ],
 )
+@pytest.mark.usefixtures("quick_jobs")
 def test_a_throttled_job_server_is_waited_for_and_the_model_never_hears_of_it(stack, run_id, call):
     def busy(function, event, proceed):
         mine = function.kind == "job_server" and call in b64decode(event["body"]).decode()
@@ -242,7 +242,7 @@ def test_a_receipt_is_stored_although_s3_reports_a_conflict(stack, run_id, subje
 def test_a_sampled_invocation_tags_its_xray_trace(stack, run_id):
     with socket.socket(type=socket.SOCK_DGRAM) as daemon:
         daemon.bind(("127.0.0.1", 0))
-        daemon.settimeout(5)
+        daemon.settimeout(SECONDS)
         lambda_sets = {
             "AWS_XRAY_DAEMON_ADDRESS": f"127.0.0.1:{daemon.getsockname()[1]}",
             "_X_AMZN_TRACE_ID": "Root=1-5759e988-bd862e3f;Parent=53995c3f;Sampled=1",
@@ -258,16 +258,25 @@ def test_a_sampled_invocation_tags_its_xray_trace(stack, run_id):
 
 @pytest.mark.ci
 def test_a_trip_whose_model_is_throttled_for_a_minute_is_verified(stack, run_id):
-    since = []
+    """The quota's clock is the sum of the pauses that the executor asks for."""
+    pauses = []
 
     def quota(talk):
-        if "CDG to HND" in talk.prompt:
-            since.append(time.monotonic())
-            if since[-1] - since[0] < 60:
-                raise BedrockError("ThrottlingException", QUOTA)
+        if "CDG to HND" in talk.prompt and sum(pauses) < 60:
+            raise BedrockError("ThrottlingException", QUOTA)
 
-    executor = stack.function("executor", "trip")
-    with replaced(stack, executor, run_id, SURESTEP_THROTTLE_SECONDS="60"), stack.script(quota):
+    def hurry(event, proceed):
+        answer = proceed()
+        if answer["next"] != "pause":
+            return answer
+        pauses.append(answer["wait"])
+        return answer | {"wait": 0}
+
+    with (
+        replaced(stack, stack.function("executor", "trip"), run_id, SURESTEP_THROTTLE_SECONDS="60"),
+        stack.intercept(on_task("execute", run_id, hurry)),
+        stack.script(quota),
+    ):
         outcome = stack.run("trip", trip(), run_id)
 
     assert (ended(outcome), attempts(outcome)) == ("verified", [1, 1, 1])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import attempts, ended, eventually, fault, on_task, trip
+from support import attempts, ended, eventually, fault, killed_by_lambda, on_task, trip
 from surestep import FencedTable, aws
 from surestep.core.cursor import Cursor
 from surestep.core.words import Choice
@@ -20,6 +20,7 @@ from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings, rows
 from trips_here import book
 
+pytestmark = pytest.mark.usefixtures("quick_jobs")
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 BUMPY = trip(fault("wrong_record"), legs=2)
 
@@ -91,12 +92,7 @@ def test_every_task_may_be_invoked_twice(stack, run_id, overlapping):
 
 
 def test_an_executor_that_lambda_kills_is_read_back_and_tried_again(stack, run_id):
-    executor = stack.function("executor", "trip")
-
-    def no_time(event, proceed):
-        return executor.invoke(event, 0.02)[0] if event["cursor"]["attempt"] == 1 else proceed()
-
-    with stack.intercept(on_task("execute", run_id, no_time)):
+    with stack.intercept(killed_by_lambda(stack, run_id)):
         outcome = stack.run("trip", trip(legs=1), run_id)
 
     assert ended(outcome) == "verified"

@@ -3,7 +3,7 @@
 import pytest
 
 from core.shop import attempts as tries
-from support import ended, fault, on_task, trip
+from support import ended, fault, killed_by_lambda, trip
 from surestep.agents.reminder import MAX_REMINDERS, WAY_OUT
 from surestep_cli.local.converse import BedrockError, Turn
 from surestep_cli.testing import call, say
@@ -128,12 +128,9 @@ def test_a_reply_past_its_limit_names_the_setting_and_the_next_attempt_is_told(t
 
 
 def test_the_attempt_after_a_crash_is_told_of_it(stack, run_id):
-    executor, heard = stack.function("executor", "trip"), []
+    heard = []
 
-    def no_time(event, proceed):
-        return executor.invoke(event, 0.001)[0] if event["cursor"]["attempt"] == 1 else proceed()
-
-    with stack.intercept(on_task("execute", run_id, no_time)), stack.script(heard.append):
+    with stack.intercept(killed_by_lambda(stack, run_id)), stack.script(heard.append):
         assert ended(stack.run("trip", ONE_LEG, run_id)) == "verified"
     assert "crashed or ran out of time" in heard[-1].prompt
 

@@ -15,6 +15,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from moto.server import ThreadedMotoServer
 
+from support import SECONDS
 from surestep import Reply, aws
 from surestep.engine.memory import MemoryLedger
 from surestep.guards.deadline import within
@@ -109,7 +110,7 @@ def with_client(env, use):
         ):
             return await use(client)
 
-    finished = within(20, main)
+    finished = within(SECONDS, main)
     assert finished, "The server did not answer."
     return finished.result()
 

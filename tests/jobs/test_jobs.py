@@ -8,7 +8,7 @@ import httpx
 import pytest
 from strands.tools.mcp import MCPClient
 
-from support import ROOT, attempts, ended, eventually, fault, on_task, trip
+from support import ROOT, SECONDS, attempts, ended, eventually, fault, on_task, trip
 from surestep import Reply, aws
 from surestep.core.limits import Limits
 from surestep.core.waits import job_waits
@@ -61,7 +61,7 @@ def test_the_same_start_in_one_attempt_is_one_job_and_a_new_attempt_starts_afres
     handles = [ask("search_flights", ROUTE, run_id, n)["data"]["handle"] for n in (1, 1, 2)]
 
     assert handles[0] == handles[1] != handles[2]
-    assert finished(ask, handles[0], run_id)["status"] == "SUCCESS"
+    assert [finished(ask, handle, run_id)["status"] for handle in handles[1:]] == ["SUCCESS"] * 2
 
 
 def test_an_unknown_foreign_or_expired_handle_is_an_explicit_failure(stack, ask, run_id):
@@ -156,14 +156,14 @@ def test_a_job_that_ends_on_the_last_poll_passes_and_its_wait_costs_no_tokens(st
     def hold_the_job(function, event, proceed):
         if function.kind != "job_worker":
             return proceed()
-        last_poll.wait(60)
+        last_poll.wait(SECONDS)
         proceed()
         return done.set()
 
     def execute(event, proceed):
         if event["cursor"]["polls"] == polls:
             last_poll.set()
-            done.wait(60)
+            done.wait(SECONDS)
         return hurried(event, proceed)
 
     with stack.intercept(hold_the_job), stack.intercept(on_task("execute", run_id, execute)):
@@ -176,6 +176,7 @@ def test_a_job_that_ends_on_the_last_poll_passes_and_its_wait_costs_no_tokens(st
     assert slow.receipt.usage == stack.run("trip", trip(legs=1)).receipt.usage
 
 
+@pytest.mark.usefixtures("quick_jobs")
 def test_waiting_for_a_job_uses_up_none_of_the_reads_after_a_crash(stack, run_id):
     def after_three_polls(event, proceed):
         if not event["cursor"]["polls"]:

@@ -26,7 +26,7 @@ ENDED = {
 RENAME = {"steps": ["rename"]}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def club():
     with offline_club() as running:
         for workflow in running.workflows:

@@ -1,8 +1,10 @@
 """What the support agent has no use for, on the state machine: plans, goals, jobs and bad tools."""
 
+from threading import Event
+
 import pytest
 
-from support import attempts, ended, fault
+from support import SECONDS, attempts, ended, fault
 from surestep_cli.testing import call, say, turns
 
 
@@ -47,7 +49,18 @@ def test_an_agent_waits_for_a_job_between_two_changes(own_stack, parcel, run_id)
     stage = parcel()
     pick, send = (call("move", parcel_id=run_id, stage=to) for to in ("picked", "sent"))
 
-    outcome, told = clerk(own_stack, run_id, pick, call("weigh", parcel_id=run_id), send)
+    suspended = Event()
+
+    def weigh_once_the_agent_waits(function, event, proceed):
+        if function.kind == "job_worker":
+            suspended.wait(SECONDS)
+        answer = proceed()
+        if function.kind == "agent" and answer["next"] == "agent_again":
+            suspended.set()
+        return answer
+
+    with own_stack.intercept(weigh_once_the_agent_waits):
+        outcome, told = clerk(own_stack, run_id, pick, call("weigh", parcel_id=run_id), send)
 
     assert (ended(outcome), attempts(outcome), stage()) == ("verified", [1, 1], "sent")
     assert "750" in told[1]

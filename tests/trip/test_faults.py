@@ -90,6 +90,7 @@ QUICK = {
     ("kind", "times"),
     [pytest.param(*case, marks=[] if case in QUICK else pytest.mark.ci) for case in CASES],
 )
+@pytest.mark.usefixtures("quick_jobs")
 def test_the_state_machine_and_run_here_give_the_same_receipt_and_table(stack, kind, times):
     request = request_for(kind, times)
 

@@ -84,6 +84,7 @@ def test_the_cheapest_fare_is_found_in_a_huge_result():
         ({"passenger": "Someone Else"}, "another passenger"),
     ],
 )
+@pytest.mark.usefixtures("quick_jobs")
 def test_a_booking_that_is_not_the_one_asked_for_is_undone(stack, run_id, change, detail):
     def tamper(event, proceed):
         answer = proceed()

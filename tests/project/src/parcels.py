@@ -1,7 +1,6 @@
 """One effect, in a plan and in the hands of an agent that has a job, a goal and a bad tool."""
 
 import os
-import time
 
 from pydantic import BaseModel
 from strands import Agent, tool
@@ -52,8 +51,7 @@ def peek(parcel_id: str) -> str:
 
 @job
 def weigh(parcel_id: str) -> dict:
-    """Weigh a parcel, slowly."""
-    time.sleep(1)
+    """Weigh a parcel."""
     return {"grams": 750}
 
 
