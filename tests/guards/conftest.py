@@ -1,4 +1,7 @@
+import threading
 import uuid
+from concurrent.futures import wait
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -6,6 +9,7 @@ from botocore.config import Config
 from moto.server import ThreadedMotoServer
 
 from guards.scripted_agents import BUCKET
+from surestep.guards import budget, deadline
 from surestep.payloads import PayloadStore
 
 
@@ -26,3 +30,25 @@ def s3():
 @pytest.fixture
 def store(s3):
     return PayloadStore(BUCKET, uuid.uuid4().hex, s3)
+
+
+@pytest.fixture
+def let_pass(monkeypatch):
+    """The guards' clock stands still, until the test calls this with a number of seconds."""
+    now, moved = [0], threading.Condition()
+
+    def let_pass(seconds):
+        with moved:
+            now[0] += seconds
+            moved.notify_all()
+
+    def wait_by_this_clock(futures, seconds):
+        (future,) = futures
+        future.add_done_callback(lambda _: let_pass(0))
+        with moved:
+            assert moved.wait_for(lambda: future.done() or now[0] >= seconds, 120)
+        return wait(futures, 0)
+
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(deadline, "wait", wait_by_this_clock)
+    return let_pass

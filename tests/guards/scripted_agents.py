@@ -97,7 +97,7 @@ def on_pointer(name, /, **arguments):
 
 
 def guarded(agent, prompt="go", **options):
-    limits = {"turns": 12, "tool_calls": 24, "tokens": 100_000, "seconds": 20}
+    limits = {"turns": 12, "tool_calls": 24, "tokens": 100_000, "seconds": 120}
     # An object with no methods, so that a test that gives no client can reach no S3 at all.
     where = {"bucket": BUCKET, "run_id": "run", "s3": object()}
     return run_guarded(agent, prompt, **limits | where | options)

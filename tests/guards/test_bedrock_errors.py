@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import AsyncMock
 
 import boto3
 import pytest
@@ -28,7 +29,7 @@ def fails(status, code, message="No."):
 
 DONE = says({"text": "done"}, "end_turn")
 BOOK = says({"toolUse": {"toolUseId": "1", "name": "book", "input": {}}}, "tool_use")
-STALL, RESET = object(), object()
+RESET = object()
 
 
 class Converse(BaseHTTPRequestHandler):
@@ -38,8 +39,9 @@ class Converse(BaseHTTPRequestHandler):
         answer = self.server.answers.pop(0)
         if answer is RESET:
             return
-        if answer is STALL:
-            self.server.release.wait(30)
+        if callable(answer):  # The server calls it, and then stalls.
+            answer()
+            self.server.release.wait()
             return
         status, code, body = answer
         self.send_response(status)
@@ -80,8 +82,13 @@ def no_waits(monkeypatch):
     monkeypatch.setattr(model_errors, "ExponentialBackoff", lambda **_: backoff)
 
 
-def test_endless_throttling_ends_after_three_tries_and_well_before_the_deadline(bedrock):
-    ending, requests = bedrock([fails(429, "ThrottlingException")] * 9, seconds=4)
+def test_endless_throttling_ends_after_three_tries_and_short_waits(bedrock, monkeypatch):
+    wait = AsyncMock()
+    monkeypatch.setattr("strands.retry.model_retry_strategy._wait_for_retry_delay", wait)
+
+    ending, requests = bedrock([fails(429, "ThrottlingException")] * 9)
+
+    assert 0 < sum(call.args[0] for call in wait.await_args_list) <= 1.5
     assert (ending.stop, requests, ending.usage["model_calls"]) == ("throttled", 3, 3)
 
 
@@ -162,6 +169,6 @@ def test_an_answer_with_citations_is_its_text(bedrock):
     assert (ending.stop, ending.text) == ("end_turn", "Two weeks.")
 
 
-def test_a_stalled_read_ends_at_the_deadline(bedrock):
-    ending, requests = bedrock([STALL, DONE], seconds=0.5)
+def test_a_stalled_read_ends_at_the_deadline(bedrock, let_pass):
+    ending, requests = bedrock([lambda: let_pass(100), DONE], seconds=100)
     assert (ending.stop, requests) == ("deadline", 1)

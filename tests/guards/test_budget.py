@@ -1,5 +1,4 @@
 import itertools
-import time
 
 import pytest
 from strands import tool
@@ -14,12 +13,12 @@ def ran():
 
 
 @pytest.fixture
-def work(ran):
+def work(ran, let_pass):
     @tool
     def work(seconds: float = 0) -> str:
         """Work."""
         ran.append(seconds)
-        time.sleep(seconds)
+        let_pass(seconds)
         return "worked"
 
     return work
@@ -62,6 +61,6 @@ def test_a_request_that_cannot_fit_is_not_sent():
 
 
 def test_nothing_starts_once_the_time_is_up(work):
-    agent = agent_of([call("work", seconds=0.3)], [work], [Budget(seconds=0.2)])
+    agent = agent_of([call("work", seconds=3)], [work], [Budget(seconds=2)])
     assert stop_of(agent) == "deadline"
-    assert len(agent.model.requests) <= 1
+    assert len(agent.model.requests) == 1

@@ -156,7 +156,7 @@ def test_a_hook_that_keeps_resuming_the_agent_runs_out_as_a_failure():
         event.resume = "Try again."
 
     agent = agent_of([], hooks=[insist])
-    assert guarded(agent, turns=3, seconds=2).stop == "turns"
+    assert guarded(agent, turns=3).stop == "turns"
     assert len(agent.model.requests) == 3
 
 
@@ -185,13 +185,19 @@ def test_tools_run_one_at_a_time_and_nothing_is_printed(capsys):
 
 
 @pytest.mark.parametrize("stalled", ["model", "tool"])
-def test_the_deadline_leaves_a_stalled_call_behind_and_nothing_starts_after_it(work, ran, stalled):
+def test_the_deadline_leaves_a_stalled_call_behind_and_nothing_starts_after_it(
+    work, ran, stalled, let_pass
+):
     release, ended = threading.Event(), threading.Event()
+
+    def stall():
+        let_pass(100)
+        return release.wait(120)
 
     @tool
     def hang() -> str:
         """Hang."""
-        release.wait(30)
+        stall()
         return "late"
 
     def note_end(event: AfterInvocationEvent):
@@ -199,28 +205,29 @@ def test_the_deadline_leaves_a_stalled_call_behind_and_nothing_starts_after_it(w
 
     # The stalled model blocks the event loop itself, where no timeout of asyncio's can fire.
     turn = batch(("hang", {}), ("work", {}))
-    turns = [turn if stalled == "tool" else lambda _: release.wait(30) and turn]
+    turns = [turn if stalled == "tool" else lambda _: stall() and turn]
     agent = agent_of(turns, [hang, work], [note_end])
-    ending = guarded(agent, seconds=0.4)
+    ending = guarded(agent, seconds=100)
     assert (ending.stop, ending.usage["model_calls"], ended.is_set()) == ("deadline", 1, False)
     assert ending.tools == (["hang"] if stalled == "tool" else [])
     release.set()
-    assert ended.wait(10)
+    assert ended.wait(120)
     assert (ran, len(agent.model.requests)) == ([], 1)
 
 
-def test_a_tool_left_behind_is_signalled_to_stop():
+def test_a_tool_left_behind_is_signalled_to_stop(let_pass):
     signalled = threading.Event()
 
     @tool(context=True)
     def hang(tool_context: ToolContext) -> None:
         """Hang."""
+        let_pass(100)
         while not tool_context.cancel_signal.is_set():
             time.sleep(0.01)
         signalled.set()
 
-    assert guarded(agent_of([call("hang")], [hang]), seconds=0.3).stop == "deadline"
-    assert signalled.wait(10)
+    assert guarded(agent_of([call("hang")], [hang]), seconds=100).stop == "deadline"
+    assert signalled.wait(120)
 
 
 def test_a_tool_that_never_returns_does_not_keep_the_process_alive():
@@ -235,5 +242,5 @@ def hang():
 print(guarded(agent_of([call("hang")], [hang]), seconds=0.3).stop)
 """
     here = Path(__file__).parent
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=here, timeout=60)
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=here, timeout=280)
     assert printed == b"deadline\n"

@@ -102,7 +102,7 @@ def test_a_write_that_was_only_started_in_the_background_has_not_succeeded():
     @tool
     def book() -> str:
         """Book."""
-        asked_again.wait(5)
+        asked_again.wait(120)
         raise ConnectionError
 
     turns = [call("book"), lambda _: asked_again.set() or Turn("Booked.")]
