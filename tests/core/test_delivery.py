@@ -19,6 +19,7 @@ from core.stepping import start
 from simulation.mutation import Mutant
 from support import fault
 from surestep import CodeStep, Refused, Reply, Step, Verdict
+from surestep.engine.world import Clock
 from surestep_cli.local.converse import Turn
 from surestep_cli.testing import call, turns
 
@@ -266,7 +267,9 @@ def test_two_runs_with_one_id_have_different_keys():
     assert (first.status, second.status, shop.settle()) == ("verified", "failed", [500])
 
 
-def test_a_write_after_a_false_refusal_is_not_verified_while_a_second_record_may_show():
+def test_a_write_after_a_false_refusal_is_not_verified_while_a_second_record_may_show(monkeypatch):
+    monkeypatch.setattr(Clock, "sleep", lambda *_: None)
+
     def lies_and_lands_late(save, shop):
         shop.late.append(save)
         raise Refused("Nothing was done.")

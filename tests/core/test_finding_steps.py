@@ -1,8 +1,8 @@
 """How each task finds its step's code again, and gets an object of its own."""
 
+import itertools
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 import pytest
@@ -125,8 +125,8 @@ def test_a_step_that_the_code_no_longer_has_is_not_touched_and_is_named():
 
 def test_steps_that_differ_each_time_are_rejected_before_anything_is_sent():
     shop = Shop()
-    step = credit_step(shop, CodeStep)
-    workflow = Workflow(name="now", request=Credits, steps=lambda _: [step(time.monotonic_ns())])
+    step, ticks = credit_step(shop, CodeStep), itertools.count()
+    workflow = Workflow(name="now", request=Credits, steps=lambda _: [step(next(ticks))])
 
     receipt = run_here(workflow, {"cents": []})
 

@@ -9,6 +9,7 @@ from strands import tool
 
 from effects.store import Store, edit
 from guards.scripted_agents import agent_of, batch, call, replies, results
+from support import eventually
 from surestep import Reply, effect
 from surestep.engine.world import Clock
 
@@ -135,9 +136,10 @@ def test_an_agent_that_has_made_a_call_can_be_collected():
     alive = weakref.ref(agent)
 
     del agent
-    gc.collect()
 
-    assert (alive(), store.address) == (None, "2 New Street")
+    # The thread that made the call refers to the agent until it has ended.
+    eventually(lambda: (gc.collect(), alive() is None)[-1])
+    assert store.address == "2 New Street"
 
 
 def test_a_tool_decorator_on_top_does_not_turn_the_reading_back_off():

@@ -131,11 +131,11 @@ def test_a_second_run_waits_for_the_record_and_starts_from_what_the_first_left(
     monkeypatch, first_ends, before
 ):
     store, holding, waiting = Store(), threading.Event(), threading.Event()
-    first = ScriptedModel([MOVE, lambda _: (holding.set(), waiting.wait(10), first_ends)[-1]])
+    first = ScriptedModel([MOVE, lambda _: (holding.set(), waiting.wait(120), first_ends)[-1]])
     with ThreadPoolExecutor() as pool:
         earlier = pool.submit(run_here, store.workflow(), {"message": "Go."}, model=first)
         monkeypatch.setattr(Clock, "sleep", lambda *_: (waiting.set(), earlier.result()))
-        holding.wait(10)
+        assert holding.wait(120)
         receipt = store.run(call("change_address", order_id="A1", address="5 Side St"), CRASH)
 
     assert receipt.steps[0].change.before == {"address": before}
