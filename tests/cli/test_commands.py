@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 import boto3
 import pytest
 
-from operate.servers import serving
+from operate.servers import serving, silent
 from support import ROOT, SURESTEP, eventually, fault, surestep, trip
 from surestep_cli.deployment import Deployment
 from surestep_lab.grader import is_booked, live_bookings
@@ -99,7 +98,7 @@ class TestWithAStack:
         with running("run", "trip", "hang.json", cwd=tmp_path) as run:
             assert "offline" in run.stdout.readline()
             workers = eventually(lambda: children(run))
-            time.sleep(0.5)
+            assert any("for a job" in line for line in run.stdout)
 
             run.send_signal(signal.SIGINT)
 
@@ -109,7 +108,7 @@ class TestWithAStack:
 
     @pytest.mark.ci
     def test_ctrl_c_does_not_wait_for_a_slow_model(self, tmp_path):
-        with serving(lambda request: time.sleep(100)) as server:
+        with serving(silent) as server:
             environment = os.environ | {"OLLAMA_BASE_URL": server.url}
             with running("demo", "--model", "ollama:a", cwd=tmp_path, env=environment) as demo:
                 eventually(lambda: server.requests, seconds=120)

@@ -1,25 +1,27 @@
 """The report is put once, so that no request of it can be on its way unknown."""
 
-import time
-
 import pytest
 from botocore.exceptions import ReadTimeoutError
 
-from operate.servers import refusing, serving
+from operate.servers import refusing, serving, silent
+from support import eventually
 from surestep import Context, Refused, aws
 from surestep_reference.incident.workflow import Publish
 
 
 def publish(monkeypatch, server):
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
-    monkeypatch.setattr(aws, "_CONFIG", aws._CONFIG.merge(aws.Config(read_timeout=0.2)))
     monkeypatch.setattr(Publish, "render", lambda *_: b"report")
     Publish(None).write(Context("run", 3, 1, "bucket", None, None))
 
 
 def test_a_put_that_is_slow_is_not_sent_again_and_stays_in_doubt(monkeypatch):
-    with serving(lambda _: time.sleep(1)) as server, pytest.raises(ReadTimeoutError):
-        publish(monkeypatch, server)
+    monkeypatch.setattr(aws, "_CONFIG", aws._CONFIG.merge(aws.Config(read_timeout=0.2)))
+
+    with serving(silent) as server:
+        with pytest.raises(ReadTimeoutError):
+            publish(monkeypatch, server)
+        eventually(lambda: server.requests)
 
     assert len(server.requests) == 1
 

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from werkzeug import Request, Response
@@ -101,11 +101,18 @@ def saying(text, finish_reason="stop"):
     return lambda request: _streamed([{"choices": [choice]}])
 
 
+def silent(request):
+    """Says nothing until the client has hung up."""
+    with suppress(OSError):
+        request.environ["werkzeug.socket"].recv(1)
+    return Response()
+
+
 def dripping(request):
-    """Never silent for long, and not done for five seconds."""
+    """Never silent for long, and never done."""
 
     def words():
-        for _ in range(100):
+        while True:
             time.sleep(0.05)
             yield 'data: {"choices": [{"index": 0, "delta": {"content": "and "}}]}\n\n'
 

@@ -1,7 +1,6 @@
 """Writes that wait for a person, through the state machine."""
 
 import json
-import time
 
 import pytest
 
@@ -39,7 +38,7 @@ def announcements(bank):
 
 
 def test_a_run_waits_with_nothing_running_and_writes_once_when_approved_twice(
-    bank, account, announcements
+    bank, account, announcements, background
 ):
     client = account.client
     run, question = account.waiting("teller", account.message("set_tier", tier="gold"))
@@ -50,7 +49,7 @@ def test_a_run_waits_with_nothing_running_and_writes_once_when_approved_twice(
         bank.intercept(lambda function, _, proceed: calls.append(function.kind) or proceed()),
         bank.script(lambda talk: calls.append("model")),
     ):
-        time.sleep(2)
+        eventually(lambda: not background.under_way())
         assert (calls, account.now) == ([], UNTOUCHED)
         first, second = client.approve(run, question, note="Known."), client.approve(run, question)
         receipt = client.wait(run)

@@ -2,13 +2,12 @@
 
 import json
 import os
-import time
 from base64 import b64encode
 
 import pytest
 from werkzeug import Response
 
-from operate.servers import bedrock, dripping, garbling, openai, refusing, saying, serving
+from operate.servers import bedrock, dripping, garbling, openai, refusing, saying, serving, silent
 from support import attempts, ended, fault, surestep, trip
 from surestep_cli.local import real_models
 from surestep_cli.local.converse import BedrockError
@@ -89,14 +88,14 @@ def test_a_refusal_ends_the_run_after_one_call_and_never_quotes_the_key(
     [
         (refusing("ThrottlingException", "Slow down", 429), "ThrottlingException"),
         (refusing("ServiceUnavailableException", "Later", 503), "ServiceUnavailableException"),
-        (lambda request: time.sleep(5), "ServiceUnavailableException"),
+        (silent, "ServiceUnavailableException"),
     ],
     ids=["throttled", "unavailable", "silent"],
 )
 def test_a_passing_failure_is_handed_on_as_one_that_the_guards_retry(
     monkeypatch, model, answer, code
 ):
-    if answer.__name__ == "<lambda>":
+    if answer is silent:
         monkeypatch.setattr(real_models, "TIMEOUT_SECONDS", 0.2)
     with serving(answer) as server, pytest.raises(BedrockError) as raised:
         connected(model, server).respond(HELLO)
