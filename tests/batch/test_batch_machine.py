@@ -122,7 +122,10 @@ def test_a_summary_does_not_halt_a_batch_that_is_still_running(stack, run_id):
 def test_items_that_never_opened_halt_the_batch_and_are_done_by_the_next_start(stack, run_id):
     batch = Batch(stack, run_id, [GOOD] * 3)
 
+    both_began = threading.Barrier(2, timeout=120)
+
     def broken(event, proceed):
+        both_began.wait()  # Or the first could halt the batch before the second has begun.
         raise FunctionError("Runtime.ImportModuleError")
 
     with stack.intercept(on_task("validate", run_id, broken)):
