@@ -35,7 +35,7 @@ STATED_OF_SUPPORT = {
 FILES = sorted(set((ROOT / "examples").glob("*.json")) - set((ROOT / "examples").glob("support*")))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def started(stack):
     for file in FILES:
         machine = stack.machine(file.stem.partition("-")[0])

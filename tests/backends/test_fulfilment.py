@@ -56,7 +56,8 @@ def fulfil(tmp_path, monkeypatch):
 def test_each_answer_of_the_payment_service_ends_right(
     fulfil, tmp_path, monkeypatch, card, status, tries, keys, charged
 ):
-    monkeypatch.setattr("fulfilment.PAYMENTS_TIMEOUT", 3)
+    if card == "card_timeout":
+        monkeypatch.setattr("fulfilment.PAYMENTS_TIMEOUT", 3)
 
     receipt = fulfil(card=card)
 

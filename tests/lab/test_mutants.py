@@ -26,7 +26,7 @@ def accounts():
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def mutants(tmp_path_factory):
     write_project(folder := tmp_path_factory.mktemp("mutants"), [*NAMES, "accounts_asking"])
     (folder / "checks.py").write_text(CHECKS)

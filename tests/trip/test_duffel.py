@@ -54,8 +54,8 @@ def search():
     return fare_source().search(*LEG)
 
 
-def rate_limited(seconds):
-    reset = formatdate(time.time() + seconds, usegmt=True)
+def rate_limited(until):
+    reset = formatdate(until, usegmt=True)
     return error(429, "rate_limit_exceeded", headers={"ratelimit-reset": reset})
 
 
@@ -164,14 +164,16 @@ def test_a_lasting_outage_ends_after_three_tries_with_no_synthetic_fares(server)
     assert len(server.requests) == 3
 
 
-def test_a_rate_limit_is_waited_out_until_its_reset(server, waits):
-    server.queue(rate_limited(10))
+def test_a_rate_limit_is_waited_out_until_its_reset(server, waits, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(duffel, "time", lambda: now)
+    server.queue(rate_limited(now + 10))
     assert len(search()) == 2
     assert 9 < waits[0] <= 13
 
 
 def test_a_rate_limit_that_resets_too_late_fails_at_once(server, waits):
-    server.queue(rate_limited(55))
+    server.queue(rate_limited(time.time() + 55))
     with pytest.raises(Refused, match="rate limit"):
         search()
     assert waits == []

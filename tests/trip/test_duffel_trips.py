@@ -11,7 +11,8 @@ from surestep_lab.grader import live_bookings
 def duffel(stack):
     """The shared stack was synthesized for synthetic fares, so its worker is set up here."""
     worker = stack.function("job_worker")
-    stack.client("secretsmanager").create_secret(Name="duffel", SecretString="duffel_test_s3cr3t")
+    secrets = stack.client("secretsmanager")
+    secrets.create_secret(Name="duffel", SecretString="duffel_test_s3cr3t")
     allow = {"Effect": "Allow", "Action": "secretsmanager:GetSecretValue", "Resource": "*"}
     policy = json.dumps({"Version": "2012-10-17", "Statement": [allow]})
     stack.client("iam").put_role_policy(RoleName=worker.role, PolicyName="t", PolicyDocument=policy)
@@ -21,6 +22,8 @@ def duffel(stack):
         replaced(stack, worker, SURESTEP_DUFFEL_URL=server.url, **settings),
     ):
         yield server
+    stack.client("iam").delete_role_policy(RoleName=worker.role, PolicyName="t")
+    secrets.delete_secret(SecretId="duffel", ForceDeleteWithoutRecovery=True)
 
 
 def test_a_duffel_fare_is_booked_in_the_table_and_nothing_is_ordered(stack, duffel, run_id):
