@@ -27,7 +27,7 @@ def rows(change: Change) -> list[Row]:
         return as_text(image[field]) if field in image else "not shown"
 
     fields = {**(change.expected or {}), **(change.before or {}), **(change.found or {})}
-    return [
+    named = [
         Row(
             field,
             cell(change.before, field),
@@ -35,6 +35,10 @@ def rows(change: Change) -> list[Row]:
             cell(change.found, field) if change.read else "not read",
         )
         for field in fields or ["the record"]
+    ]
+    return named + [
+        Row(field, as_text(other.before), "not named", as_text(other.found))
+        for field, other in change.others.items()
     ]
 
 

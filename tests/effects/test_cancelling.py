@@ -10,11 +10,16 @@ from strands.multiagent import GraphBuilder
 from effects.store import Store
 from guards.scripted_agents import agent_of, call, replies
 from surestep import Context, Reply, effect
-from surestep.agents import alone
+from surestep.agents import alone, repeats
 from surestep.engine.world import Clock
 
 NEVER = 60
 OPEN = call("open_ticket", subject="Help")
+
+
+@pytest.fixture(autouse=True)
+def _no_call_was_cancelled_before(monkeypatch):
+    monkeypatch.setattr(repeats, "_cancelled", {})
 
 
 class Desk:
@@ -47,7 +52,7 @@ async def cancel_once(event, work):
 
 
 async def cancelled_calls_end():
-    for cancelled in list(alone._CANCELLED.values()):
+    for cancelled in list(repeats._cancelled.values()):
         assert await asyncio.to_thread(cancelled.ended.wait, NEVER)
 
 
@@ -82,7 +87,8 @@ def test_a_call_that_is_cancelled_while_it_waits_for_a_record_is_never_sent(how,
         assert go_on.wait(NEVER)
 
     monkeypatch.setattr(Clock, "sleep", lambda clock, _: (queued.set(), clock._alarm.wait(NEVER)))
-    store = Store(is_slow)
+    monkeypatch.setattr(alone, "Call", lambda name: calls.append(repeats.Call(name)) or calls[-1])
+    store, calls = Store(is_slow), []
     holder, waiter = (
         agent_of([call("set_status", order_id="A1", status=status)], store.tools)
         for status in ("picked", "held")
@@ -99,9 +105,10 @@ def test_a_call_that_is_cancelled_while_it_waits_for_a_record_is_never_sent(how,
             waiter.cancel()
         go_on.set()
         await asyncio.wait([holding, waiting])
-        await cancelled_calls_end()
 
     asyncio.run(main())
+    for made in calls:
+        assert made.ended.wait(NEVER)
 
     assert (store.sent, store.orders["A1"]["status"]) == (["status"], "picked")
 

@@ -36,6 +36,14 @@ def test_a_record_left_behind_shows_the_value_that_was_found_however_long(shown)
     assert '"2 New Street" "2 New Street flat 9"' in page.text
 
 
+def test_a_field_that_the_write_wiped_is_shown_with_its_old_value(shown):
+    code, printed, page = shown(Store(edit("status", None)).run(MOVE))
+
+    assert code == 3
+    assert 'status\nbefore "new"\nexpected not named\nfound null' in printed
+    assert 'status "new" not named null' in page.text
+
+
 def test_an_answered_run_succeeds_with_its_refusal_and_is_not_called_verified(shown):
     store = Store()
     receipt = store.run(NOWHERE, Turn("Moved!"), workflow=store.workflow(may_answer=True))

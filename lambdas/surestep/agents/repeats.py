@@ -1,0 +1,113 @@
+"""Keeps a plain agent from making a call again while the first one's work is there or in doubt."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from surestep.core.verdicts import Found
+from surestep.core.words import Course
+from surestep.engine.answers import NOT_SENT
+from surestep.engine.effect_step import EffectStep
+from surestep.engine.holds import OF_THIS_PROCESS, Leftover
+from surestep.replies import Reply
+
+# Of one agent, so that one which lives for ever does not grow for ever.
+REMEMBERED_CALLS = 1_000
+# For this long after a call was cancelled, any agent's equal call is taken for its retry.
+RETRY_SECONDS = 600
+
+REPEAT = Reply.failed(NOT_SENT[Course.REPEAT])
+IN_DOUBT = Reply.failed("Not done again: the same call was made before, and may yet take effect.")
+WENT_WRONG = Reply.failed(
+    "Not done again: the same call was made before, and its record is not right."
+)
+DECLINED = Reply.failed("Not done again: the same call was refused for good.")
+
+_lock = threading.Lock()
+# Whoever tries such a call again has not heard how it went, and may be a new agent.
+_cancelled: dict[str, "Call"] = {}
+
+
+class Sent(NamedTuple):
+    """How a call that was sent ended, and how to read its record again."""
+
+    course: Course | None
+    leftover: Leftover
+
+
+@dataclass
+class Call:
+    """Once it is being sent it goes on to its read-back, even if its caller is cancelled."""
+
+    name: str
+    """A digest of its tool, its arguments and its request."""
+
+    cancelled_at: float | None = None
+    is_sending: bool = False
+    ended: threading.Event = field(default_factory=threading.Event)
+    sent: Sent | None = None
+
+    def may_send(self) -> bool:
+        with _lock:
+            self.is_sending |= self.cancelled_at is None
+            return self.is_sending
+
+    def cancel(self) -> None:
+        with _lock:
+            self.cancelled_at = time.monotonic()
+            _forget_old_calls()
+            if self.is_sending or self.sent:
+                _cancelled[self.name] = self
+
+
+class SentCalls:
+    """Of one agent."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, Sent] = {}
+
+    def note(self, call: Call, sent: Sent) -> None:
+        call.sent = self._by_name[call.name] = sent
+        if len(self._by_name) > REMEMBERED_CALLS:
+            del self._by_name[next(iter(self._by_name))]
+
+    def objection_to(self, call: Call, step: EffectStep, seconds: float) -> Reply | None:
+        """What to tell the model, if the call must not be sent.
+
+        It waits up to `seconds` for an equal call that was cancelled and is still being made.
+        """
+        with _lock:
+            _forget_old_calls()
+            earlier = _cancelled.get(call.name)
+        if earlier and not earlier.ended.wait(seconds):
+            return IN_DOUBT
+        if earlier and earlier.sent:
+            self.note(call, earlier.sent)
+        with _lock:
+            if call.cancelled_at is None:
+                _cancelled.pop(call.name, None)
+        for left in OF_THIS_PROCESS.leftovers:
+            if left.call == call.name and not left.is_elsewhere(step):
+                if not OF_THIS_PROCESS.settle(left, step):
+                    return IN_DOUBT
+                self.note(call, Sent(Course.MATCHED, left))
+        return _objection(sent, step) if (sent := self._by_name.get(call.name)) else None
+
+
+def _objection(sent: Sent, step: EffectStep) -> Reply | None:
+    if sent.course is Course.DECLINED:
+        return DECLINED
+    found = sent.leftover.look(step)
+    if found is Found.MISMATCH:
+        return None if sent.course is Course.MATCHED else WENT_WRONG
+    if found is Found.MATCHES and not sent.leftover.settled_by:
+        return IN_DOUBT  # Anybody may have moved the counter.
+    return {Found.MATCHES: REPEAT, Found.UNKNOWN: IN_DOUBT}.get(found)
+
+
+def _forget_old_calls() -> None:
+    long_ago = time.monotonic() - RETRY_SECONDS
+    for name, call in list(_cancelled.items()):
+        if call.ended.is_set() and (call.cancelled_at or 0) < long_ago:
+            del _cancelled[name]
