@@ -73,4 +73,6 @@ def _why_left(state: State, verdict: Verdict) -> str:
         return "equal values do not show who wrote them"
     if Answer.NONE in history.undos:
         return "its undo got no answer and may yet land, so it is not sent again"
+    if set(history.undos) == {Answer.NOT_RUN}:
+        return f"its undo never ran: the task failed with {state.cursor.error_name or 'an error'}"
     return "it is still there after its undo"

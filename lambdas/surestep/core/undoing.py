@@ -98,6 +98,8 @@ def _in_rollback(state: State, verdict: Verdict) -> Undone:
     after = roll_back(state, cursor.step - 1).noting(_note(verdict, undone))
     refused = step.delivery is not Delivery.FENCED and not rules.unrefused(writes)
     left = MAY_BE_ANOTHERS if refused and verdict.is_live and not undone else ""
+    if verdict.is_live and not (undone or left) and cursor.error_name:
+        left = f"it is still there, and the task that undoes it failed with {cursor.error_name}"
     return Undone(after, After.ROLLBACK, undone, left)
 
 
