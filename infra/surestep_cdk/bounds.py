@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from surestep.core.asking import MAX_WAITS
 from surestep.core.limits import Limits
+from surestep.core.routes import TASKS_OF
 from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, hold_waits, job_waits, model_pause
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS
 from surestep_cdk.settings import SettingsError
@@ -14,12 +15,17 @@ MAX_HISTORY_EVENTS = 25_000
 VERIFIER_SECONDS = 120
 UNDOER_SECONDS = 60
 RECORDER_SECONDS = 60
-RESOLVE_SECONDS = 1_800
+RECONCILER_SECONDS = 240
 
 SERVICE_RETRIES = 10
 # About nine minutes: under a small quota, a task waits for its turn behind every other run.
 THROTTLE_RETRIES = 40
 MAX_RETRY_DELAY = 30
+# About ten minutes. Lambda's guide says that an inactive function can take several to get ready.
+NOT_READY_RETRIES = 24
+NOT_READY_SECONDS = sum(min(2**n, MAX_RETRY_DELAY) for n in range(NOT_READY_RETRIES))
+
+RESOLVE_SECONDS = 1_800 + 2 * NOT_READY_SECONDS
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,10 @@ def task_seconds(function_seconds: int) -> int:
 
 
 def worst_case(limits: Limits, *, jobs: bool) -> Cost:
-    """Retries of a throttled or failed task come on top, at three events each.
+    """The seconds include one wait for each function to get ready, but no other retry of a task.
 
-    Should those reach a limit, the execution ends and the reconciler closes the run.
+    Each retry also adds three events. Should retries take a run past a limit, its execution ends
+    and the reconciler closes the run.
     """
     choice = Cost(2, 0)
     pause = Cost(2, max(limits.settle_seconds, MAX_VISIBILITY_SECONDS))
@@ -84,7 +91,8 @@ def worst_case(limits: Limits, *, jobs: bool) -> Cost:
     # Validate, count gathered, roll back and receipt; an agent's last words; the last read and
     # the goal; the Map, start and end.
     ends = record * 4 + execute + waiting + read + look + Cost(10, 0)
-    return step * limits.max_steps + ends + pauses + holds
+    waking = Cost(0, NOT_READY_SECONDS) * len(TASKS_OF)
+    return step * limits.max_steps + ends + pauses + holds + waking
 
 
 def checked_worst_case(limits: Limits, *, jobs: bool) -> Cost:

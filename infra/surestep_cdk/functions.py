@@ -33,6 +33,30 @@ LAMBDA_SERVICE_ERRORS = [
     "Lambda.SdkClientException",
     "Lambda.ClientExecutionTimeoutException",
 ]
+# Lambda cannot run the function yet, and this passes with no change to the deployment.
+LAMBDA_NOT_READY_ERRORS = [
+    # It was idle for weeks, and Lambda is restoring its code or its network interface.
+    "Lambda.ResourceNotReadyException",
+    "Lambda.ResourceConflictException",
+    "Lambda.CodeArtifactUserPendingException",
+    "Lambda.CodeArtifactUserDeletedException",
+    "Lambda.ENINotReadyException",
+    # The account or the VPC is short of something that others will give back.
+    "Lambda.EC2ThrottledException",
+    "Lambda.EC2UnexpectedException",
+    "Lambda.ENILimitReachedException",
+    "Lambda.SubnetIPAddressLimitReachedException",
+    "Lambda.ServiceQuotaExceededException",
+    # An app may give a function SnapStart or a file system.
+    "Lambda.SnapStartNotReadyException",
+    "Lambda.SnapStartTimeoutException",
+    "Lambda.SnapStartRegenerationFailureException",
+    "Lambda.EFSIOException",
+    "Lambda.EFSMountConnectivityException",
+    "Lambda.EFSMountTimeoutException",
+    "Lambda.S3FilesMountConnectivityException",
+    "Lambda.S3FilesMountTimeoutException",
+]
 
 
 class Functions:
@@ -129,16 +153,18 @@ def invoke(
         task_timeout=sfn.Timeout.at("$.wait") if waits else sfn.Timeout.duration(seconds),
         retry_on_service_exceptions=False,
     )
-    for errors, retries in (
-        (["Lambda.TooManyRequestsException"], bounds.THROTTLE_RETRIES),
-        (LAMBDA_SERVICE_ERRORS, bounds.SERVICE_RETRIES),
+    for errors, retries, jitter in (
+        (["Lambda.TooManyRequestsException"], bounds.THROTTLE_RETRIES, sfn.JitterType.FULL),
+        (LAMBDA_SERVICE_ERRORS, bounds.SERVICE_RETRIES, sfn.JitterType.FULL),
+        # Jitter would shorten the whole wait by chance.
+        (LAMBDA_NOT_READY_ERRORS, bounds.NOT_READY_RETRIES, sfn.JitterType.NONE),
     ):
         task.add_retry(
             errors=errors,
             interval=Duration.seconds(1),
             max_attempts=retries,
             max_delay=Duration.seconds(bounds.MAX_RETRY_DELAY),
-            jitter_strategy=sfn.JitterType.FULL,
+            jitter_strategy=jitter,
         )
     return task
 

@@ -158,7 +158,9 @@ class VerifiedWorkflow(Construct):
         self.resolver = state_machine(
             resolver, resolver.start, bounds.RESOLVE_SECONDS, list(settling.values())
         )
-        self.reconciler = functions.add("Reconciler", "reconciler", 120, megabytes=512)
+        self.reconciler = functions.add(
+            "Reconciler", "reconciler", bounds.RECONCILER_SECONDS, megabytes=512
+        )
         reconcile_with(self, self.reconciler, self.state_machine, storage)
         versions.grant_pruning(self.reconciler, list(roles.values()))
         grant_execution_status(self, self.state_machine, self.reconciler, self.recorder)

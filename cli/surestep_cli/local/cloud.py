@@ -17,7 +17,7 @@ from werkzeug.serving import make_server
 
 from surestep_cli.local import seams
 from surestep_cli.local.converse import BedrockError, Json
-from surestep_cli.local.functions import Function, FunctionError, Throttled
+from surestep_cli.local.functions import Function, FunctionError, NotInvoked, Throttled
 from surestep_cli.local.iam import Access
 from surestep_cli.local.isolation import ACCOUNT, REGION, isolate
 from surestep_cli.local.real_models import RealModel
@@ -91,7 +91,7 @@ class Cloud:
             "detail": detail,
         }
         for target in seams.rule_targets(event):
-            with suppress(FunctionError, Throttled):  # Its log has the error.
+            with suppress(FunctionError, NotInvoked):  # Its log has the error.
                 self.invoke(target, event)
 
     def _serve(self, environ: Any, start_response: Any) -> Iterable[bytes]:

@@ -25,8 +25,17 @@ class FunctionError(Exception):
         self.payload = {"errorType": error_type, "errorMessage": message}
 
 
-class Throttled(Exception):
-    """Lambda did not run the function."""
+class NotInvoked(Exception):
+    """Lambda did not run the function. `code` is one of the errors of its Invoke call."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(code)
+        self.code = code
+
+
+class Throttled(NotInvoked):
+    def __init__(self) -> None:
+        super().__init__("TooManyRequestsException")
 
 
 class Instance:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from surestep_cli.local.functions import FunctionError, Throttled
+from surestep_cli.local.functions import FunctionError, NotInvoked
 from surestep_cli.local.synth import Template
 
 MAPPING = "AWS::Lambda::EventSourceMapping"
@@ -53,7 +53,7 @@ def read_queue(sqs: Any, url: str, invoke: Callable[[Any], Any], stop: threading
     def loop() -> None:
         while not stop.is_set():
             # The whole batch comes back after its visibility timeout.
-            with suppress(FunctionError, Throttled, sqs.exceptions.ReceiptHandleIsInvalid):
+            with suppress(FunctionError, NotInvoked, sqs.exceptions.ReceiptHandleIsInvalid):
                 deliver()
 
     threading.Thread(target=loop, daemon=True).start()

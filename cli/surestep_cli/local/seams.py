@@ -36,7 +36,7 @@ from moto.stepfunctions.parser.models import stepfunctions_parser_backends
 from moto.stepfunctions.responses import StepFunctionResponse
 
 from surestep_cli.local import distributed_map
-from surestep_cli.local.functions import FunctionError, Throttled
+from surestep_cli.local.functions import FunctionError, NotInvoked
 from surestep_cli.local.iam import Access, accesses
 from surestep_cli.local.isolation import ACCOUNT, REGION
 
@@ -175,9 +175,9 @@ def _run_functions(cloud: Cloud) -> None:
             result = cloud.invoke(parameters["FunctionName"], json.loads(parameters["Payload"]))
         except FunctionError as error:
             return {"StatusCode": 200, "FunctionError": "Unhandled", "Payload": error.payload}
-        except Throttled:
-            refusal = {"Code": "TooManyRequestsException", "Message": "Rate Exceeded."}
-            metadata = {"HTTPStatusCode": 429, "RequestId": "offline"}
+        except NotInvoked as error:
+            refusal = {"Code": error.code, "Message": "The function was not invoked."}
+            metadata = {"HTTPStatusCode": 400, "RequestId": "offline"}
             raise ClientError({"Error": refusal, "ResponseMetadata": metadata}, "Invoke") from None
         return {"StatusCode": 200, "Payload": result}
 
