@@ -164,6 +164,12 @@ class VerifiedWorkflow(Construct):
         reconcile_with(self, self.reconciler, self.state_machine, storage)
         versions.grant_pruning(self.reconciler, list(roles.values()))
         grant_execution_status(self, self.state_machine, self.reconciler, self.recorder)
+        # For an answer that comes just before its wait begins. Ending a wait approves nothing.
+        end_wait = iam.PolicyStatement(
+            actions=["states:SendTaskSuccess"], resources=[self.state_machine.state_machine_arn]
+        )
+        assert self.recorder.role
+        iam.Policy(self, "EndWait", roles=[self.recorder.role], statements=[end_wait])
         self._access = Access(self, self.name, storage, self.state_machine, self.resolver)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
         self.intake = queue and Intake(functions, self.name, queue, self.state_machine, storage)

@@ -1,4 +1,4 @@
-"""Lambda refuses to invoke a function: for minutes after weeks of idleness, or until it is fixed."""
+"""Lambda refuses to invoke a function: for minutes after idle weeks, or until it is fixed."""
 
 from types import SimpleNamespace
 
@@ -18,7 +18,7 @@ SECOND_LEG_FAILS = trip(fault("silent_drop", 2, "always"), legs=2)
 
 @pytest.fixture
 def inactive(stack, monkeypatch):
-    """Makes functions refuse until the state machine has waited so long for each. No time passes."""
+    """Makes functions refuse until the machine has waited so long for each. No time passes."""
     pauses = []
     monkeypatch.setattr(retrier_decl, "time", SimpleNamespace(sleep=pauses.append))
 

@@ -153,6 +153,24 @@ def test_approving_again_wakes_a_run_whose_approver_was_cut_off(account):
     assert (account.client.wait(run, timeout=60).status, account.now) == ("verified", UPGRADED)
 
 
+def test_an_approval_just_before_the_wait_is_acted_on_and_is_no_error(bank, account, run_id):
+    errors = []
+
+    def race(event, proceed):
+        account.client.approve(run_id, account.client.question(run_id))
+        try:
+            return proceed()
+        except FunctionError as error:
+            errors.append(error)
+            raise
+
+    with bank.intercept(on_task("wait_for_answer", run_id, race)):
+        run = account.client.start("planned", account.plan("set_tier"), run_id)
+        receipt = account.client.wait(run, timeout=60)
+
+    assert (receipt.status, account.now, errors) == ("verified", UPGRADED, [])
+
+
 def test_every_way_of_asking_waits_and_together_they_take_every_route(bank):
     taken = set()
 

@@ -87,9 +87,9 @@ def test_an_approver_writes_only_its_own_workflows_answers(bank):
         ledger.delete_item(Key={"pk": "answer#planned#r", "sk": "x"})
 
 
-def test_no_function_can_write_an_answer_or_wake_a_run(bank):
+def test_no_function_can_write_an_answer_and_only_the_recorder_can_wake_a_run(bank):
     table = bank.ledger_table("planned").table_arn
-    accesses = [Access("states:SendTaskSuccess", None)] + [
+    accesses = [
         Access(f"dynamodb:{verb}Item", table, {"dynamodb:LeadingKeys": f"answer#{workflow}#r"})
         for verb in ("Put", "Update", "Delete")
         for workflow in bank.workflows
@@ -97,6 +97,8 @@ def test_no_function_can_write_an_answer_or_wake_a_run(bank):
 
     assert {"agent", "recorder", "reconciler"} <= {function.kind for function in bank.functions}
     assert [(f.name, a) for f in bank.functions for a in accesses if bank.authorize(f, a)] == []
+    wake = Access("states:SendTaskSuccess", None)
+    assert {f.kind for f in bank.functions if bank.authorize(f, wake)} == {"recorder"}
 
 
 def test_the_grants_pass_cdk_nag_and_synth_refuses_one_for_the_workflows_own_function(tmp_path):

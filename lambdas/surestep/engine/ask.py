@@ -18,7 +18,7 @@ Fields = Mapping[str, Any] | None
 
 
 class NotWaiting(Exception):
-    """A task that waits for a token can end that wait only by failing."""
+    """There is nothing left to wait for, so whoever runs the task must end its wait."""
 
 
 def question_of(

@@ -2,10 +2,18 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep import aws
+from surestep.engine.ask import NotWaiting
 from surestep.handlers.tasks import Event, handle
 from surestep.observability import logger
+from surestep.on_aws.questions import end_wait
 
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: Event, context: LambdaContext) -> Event:
-    return handle(event, context, "recorder")
+    try:
+        return handle(event, context, "recorder")
+    except NotWaiting:
+        # Failing would end the wait too, but Lambda would count an error and raise the alarm.
+        end_wait(aws.client("stepfunctions"), event["token"])
+        return {}

@@ -5,6 +5,7 @@ answer#WORKFLOW#ID   QID            a person's answer                         ap
 """
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from boto3.dynamodb.conditions import Key
@@ -88,6 +89,14 @@ class DynamoQuestions:
             ExpressionAttributeValues={":it": value},
             ReturnValues="ALL_NEW",
         )["Attributes"]
+
+
+def end_wait(sfn: Any, token: str) -> None:
+    """Send a waiting run back to the ledger, which alone says whether it has an answer."""
+    # A token whose wait is over gives one of these.
+    over = (sfn.exceptions.TaskTimedOut, sfn.exceptions.TaskDoesNotExist)
+    with suppress(*over, sfn.exceptions.InvalidToken):
+        sfn.send_task_success(taskToken=token, output="{}")
 
 
 def _run_key(question: Question) -> dict[str, str]:
