@@ -10,6 +10,7 @@ from surestep.batches.lines import MAX_FILE_BYTES, TOO_LARGE, Line, fingerprint
 from surestep.batches.records import PREFIX, Row, Summary, run_id_of, summary_key
 from surestep.client.stack import DeployedStack, output_key
 from surestep.on_aws.starting import execution_arn
+from surestep.on_aws.throttling import patiently
 from surestep_cli.problem import BadInput, Problem
 
 # Receipts arrive nearly in order, so a look for new ones goes back only this many items.
@@ -40,14 +41,16 @@ class DeployedBatch:
         """Returns the execution's ARN. Each start of a batch is another execution."""
         name = f"{self.id[:55]}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         order = json.dumps({"file": file, "id": self.id, **options})
-        self.sfn.start_execution(stateMachineArn=self.machine, name=name, input=order)
+        start = self.sfn.start_execution
+        patiently(lambda: start(stateMachineArn=self.machine, name=name, input=order))
         return execution_arn(self.machine, name)
 
     def is_running(self, arn: str) -> bool:
         try:
-            return bool(self.sfn.describe_execution(executionArn=arn)["status"] == "RUNNING")
+            execution = patiently(lambda: self.sfn.describe_execution(executionArn=arn))
         except self.sfn.exceptions.ExecutionDoesNotExist:
             return False
+        return bool(execution["status"] == "RUNNING")
 
     def count_receipts(self) -> int:
         found, self._newest = len(self.recent_receipts()), 0

@@ -1,7 +1,7 @@
 """A person's side of a question: seeing it, answering it and waking its run."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -10,7 +10,9 @@ from surestep.client.results import Answered
 from surestep.client.stack import DeployedStack
 from surestep.core.questions import Question, Ruled, Ruling
 from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.questions import DynamoQuestions
+from surestep.on_aws.questions import DynamoQuestions, end_wait
+from surestep.on_aws.starting import once_visible
+from surestep.on_aws.throttling import patiently, unless_throttled
 from surestep.problems import NotAnswerable
 
 WATCH_SECONDS = 0.5
@@ -24,13 +26,13 @@ class Approvals:
         self.ledger = DynamoLedger(stack.ledger_table(workflow))
         self.questions = DynamoQuestions(self.ledger.table, workflow)
 
-    def waiting(self) -> Question | None:
-        """The question that can be answered now."""
+    def waiting(self, other_than: Container[str] = ()) -> Question | None:
+        """The question that can be answered now, unless its id is in `other_than`."""
         for asked in self.questions.of(self.run_id):
             question = asked.question
             if asked.ruling or _has_expired(question) or self.questions.answer_to(question):
                 continue
-            return question if self._is_running() else None
+            return question if question.id not in other_than and self._is_running() else None
         return None
 
     def watcher(self, meet: Callable[[Question], None]) -> Callable[[], None]:
@@ -41,7 +43,10 @@ class Approvals:
             nonlocal looked
             if time.monotonic() - looked < WATCH_SECONDS:
                 return
-            if (question := self.waiting()) and question.id not in met:
+            question = None
+            with unless_throttled():
+                question = self.waiting(other_than=met)
+            if question:
                 met.add(question.id)
                 # It may expire, or somebody else may answer, while this approver thinks.
                 with suppress(NotAnswerable):
@@ -51,9 +56,12 @@ class Approvals:
         return watch
 
     def answer(self, question_id: str, outcome: Ruled, note: str = "") -> Answered:
-        question = self._find(question_id)
-        by = self.stack.client("sts").get_caller_identity()["Arn"]
+        by = patiently(self.stack.client("sts").get_caller_identity)["Arn"]
         own = Ruling(outcome=outcome, at=datetime.now(UTC), by=by, note=note)
+        return patiently(lambda: self._give(question_id, own))
+
+    def _give(self, question_id: str, own: Ruling) -> Answered:
+        question = self._find(question_id)
         if not (stands := self._acted_on(question)):
             if _has_expired(question) and not self.questions.answer_to(question):
                 self._refuse(question, "has expired")
@@ -62,7 +70,7 @@ class Approvals:
             self._wake(question)
             # The run may have stopped, or the question expired, while the answer was on its way.
             stands = self._acted_on(question) or stands
-        if stands.outcome is not outcome:
+        if stands.outcome is not own.outcome:
             self._refuse(question, _told(stands))
         given = stands.model_dump() | {"repeated": stands != own}
         return Answered(run_id=self.run_id, step=question.step, question=question.id, **given)
@@ -79,12 +87,8 @@ class Approvals:
         raise NotAnswerable(f"The run {self.run_id} has no question {question_id!r}.{self._now()}")
 
     def _wake(self, question: Question) -> None:
-        sfn = self.stack.client("stepfunctions")
         for token in self.questions.tokens(question):
-            # A token whose wait is over gives one of these.
-            over = (sfn.exceptions.TaskTimedOut, sfn.exceptions.TaskDoesNotExist)
-            with suppress(*over, sfn.exceptions.InvalidToken):
-                sfn.send_task_success(taskToken=token, output="{}")
+            end_wait(self.stack.client("stepfunctions"), token)
 
     def _acted_on(self, question: Question) -> Ruling | None:
         """None while the run still waits. Raises if it has stopped without a ruling."""
@@ -100,8 +104,8 @@ class Approvals:
         run = self.ledger.find_run(self.run_id)
         if not run or not run.open_workflow or run.decision:
             return False
-        describe = self.stack.client("stepfunctions").describe_execution
-        execution = self.stack.once_visible(lambda: describe(executionArn=run.execution))
+        sfn = self.stack.client("stepfunctions")
+        execution = once_visible(sfn, lambda: sfn.describe_execution(executionArn=run.execution))
         return bool(execution["status"] == "RUNNING")
 
     def _refuse(self, question: Question, why: str) -> NoReturn:

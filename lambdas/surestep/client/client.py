@@ -15,12 +15,14 @@ from surestep.client import listing
 from surestep.client.approvals import Approvals
 from surestep.client.results import Answered, Page, Run, StatusFilter
 from surestep.client.stack import DeployedStack, new_run_id
+from surestep.client.waiting import wait_for_receipt
 from surestep.core.questions import Question, Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.resolution import MAX_NOTE_CHARS, Resolution
 from surestep.engine.requests import as_input
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.starting import check_run_id, start_run
+from surestep.on_aws.throttling import patiently
 from surestep.problems import BadInput, NoSuchRun, NotResolvable, Problem
 
 # For a run that has only just been started, and is not in the ledger yet.
@@ -31,7 +33,8 @@ class Client:
     """For one stack, with any number of workflows. Threads may share one.
 
     A method that takes a `run` takes its id too. It raises NoSuchRun if there is none.
-    Every error is a `surestep.problems.Problem`, or botocore's own if AWS refuses a call.
+    Every error is a `surestep.problems.Problem`, or botocore's own if AWS refuses a call. A call
+    that AWS throttles is repeated for up to five minutes, and by `wait` for as long as it waits.
 
     Args:
         stack_name: As CloudFormation knows it. Its outputs are read once, here.
@@ -72,7 +75,7 @@ class Client:
         request = dict(request) if isinstance(request, Mapping) else request
         stack, run_id = self.stack, new_run_id(workflow) if run_id is None else run_id
         sfn, table = stack.client("stepfunctions"), stack.ledger_table(workflow)
-        start_run(sfn, table, stack.machine(workflow), workflow, run_id, request)
+        patiently(lambda: start_run(sfn, table, stack.machine(workflow), workflow, run_id, request))
         return Run(run_id=run_id, workflow=workflow)
 
     def wait(
@@ -90,20 +93,13 @@ class Client:
                 one, the run waits for somebody else's answer, and so does this.
         """
         run = self.find(run)
-        record = DynamoLedger(self.stack.ledger_table(run.workflow)).find_run(run.run_id)
-        arn = self.stack.execution_arn(run.workflow, run.run_id)
-        if record and record.workflow == run.workflow:
-            arn = record.execution  # A deploy may have replaced the machine.
-            receipt = None if record.open_workflow else self.stack.receipt(run.run_id, run.workflow)
-            if receipt:
-                return receipt  # Step Functions may have forgotten its execution.
 
         def answer(question: Question) -> None:
             approved = approver and approver(question) is True
             (self.approve if approved else self.decline)(run, question)
 
         watch = self._approvals(run).watcher(answer) if approver else lambda: None
-        return self.stack.receipt_after(run.workflow, self.stack.until_ended(arn, watch, timeout))
+        return wait_for_receipt(self.stack, run, watch, timeout)
 
     def runs(
         self,
@@ -125,11 +121,11 @@ class Client:
         if isinstance(since, timedelta):
             since = datetime.now(UTC) - since
         workflows = self.stack.workflows if workflow is None else [workflow]
-        return listing.page_of(self.stack, workflows, status, since, limit, page)
+        return patiently(lambda: listing.page_of(self.stack, workflows, status, since, limit, page))
 
     def question(self, run: Run | str) -> Question | None:
         """What the run is waiting to have answered, if anything."""
-        return self._approvals(self.find(run)).waiting()
+        return patiently(self._approvals(self.find(run)).waiting)
 
     def approve(self, run: Run | str, question: Question | str, *, note: str = "") -> Answered:
         """Let the run make the change that this question shows. Approving again is harmless.
@@ -151,13 +147,14 @@ class Client:
         """
         _check_note(note)
         run, stack = self.find(run), self.stack
-        by = stack.client("sts").get_caller_identity()["Arn"]
-        started = stack.client("stepfunctions").start_execution(
+        by = patiently(stack.client("sts").get_caller_identity)["Arn"]
+        start = partial(
+            stack.client("stepfunctions").start_execution,
             stateMachineArn=stack.resolver(run.workflow),
             name=f"{run.run_id[:60]}-{secrets.token_hex(6)}",
             input=json.dumps({"run_id": run.run_id, "by": by, "accept": note}),
         )
-        ended = stack.until_ended(started["executionArn"])
+        ended = stack.until_ended(patiently(start)["executionArn"])
         if ended["status"] == "SUCCEEDED":
             return Resolution.model_validate_json(ended["output"])
         if ended.get("error") == "Surestep.NotResolvable":
@@ -171,7 +168,7 @@ class Client:
         run_id, stack, denied = check_run_id(run), self.stack, list[ClientError]()
         for table in {t.name: t for t in map(stack.ledger_table, stack.workflows)}.values():
             with _noting_denial(denied):
-                record = DynamoLedger(table).find_run(run_id)
+                record = patiently(partial(DynamoLedger(table).find_run, run_id))
                 if record and record.workflow in stack.workflows:
                     return Run(run_id=run_id, workflow=record.workflow)
         if len(denied) == len({stack.ledger_table(one).name for one in stack.workflows}) > 0:

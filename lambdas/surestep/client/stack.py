@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
@@ -16,7 +16,8 @@ from botocore.config import Config
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.engine.requests import digest
 from surestep.on_aws import starting
-from surestep.problems import BadInput, IdTaken, Problem, StillOpen
+from surestep.on_aws.throttling import patiently, unless_throttled
+from surestep.problems import BadInput, IdTaken, Problem
 
 MACHINE, BUCKET, LEDGER, RESOLVER = "StateMachineArn", "ReceiptBucket", "Ledger", "ResolverArn"
 # How long the reconciler gets to close a run that ended early, before the outcome is unknown.
@@ -56,7 +57,8 @@ class DeployedStack:
     @classmethod
     def of_stack(cls, name: str, session: Any = None) -> Self:
         session = session or users_session()
-        (stack,) = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        describe = session.client("cloudformation").describe_stacks
+        (stack,) = patiently(lambda: describe(StackName=name))["Stacks"]
         outputs = stack.get("Outputs", [])
         found = cls(session, {o["OutputKey"]: o["OutputValue"] for o in outputs}, poll_seconds=1)
         found.descriptions = {o["OutputKey"]: o.get("Description", "") for o in outputs}
@@ -102,28 +104,36 @@ class DeployedStack:
     def start(self, workflow: str, request: Any, run_id: str | None = None) -> str:
         """Start an execution with any input, unless this same one has been started before."""
         run_id = run_id or new_run_id(workflow)
-        starting.start_once(self.client("stepfunctions"), self.machine(workflow), run_id, request)
+        sfn, machine = self.client("stepfunctions"), self.machine(workflow)
+        patiently(lambda: starting.start_once(sfn, machine, run_id, request))
         return run_id
 
     def describe(self, workflow: str, run_id: str) -> dict[str, Any]:
         arn = self.execution_arn(workflow, run_id)
         return dict(self.client("stepfunctions").describe_execution(executionArn=arn))
 
-    def until_ended(
-        self, arn: str, watch: Callable[[], None] = lambda: None, timeout: float | None = None
-    ) -> dict[str, Any]:
-        """DescribeExecution's last answer. `watch` is called after each look."""
-        describe, pause = self.client("stepfunctions").describe_execution, self.poll_seconds
+    def looks(self, timeout: float | None = None) -> Iterator[bool]:
+        """Paces a loop that polls, with a growing pause. Gives True for its last turn."""
         until = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            execution = dict(self.once_visible(lambda: describe(executionArn=arn)))
-            watch()
-            if execution["status"] != "RUNNING":
-                return execution
-            if (left := until - time.monotonic()) <= 0:
-                raise StillOpen(f"{execution['name']} has not ended yet, and goes on.")
-            time.sleep(min(pause, left))
+        pause = self.poll_seconds
+        while time.monotonic() < until:
+            yield False
+            time.sleep(max(min(pause, until - time.monotonic()), 0))
             pause = min(pause * 1.1, self.poll_seconds * 5)
+        yield True
+
+    def until_ended(self, arn: str, watch: Callable[[], None] = lambda: None) -> dict[str, Any]:
+        """DescribeExecution's last answer. `watch` is called after each look."""
+        sfn, looks = self.client("stepfunctions"), self.looks()
+        execution = {"status": "RUNNING"}
+        while execution["status"] == "RUNNING":
+            next(looks)
+            with unless_throttled():
+                execution = starting.once_visible(
+                    sfn, lambda: sfn.describe_execution(executionArn=arn)
+                )
+            watch()
+        return execution
 
     def receipt_after(self, workflow: str, execution: dict[str, Any]) -> Receipt:
         """Of an execution that has ended."""
@@ -156,7 +166,8 @@ class DeployedStack:
         return None
 
     def once_visible(self, read: Callable[[], T], seconds: float = 30) -> T:
-        return starting.once_visible(self.client("stepfunctions"), read, seconds)
+        """Repeat a read of Step Functions while it lags, for `seconds`, or is throttled."""
+        return patiently(lambda: starting.once_visible(self.client("stepfunctions"), read, seconds))
 
     def _output(self, workflow: str, suffix: str) -> str:
         if workflow not in self.workflows:
