@@ -34,7 +34,7 @@ def reconcile_with(
     ):
         reconciler.add_to_role_policy(iam.PolicyStatement(actions=[action], resources=[resource]))
     # A run in format 1 has its status only in its receipt, until the sweep has indexed it by that.
-    storage.grant_ledger(reconciler, "run")
+    storage.grant_ledger(reconciler, "run", "sweep")
     grant_objects(reconciler, storage.bucket, "receipts/", "GetObject")
 
     ended = events.EventPattern(

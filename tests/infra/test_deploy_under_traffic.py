@@ -8,8 +8,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from moto.awslambda.models import lambda_backends
 
+from quotas import FastClock, Quota, in_front_of, throttling
 from support import ended, eventually, on_task, trip
-from surestep.on_aws.versions import VERSION_ARN
+from surestep import aws
+from surestep.client.stack import new_run_id
+from surestep.on_aws import throttling as patience
+from surestep.on_aws.versions import VERSION_ARN, prune
 from surestep_cli.local.isolation import ACCOUNT, REGION
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
@@ -128,6 +132,39 @@ def test_an_open_run_keeps_a_version_that_a_stalled_deploy_superseded_long_ago(
         assert verifier.sweep() == ["$LATEST", "1", "2"]
 
     assert verifier.sweep() == ["$LATEST", "2"]
+
+
+def test_old_versions_go_although_open_runs_outnumber_the_calls_that_the_quota_allows(
+    stack, verifier, run_id, monkeypatch
+):
+    monkeypatch.setattr(patience, "time", FastClock())
+    verifier.publish(60, 50, 40)
+    verifier.move_machine_to(3)
+    with held_open(stack, run_id):
+        verifier.move_machine_to(4)
+        with (
+            held_open(stack, new_run_id("later")),
+            in_front_of(
+                aws.client("stepfunctions"), Quota({"DescribeStateMachineForExecution": (1, 0)})
+            ),
+            in_front_of(aws.client("lambda"), throttling(3, "DeleteFunction")),
+        ):
+            prune(verifier.machine)
+
+    assert verifier.versions() == ["$LATEST", "3", "4"]
+
+
+def test_a_run_from_a_deploy_that_was_rolled_back_says_nothing_of_later_runs(
+    stack, verifier, run_id
+):
+    verifier.publish(30, 0, 0)
+    verifier.move_machine_to(3)
+    with held_open(stack, run_id):
+        verifier.move_machine_to(1)
+        verifier.lambda_.delete_function(FunctionName=verifier.name, Qualifier="3")
+        with held_open(stack, new_run_id("later")):
+            verifier.move_machine_to(4)
+            assert verifier.sweep() == ["$LATEST", "1", "2", "4"]
 
 
 def test_a_sweep_that_cannot_prune_says_so_and_still_closes_runs(stack, verifier, run_id):

@@ -5,6 +5,7 @@ from functools import cache, partial
 from pkgutil import resolve_name
 
 from surestep import aws
+from surestep.core.records import RunRecord
 from surestep.engine.attempt import Agents
 from surestep.engine.world import World
 from surestep.on_aws import executions
@@ -12,8 +13,12 @@ from surestep.on_aws.holds import DynamoHolds
 from surestep.on_aws.ledger import DynamoLedger
 from surestep.on_aws.metrics import count
 from surestep.on_aws.questions import DynamoQuestions
+from surestep.on_aws.throttling import patiently
 from surestep.settings import Environment
 from surestep.wrappers import wrapper_for
+
+# Within the recorder's minute.
+THROTTLED_SECONDS = 40
 
 
 def world_of(env: Environment) -> World:
@@ -29,10 +34,16 @@ def world_of(env: Environment) -> World:
         s3=partial(aws.client, "s3"),
         bucket=env.bucket,
         model=env.model,
-        is_running=lambda run, asker: executions.is_running(run, executions.machine_of(asker)),
+        is_running=_is_running,
         on_outcome=count,
         wrapper=wrapper_for(env.chaos, table, die=partial(os._exit, 1)),
     )
+
+
+def _is_running(run: RunRecord, asker: str) -> bool:
+    """A run gets only three closing executions, so a throttle should not use one up."""
+    machine = executions.machine_of(asker)
+    return patiently(lambda: executions.is_running(run, machine), THROTTLED_SECONDS)
 
 
 @cache

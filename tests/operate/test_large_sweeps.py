@@ -1,0 +1,174 @@
+"""The reconciler's sweeps over 10,000 open runs, under the published quotas, on a fast clock.
+
+The ledger is moto's. Step Functions is a stand-in, since moto runs a thread for each execution.
+"""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+from botocore.awsrequest import AWSResponse
+
+from quotas import FastClock, Quota, in_front_of, refusal
+from surestep import aws
+from surestep.core.records import RunRecord
+from surestep.on_aws import reconcile as sweeps
+from surestep.on_aws import throttling
+from surestep.on_aws.ledger import OPEN_INDEX, DynamoLedger
+from surestep.on_aws.starting import execution_arn
+from surestep.settings import Environment
+
+pytestmark = pytest.mark.ci
+
+MACHINE = "arn:aws:states:us-east-1:123456789012:stateMachine:Busy"
+RUN_IDS = [f"run-{number:05}" for number in range(10_000)]
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+class Deployment:
+    """Every run is open. A closing execution closes its run at once, unless that is `broken`."""
+
+    def __init__(self, table, clock, machine):
+        self.table, self.clock, self.machine = table, clock, machine
+        self.env = Environment(
+            ledger=table.name, bucket="none", workflow_name="busy", state_machine=MACHINE
+        )
+        self.running, self.broken, self.closed, self.names = set(), set(), Counter(), set()
+        self.quota = Quota(now=clock.monotonic)
+
+    def open_runs(self, run_ids):
+        with self.table.batch_writer() as batch:
+            ledger = DynamoLedger(
+                SimpleNamespace(put_item=lambda **put: batch.put_item(put["Item"]))
+            )
+            for run_id in run_ids:
+                run = RunRecord(
+                    run_id=run_id,
+                    workflow="busy",
+                    open_workflow="busy",
+                    execution=execution_arn(self.machine, run_id),
+                    started=LONG_AGO,
+                    model="",
+                    request_digest="",
+                    salt="",
+                )
+                ledger.open_run(run)
+
+    def sweep(self):
+        began = self.clock.seconds
+        with in_front_of(aws.client("stepfunctions"), self.answer), suppress(sweeps.Unclosable):
+            sweeps.reconcile(self.env, None)
+        assert self.clock.seconds - began < 120
+        self.clock.seconds = began + 300
+
+    def answer(self, model, params, **_):
+        self.clock.sleep(0.03)
+        if throttled := self.quota(model):
+            return throttled
+        call = json.loads(params["body"])
+        if model.name == "ListExecutions":
+            found = self.listed(call)
+        elif model.name == "DescribeExecution":
+            is_running = call["executionArn"].rpartition(":")[2] in self.running
+            found = {"status": "RUNNING" if is_running else "ABORTED"}
+        elif call["name"] in self.names:
+            return refusal("ExecutionAlreadyExists")
+        else:
+            found = self.close(call["name"], json.loads(call["input"])["surestep_close"])
+        return AWSResponse("", 200, {}, None), found
+
+    def listed(self, call):
+        names = sorted(self.running) if call["stateMachineArn"] == self.machine else []
+        first = int(call.get("nextToken", 0))
+        end = first + call.get("maxResults", 100)
+        arns = (execution_arn(self.machine, name) for name in names[first:end])
+        more = {"nextToken": str(end)} if end < len(names) else {}
+        return {"executions": [{"executionArn": a, "startDate": LONG_AGO} for a in arns], **more}
+
+    def close(self, name, run_id):
+        self.names.add(name)
+        if run_id not in self.broken:
+            self.closed[run_id] += 1
+            self.table.delete_item(Key={"pk": f"run#{run_id}", "sk": "run"})
+        return {}
+
+
+@pytest.fixture
+def deployment(bank, monkeypatch, run_id):
+    clock = FastClock()
+    for module in (sweeps, throttling):
+        monkeypatch.setattr(module, "time", clock)
+    keys = {"pk": "HASH", "sk": "RANGE"}
+    aws.client("dynamodb").create_table(
+        TableName=run_id,
+        BillingMode="PAY_PER_REQUEST",
+        KeySchema=[{"AttributeName": name, "KeyType": kind} for name, kind in keys.items()],
+        AttributeDefinitions=[
+            {"AttributeName": name, "AttributeType": "S"} for name in (*keys, "open_workflow")
+        ],
+        GlobalSecondaryIndexes=[
+            {
+                "IndexName": OPEN_INDEX,
+                "KeySchema": [{"AttributeName": "open_workflow", "KeyType": "HASH"}],
+                "Projection": {"ProjectionType": "KEYS_ONLY"},
+            }
+        ],
+    )
+    yield Deployment(aws.table(run_id), clock, MACHINE)
+    aws.client("dynamodb").delete_table(TableName=run_id)
+
+
+def test_one_sweep_finds_the_few_ended_runs_among_ten_thousand(deployment):
+    ended = RUN_IDS[999::1000]
+    deployment.open_runs(RUN_IDS)
+    deployment.running = set(RUN_IDS) - set(ended)
+
+    deployment.sweep()
+
+    assert deployment.closed == Counter(ended)
+    assert deployment.quota.calls["DescribeExecution"] == len(ended)
+
+
+def test_sweeps_get_through_ten_thousand_ended_runs_and_those_that_cannot_close_starve_none(
+    deployment,
+):
+    """The first 1,500 alone take longer than a sweep has."""
+    deployment.open_runs(RUN_IDS)
+    deployment.broken = set(RUN_IDS[:1_500])
+
+    for _ in range(9):
+        deployment.sweep()
+
+    assert deployment.closed == Counter(RUN_IDS[1_500:])
+    assert deployment.quota.throttled["DescribeExecution"] > 0
+
+
+def test_the_runs_of_a_replaced_machine_are_listed_once_in_a_sweep(deployment):
+    deployment.machine += "Old"
+    deployment.open_runs(RUN_IDS[:300])
+    deployment.running = set(RUN_IDS[:299])
+
+    deployment.sweep()
+
+    assert deployment.closed == Counter([RUN_IDS[299]])
+    assert deployment.quota.calls["ListExecutions"] == 2
+
+
+def test_a_throttle_raises_no_alarm_and_a_later_sweep_closes_the_run(deployment):
+    deployment.open_runs(["stopped"])
+    published, deployment.quota = (
+        deployment.quota,
+        Quota({"DescribeExecution": (0, 0), "ListExecutions": (0, 0)}),
+    )
+
+    with in_front_of(aws.client("stepfunctions"), deployment.answer):
+        sweeps.reconcile(deployment.env, "stopped")
+        sweeps.reconcile(deployment.env, None)
+    assert not deployment.closed
+    deployment.quota = published
+    deployment.sweep()
+
+    assert deployment.closed == Counter(["stopped"])
