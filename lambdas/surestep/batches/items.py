@@ -11,6 +11,7 @@ from surestep import aws
 from surestep.batches.marks import Marks
 from surestep.batches.records import Go, Watch
 from surestep.batches.runs import Runs
+from surestep.on_aws.throttling import unless_throttled
 from surestep.settings import Environment
 
 MAX_WAIT_SECONDS = 30
@@ -22,10 +23,13 @@ NOT_FAILURES = ("verified", "answered", "rejected", "waiting")
 
 def look(env: Environment, watch: Watch) -> Watch:
     marks, runs = Marks(aws.table(env.ledger), watch.page), Runs(env, watch.page.batch)
-    go = (_look_again if watch.looks else _look_first)(watch, marks, runs)
-    looks = watch.looks + 1
-    wait = min(looks, MAX_WAIT_SECONDS)
-    return watch.model_copy(update={"next": go, "looks": looks, "wait": wait})
+    with unless_throttled():
+        go = (_look_again if watch.looks else _look_first)(watch, marks, runs)
+        looks = watch.looks + 1
+        wait = min(looks, MAX_WAIT_SECONDS)
+        return watch.model_copy(update={"next": go, "looks": looks, "wait": wait})
+    # The look is not counted. Only the child's history limits these, after about a day of them.
+    return watch.model_copy(update={"next": Go.LOOK_AGAIN, "wait": MAX_WAIT_SECONDS})
 
 
 def _look_first(watch: Watch, marks: Marks, runs: Runs) -> Go:

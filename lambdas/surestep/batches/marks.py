@@ -72,12 +72,16 @@ class Marks:
         tally = self._get(self.tally)
         return "ended" not in tally and len(tally.get("failures", ())) <= self.page.may_fail
 
-    def end(self) -> int:
+    def was_stopped(self) -> bool:
+        """Whether a summary ended the page, because this start's execution was not running."""
+        return bool(self._get(self.tally).get("stopped"))
+
+    def end(self, *, stopped: bool = False) -> int:
         """Let no more of this page's items start, and say how many have failed."""
         tally = self.table.update_item(
             Key=self.tally,
-            UpdateExpression="SET ended = :yes",
-            ExpressionAttributeValues={":yes": True},
+            UpdateExpression="SET ended = :yes, stopped = if_not_exists(stopped, :stopped)",
+            ExpressionAttributeValues={":yes": True, ":stopped": stopped},
             ReturnValues="ALL_NEW",
         )["Attributes"]
         return len(tally.get("failures", ()))

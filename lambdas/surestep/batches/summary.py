@@ -18,6 +18,7 @@ from surestep.batches.marks import Mark, Marks
 from surestep.batches.records import OPEN, Cursor, Go, Item, Page, Row, Summary, summary_key
 from surestep.batches.runs import Runs
 from surestep.on_aws.starting import execution_arn
+from surestep.on_aws.throttling import patiently
 from surestep.settings import Environment
 
 # As many as a boto3 client keeps connections.
@@ -79,11 +80,12 @@ def _count_page(env: Environment, machine: str, page: Page) -> Counter[str]:
         settled = {row.item: row for row in known if row.status not in OPEN}
 
     listed = s3.get_object(Bucket=env.bucket, Key=page.key("items"))["Body"].read()
-    _end_stopped_starts(env, machine, page)
+    patiently(lambda: _end_stopped_starts(env, machine, page))
     runs, marks = Runs(env, page.batch), Marks(aws.table(env.ledger), page).all()
 
     def row_of(item: Item) -> Row:
-        return settled.get(item.number) or runs.row(item, marks.get(item.number, Mark()))
+        mark = marks.get(item.number, Mark())
+        return settled.get(item.number) or patiently(lambda: runs.row(item, mark))
 
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         rows = list(pool.map(row_of, ITEMS.validate_json(listed)))
@@ -105,7 +107,7 @@ def _end_stopped_starts(env: Environment, machine: str, page: Page) -> None:
         with suppress(sfn.exceptions.ExecutionDoesNotExist):
             found = sfn.describe_execution(executionArn=execution_arn(machine, execution))
             if found["status"] != "RUNNING":
-                Marks(table, page.model_copy(update={"start": start})).end()
+                Marks(table, page.model_copy(update={"start": start})).end(stopped=True)
 
 
 def _join_pages(env: Environment, cursor: Cursor, key: str) -> None:
