@@ -37,6 +37,7 @@ FAILED_PERCENT, FAILED_AT_LEAST = 10, 5
 
 TOO_MANY_FAILED = "more runs failed than max_failed_percent allows"
 BROKE = "a task of the batch failed for good: the log of its Items function says why"
+REDRIVEN = "it was stopped and then redriven: start it again instead, with the same id"
 
 
 class Identity(BaseModel):
@@ -62,7 +63,8 @@ def turn_page(env: Environment, cursor: Cursor) -> Cursor:
         page = cursor.page.model_copy(update={"number": number, "may_fail": may_fail})
         Marks(aws.table(env.ledger), page).open(cursor.execution)
         return cursor.model_copy(update={"page": page, "items_key": page.key("items")})
-    halted = (TOO_MANY_FAILED if may_fail < 0 else BROKE) if more or cursor.error else ""
+    why = REDRIVEN if Marks(aws.table(env.ledger), cursor.page).was_stopped() else BROKE
+    halted = (TOO_MANY_FAILED if may_fail < 0 else why) if more or cursor.error else ""
     first = cursor.page.turned_to(0)
     return cursor.model_copy(
         update={"next": Go.SUMMARISE, "page": first, "halted": halted, "error": None}
