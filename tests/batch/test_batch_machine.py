@@ -6,14 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from batch.batches import Batch
+from quotas import in_front_of, throttling
 from support import ROOT, eventually, fault, on_task, surestep, trip
 from support_agent.shop import Shop
-from surestep import Client
+from surestep import Client, aws
 from surestep.batches import plan, summary
 from surestep.batches.lines import Line
 from surestep.batches.records import run_id_of
-from surestep.handlers import batch_pages
+from surestep.handlers import batch_items, batch_pages
 from surestep_cli.batches.deployed import DeployedBatch
+from surestep_cli.local.distributed_map import EXCEEDED
 from surestep_cli.local.functions import FunctionError
 from surestep_cli.problem import BadInput
 from surestep_lab.grader import is_booked, live_bookings
@@ -105,6 +107,49 @@ def test_an_item_that_a_stopped_batch_counts_as_not_started_never_starts(stack, 
     with pytest.raises(batch.sfn.exceptions.ExecutionDoesNotExist):
         stack.describe("trip", batch.run_ids[0])
     assert (batch.run(), batch.bookings()) == (["verified"], [1])
+
+
+def test_a_stopped_batch_that_is_redriven_starts_nothing_and_says_why(stack, run_id):
+    """moto has no redrive, so the tasks get the input that AWS would give them."""
+    batch, arrived, go = Batch(stack, run_id, [GOOD]), threading.Event(), threading.Event()
+    answers = []
+
+    with stack.intercept(held_before_starting(batch, arrived, go, answers)):
+        arn = batch.start(batch.file)
+        assert arrived.wait(60)
+        batch.sfn.stop_execution(executionArn=arn)
+        batch.run(summary_only=True)
+        go.set()
+        eventually(lambda: answers)
+    events = batch.sfn.get_execution_history(executionArn=arn)["events"]
+    entered = next(e for e in events if e["type"] == "MapStateEntered")["stateEnteredEventDetails"]
+    cursor = json.loads(entered["input"]) | {"error": {"Error": EXCEEDED}}
+    turn = {"task": "turn_page", "batch": cursor}
+
+    assert (answers[0]["next"], batch.bookings()) == ("halt", [0])
+    assert stack.invoke(stack.function("batch_pages", "trip"), turn)["halted"] == plan.REDRIVEN
+
+
+def test_a_throttle_neither_halts_a_batch_nor_counts_as_a_failure(stack, run_id, monkeypatch):
+    """The Items function runs in this process, where its calls can be throttled."""
+    items = stack.function("batch_items", "trip")
+    for name, value in items.environment.items():
+        if name.startswith("SURESTEP_"):
+            monkeypatch.setenv(name, value)
+    monkeypatch.setattr("surestep.batches.items.MAX_LOOKS", 10_000)  # They follow without a wait.
+    throttles = throttling(8, "StartExecution", "DescribeExecution")
+
+    def here(function, event, proceed):
+        if function is items:
+            return batch_items.handler.__wrapped__(event, None) | {"wait": 0}
+        if event.get("task") == "validate":
+            eventually(lambda: throttles.left.total() == 0)
+        return proceed()
+
+    batch = Batch(stack, run_id, [GOOD])
+    with stack.intercept(here), in_front_of(aws.client("stepfunctions"), throttles):
+        assert (batch.run(max_failed_percent=0), batch.bookings()) == (["verified"], [1])
+    assert (batch.summary.halted, throttles.left.total()) == ("", 0)
 
 
 def test_a_summary_does_not_halt_a_batch_that_is_still_running(stack, run_id):
