@@ -275,7 +275,7 @@ def test_questions_reach_the_approver_and_only_recorders_announce_them():
     assert {policy.partition("Role")[0][-8:] for policy in publishers} == {"Recorder"}
 
 
-def test_a_wait_for_an_answer_is_bounded_and_no_function_can_end_it():
+def test_a_wait_for_an_answer_is_bounded_and_only_the_recorder_can_end_it():
     waits = [
         state
         for definition in definitions("default").values()
@@ -283,4 +283,6 @@ def test_a_wait_for_an_answer_is_bounded_and_no_function_can_end_it():
         if state.get("Resource", "").endswith(".waitForTaskToken")
     ]
     assert {state["TimeoutSecondsPath"] for state in waits} == {"$.wait"}
-    assert not [action for _, action, *_ in grants("default") if "SendTask" in action]
+    enders = {policy for policy, action, *_ in grants("default") if "SendTask" in action}
+    roles = [properties("default", "IAM::Policy")[policy]["Roles"] for policy in enders]
+    assert [["RecorderRole" in flat(role) for role in held] for held in roles] == [[True]] * 3
