@@ -5,7 +5,6 @@ An execution keeps the definition that it started with, and that definition name
 
 import hashlib
 import json
-from functools import cached_property
 from uuid import uuid4
 
 import jsii
@@ -13,7 +12,6 @@ from aws_cdk import (
     AspectPriority,
     Aspects,
     CfnParameter,
-    CfnResource,
     Fn,
     IAspect,
     RemovalPolicy,
@@ -24,6 +22,16 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import IConstruct
 
 from surestep_cdk.findings import accept_wildcard
+from surestep_cdk.references import References
+
+# A version holds none of these but the description, which is made from all the other properties.
+NOT_VERSIONED = (
+    "codeSigningConfigArn",
+    "description",
+    "reservedConcurrentExecutions",
+    "tags",
+    "tenancyConfig",
+)
 
 
 def publish(functions: list[lambda_.Function]) -> None:
@@ -56,54 +64,37 @@ def grant_pruning(reconciler: lambda_.Function, functions: list[lambda_.Function
 
 @jsii.implements(IAspect)
 class _FollowReferences:
-    """Publishes a version when a variable's value changes although its reference does not.
+    """Publishes a version when a setting's value changes although its reference does not.
 
     CDK names a version after the function's part of the template. Left at that, a replaced table
     or a new value of a parameter would reach $LATEST, and never the version that runs use.
     """
 
     def __init__(self, stack: Stack) -> None:
-        self.stack = stack
+        self.stack, self.references = stack, References(stack)
 
     def visit(self, node: IConstruct) -> None:
         if not isinstance(node, lambda_.CfnFunction):
             return
         function = node.node.scope
         assert isinstance(function, lambda_.Function)
-        own = self.stack.resolve(node._cfn_properties)  # `node.environment` reaches Python empty.
-        variables = json.dumps(own["environment"]["variables"])
-        if "vpcConfig" in own:
-            variables += json.dumps(own["vpcConfig"])  # A version keeps its subnets and groups too.
-        used = [element for id, element in self._elements.items() if f'"{id}"' in variables]
+        # Not `node.environment`, which reaches Python empty.
+        own = {k: v for k, v in node._cfn_properties.items() if k not in NOT_VERSIONED}
+        sources = self.references.sources_of({k: v for k, v in own.items() if k != "code"})
 
-        # A resource is replaced only when its properties change.
-        properties = [e._cfn_properties for e in used if isinstance(e, CfnResource)]
-        # With the code's key and the variables as written, Lambda sees a change whenever CDK
-        # does. It would refuse a version for the same bytes under another key.
-        inputs = [self.stack.resolve(properties), own["code"], variables]
-        parameters = [e for e in used if isinstance(e, CfnParameter)]
-        if any(parameter.no_echo for parameter in parameters):
-            # Its value must not show in a description, so take it to be new at every synth.
-            inputs.append(uuid4().hex)
+        # With its own properties as written, Lambda sees a change whenever CDK does. It would
+        # refuse a version for the same bytes under another key.
+        inputs = [self.stack.resolve(own), sources.properties]
+        if not sources.is_complete:
+            inputs.append(uuid4().hex)  # Take the value to be new at every synth.
         digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
         node.description = f"{function.node.path[-200:]} ({digest[:12]})"
 
         # CloudFormation replaces a version when its description changes.
-        if values := [_text(parameter) for parameter in parameters if not parameter.no_echo]:
+        if sources.parameters:
             version = function.current_version.node.default_child
             assert isinstance(version, lambda_.CfnVersion)
-            version.description = " ".join(values)
-
-    @cached_property
-    def _elements(self) -> dict[str, CfnResource | CfnParameter]:
-        """By logical id. A version's is not settled yet."""
-        found = {
-            self.stack.resolve(element.logical_id): element
-            for element in self.stack.node.find_all()
-            if isinstance(element, CfnResource | CfnParameter)
-            and not isinstance(element, lambda_.CfnVersion)
-        }
-        return dict(sorted(found.items()))
+            version.description = " ".join(map(_text, sources.parameters))
 
 
 def _text(parameter: CfnParameter) -> str:

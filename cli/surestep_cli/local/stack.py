@@ -27,6 +27,7 @@ from surestep_cli.local.converse import Json
 from surestep_cli.local.functions import Function
 from surestep_cli.local.isolation import NOWHERE, REGION, isolated
 from surestep_cli.local.real_models import RealModel
+from surestep_cli.local.stand_ins import rewritten
 from surestep_cli.local.synth import OFFLINE, Project, Template
 from surestep_cli.local.values import Values
 from surestep_cli.problem import Problem
@@ -111,6 +112,7 @@ class LocalStack(Deployment):
         try:
             for name, template in self.templates.items():
                 body = bucket_files.without_deployments(queues.without_readers(name, template))
+                body = rewritten(body, self._with_stack_output)
                 self._deploy(name, self.values.fill(name, body))
                 bucket_files.put_files(template, self.outputs, self.client("s3"))
             self.values.give_secrets(self.functions)
@@ -185,6 +187,16 @@ class LocalStack(Deployment):
         workflows = {function.environment.get("SURESTEP_WORKFLOW") for function in asking}
         own = [resolve_name(s) for workflow, s in self._offered.items() if workflow in workflows]
         return scripted.respond(request, [*self._scripts, *own])
+
+    def _with_stack_output(self, part: Any) -> Any:
+        """moto lacks the function that CDK writes for a weak reference to another stack."""
+        match part:
+            case {"Fn::GetStackOutput": {"StackName": str(stack), "OutputName": str(name)}}:
+                if stack not in self.templates or name not in self.outputs:
+                    raise Problem(f"The offline stack has no output {name} of a stack {stack}.")
+                found = self.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0]
+                return next(o["OutputValue"] for o in found["Outputs"] if o["OutputKey"] == name)
+        return part
 
     def _deploy(self, name: str, template: Template) -> None:
         cloudformation, lambda_ = self.client("cloudformation"), self.client("lambda")

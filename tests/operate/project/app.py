@@ -4,9 +4,10 @@ from aws_cdk import aws_iam as iam
 from surestep_cdk import VerifiedWorkflow
 from surestep_cdk.storage import table
 
-app = App()
+# As `cdk init` sets it.
+app = App(context={"@aws-cdk/core:defaultCrossStackReferences": "weak"})
+accounts = table(Stack(app, "BankData"), "Accounts", "account_id")
 stack = Stack(app, "Bank")
-accounts = table(stack, "Accounts", "account_id")
 code = {"source": "src", "environment": {"ACCOUNTS_TABLE": accounts.table_name}}
 teller = VerifiedWorkflow(stack, "Teller", workflow="accounts:teller", **code)
 planned = VerifiedWorkflow(stack, "Planned", workflow="accounts:planned", **code)
