@@ -24,6 +24,7 @@ class Environment(Limits):
     state_machine: str = ""
     questions_topic: str = ""
     dead_letters: str = ""
+    waiting_machine: str = ""
     jobs: str = ""
     jobs_table: str = ""
     jobs_url: str = ""
