@@ -1,17 +1,22 @@
 """Starts a run for each message of an SQS queue."""
 
+from datetime import timedelta
+
 from aws_cdk import CfnOutput, Duration, Stack
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_lambda_event_sources as sources
 from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from surestep.client.stack import output_key
+from surestep.on_aws.early_messages import LONGEST_WAIT
 from surestep_cdk.access import executions_of
 from surestep_cdk.findings import accept, accept_wildcard
-from surestep_cdk.functions import Functions
+from surestep_cdk.functions import Functions, invoke, state_machine
 from surestep_cdk.monitoring import Monitoring
+from surestep_cdk.reconciler import OWN_EXECUTIONS
 from surestep_cdk.settings import Settings, SettingsError
 from surestep_cdk.storage import Storage
 
@@ -37,18 +42,10 @@ class Intake(Construct):
         own = queue.dead_letter_queue if isinstance(queue, sqs.Queue) else None
         self.dead_letters = own.queue if own else self._new_dead_letters(queue.fifo)
 
-        self.starter = starter = functions.add("Starter", "starter", STARTER_SECONDS)
-        starter.add_environment("SURESTEP_STATE_MACHINE", machine.state_machine_arn)
-        starter.add_environment("SURESTEP_DEAD_LETTERS", self.dead_letters.queue_url)
-        starter.add_event_source(sources.SqsEventSource(queue, report_batch_item_failures=True))
-        self.dead_letters.grant_send_messages(starter)
-        storage.grant_ledger(starter)
-        machine.grant_start_execution(starter)
-        executions = executions_of(machine)
-        starter.add_to_role_policy(
-            iam.PolicyStatement(actions=["states:DescribeExecution"], resources=[executions])
-        )
-        accept_wildcard(starter, executions, "The executions of this one state machine.")
+        self._name, self._functions, self._runs, self._storage = name, functions, machine, storage
+        self.starter = self._function_that_starts_runs("Starter")
+        source = sources.SqsEventSource(queue, report_batch_item_failures=True)
+        self.starter.add_event_source(source)
 
         monitoring = Monitoring.of(self)
         monitoring.alarm(
@@ -65,6 +62,49 @@ class Intake(Construct):
         CfnOutput(stack, output_key(name, "IntakeQueueUrl"), value=queue.queue_url)
         CfnOutput(stack, output_key(name, "DeadLettersUrl"), value=self.dead_letters.queue_url)
 
+    def keep_early_messages(self) -> None:
+        """Add the machine in which a message waits for the run that its `after` names."""
+        waiter = self._function_that_starts_runs("Waiter")
+        payload: dict[str, object] = {
+            "message.$": "$$.Execution.Input",
+            "execution.$": "$$.Execution.Id",
+            "started.$": "$$.Execution.StartTime",
+        }
+        look = invoke(self, "Start if it is time", waiter, payload)
+        # About two hours, as the queue would have delivered the message again.
+        look.add_retry(
+            interval=Duration.seconds(2), max_attempts=20, max_delay=Duration.minutes(10)
+        )
+        wait = sfn.Wait(self, "Wait for earlier run", time=sfn.WaitTime.seconds_path("$.wait"))
+        choice = sfn.Choice(self, "Too early?").otherwise(wait.next(look))
+        choice.when(sfn.Condition.number_equals("$.wait", 0), sfn.Succeed(self, "Done"))
+        seconds = int((LONGEST_WAIT + timedelta(days=1)).total_seconds())
+        machine = state_machine(self, look.next(choice), seconds, [waiter])
+
+        machine.grant_start_execution(self.starter)
+        self.starter.add_environment("SURESTEP_WAITING_MACHINE", machine.state_machine_arn)
+        # A policy apart: the machine depends on the waiter, and that on its role's own.
+        assert waiter.role
+        policy = iam.Policy(self, "KeptMessages", roles=[waiter.role])
+        policy.add_statements(_describing(machine))
+        accept_wildcard(policy, executions_of(machine), OWN_EXECUTIONS)
+        Monitoring.of(self).alarm(
+            f"{self._name}-WaitingFailed",
+            machine.metric_failed(),
+            "A message that waited for an earlier run was not started. See the waiter's log.",
+        )
+
+    def _function_that_starts_runs(self, id: str) -> lambda_.Function:
+        function = self._functions.add(id, id.lower(), STARTER_SECONDS)
+        function.add_environment("SURESTEP_STATE_MACHINE", self._runs.state_machine_arn)
+        function.add_environment("SURESTEP_DEAD_LETTERS", self.dead_letters.queue_url)
+        self.dead_letters.grant_send_messages(function)
+        self._storage.grant_ledger(function)
+        self._runs.grant_start_execution(function)
+        function.add_to_role_policy(_describing(self._runs))
+        accept_wildcard(function, executions_of(self._runs), OWN_EXECUTIONS)
+        return function
+
     def _new_dead_letters(self, fifo: bool) -> sqs.Queue:
         made = sqs.Queue(
             self,
@@ -77,6 +117,11 @@ class Intake(Construct):
         )
         accept(made, "SQS3", "This is the dead-letter queue.")
         return made
+
+
+def _describing(machine: sfn.StateMachine) -> iam.PolicyStatement:
+    resources = [executions_of(machine)]
+    return iam.PolicyStatement(actions=["states:DescribeExecution"], resources=resources)
 
 
 def _check_visibility(queue: sqs.IQueue) -> None:

@@ -57,6 +57,7 @@ class VerifiedWorkflow(Construct):
         queue: An SQS queue, standard or FIFO, with a visibility timeout of at least 30 seconds.
             Each message starts one run: its body is the request, and its optional attribute
             `run_id` the id. One that can never be a run goes to `intake.dead_letters`.
+            One whose `after` names a run that has not ended leaves the queue, and waits for it.
 
     Attributes:
         executor: Sends the writes, and runs a planned step's agent. Grant it writing.
@@ -173,6 +174,8 @@ class VerifiedWorkflow(Construct):
         self._access = Access(self, self.name, storage, self.state_machine, self.resolver)
         Monitoring.of(self).watch(self.name, service, self.recorder, self.reconciler)
         self.intake = queue and Intake(functions, self.name, queue, self.state_machine, storage)
+        if self.intake and self._agent:
+            self.intake.keep_early_messages()
 
         # The description tells the command line whose workflow this is.
         machine = self.state_machine.state_machine_arn

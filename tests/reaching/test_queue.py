@@ -4,14 +4,10 @@ import json
 from contextlib import contextmanager
 
 import pytest
-from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from manual import example
 from reaching.tills import dead_letters, drained, executions, row, send
-from support_agent.shop import Shop
 from surestep import aws
-from surestep.on_aws.intake import TooEarly, take
-from surestep.settings import Environment
 from surestep_cli.local.functions import FunctionError
 
 pytestmark = pytest.mark.ci
@@ -198,20 +194,3 @@ def test_the_pages_sender_starts_a_run(till, run_id):
     drained(till)
 
     assert till.follow("till", run_id).receipt.status == "verified"
-
-
-def test_the_next_turn_of_a_conversation_waits_for_the_last_to_end(stack, run_id, monkeypatch):
-    """In this process, since the reference app has no queue."""
-    for name, value in stack.function("reconciler", "support").environment.items():
-        if name.startswith(("SURESTEP_", "ORDERS_")):
-            monkeypatch.setenv(name, value)
-    first = Shop(stack).request("Refund $320 of A2.")
-    stack.start("support", first, run_id)
-    second = SQSRecord(record(first | {"message": "Thanks.", "after": run_id}, f"{run_id}-2"))
-
-    with pytest.raises(TooEarly):
-        take(Environment.read(), second)
-    stack.follow("support", run_id, approver=lambda question: False)
-    take(Environment.read(), second)
-
-    assert stack.follow("support", f"{run_id}-2").receipt.status == "answered"

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,6 +17,7 @@ from surestep.engine.reads import log_failure
 from surestep.engine.validate import AFTER_KEY, RUN_ID, Start, plan_run
 from surestep.engine.world import Rejected, World
 from surestep.observability import logger, named
+from surestep.on_aws.early_messages import TooEarly, keep, next_pause
 from surestep.on_aws.starting import check_request, check_run_id, execution_arn, start_run
 from surestep.on_aws.world import world_of
 from surestep.problems import BadInput
@@ -27,24 +27,31 @@ ID_ATTRIBUTE = "run_id"
 REASON_ATTRIBUTE = "surestep_reason"
 
 
-class TooEarly(Exception):
-    """The message continues a conversation whose last run has not ended."""
-
-
 def take(env: Environment, message: SQSRecord) -> None:
     """Returns once the message may be deleted. If it raises, the message is delivered again."""
-    logger.append_keys(message_id=message.message_id, run_id=None)
     try:
         _start(env, message)
+    except TooEarly as early:
+        keep(env.waiting_machine, message, early.run_id)
+        logger.info("The message is kept until the run that it continues has ended")
     except BadInput as bad:
         _set_aside(env.dead_letters, message, str(bad))
-        # Not the reason, which may quote the body.
-        logger.warning("A bad message went to the dead-letter queue")
-    else:
-        logger.info("The message has its run")
+
+
+def take_kept(env: Environment, message: SQSRecord, execution: str, started: datetime) -> int:
+    """For the execution that keeps an early message. The seconds until its next look, or 0."""
+    try:
+        try:
+            _start(env, message)
+        except TooEarly as early:
+            return next_pause(early, execution, started)
+    except BadInput as bad:
+        _set_aside(env.dead_letters, message, str(bad))
+    return 0
 
 
 def _start(env: Environment, message: SQSRecord) -> None:
+    logger.append_keys(message_id=message.message_id, run_id=None)
     chosen = _attributes(message).get(ID_ATTRIBUTE)
     # A message keeps its id however often it is delivered.
     run_id = chosen.get("StringValue", "") if chosen else f"sqs-{message.message_id}"
@@ -60,13 +67,14 @@ def _start(env: Environment, message: SQSRecord) -> None:
         _check(world, env.state_machine, run_id, request)
     sfn, table = aws.client("stepfunctions"), aws.table(env.ledger)
     start_run(sfn, table, env.state_machine, world.name, run_id, request)
+    logger.info("The message has its run")
 
 
 def _check(world: World, machine: str, run_id: str, request: dict[str, Any]) -> None:
     """As the run's first task would. A rejected run would use up the id, and drop the message."""
     workflow = world.workflow()
-    if isinstance(workflow, AgentWorkflow) and _is_open(world, machine, request.get(AFTER_KEY)):
-        raise TooEarly
+    if isinstance(workflow, AgentWorkflow):
+        _check_turn(world, run_id, request.get(AFTER_KEY))
     start = Start(
         execution=execution_arn(machine, run_id), started=datetime.now(UTC), input=request
     )
@@ -81,17 +89,12 @@ def _check(world: World, machine: str, run_id: str, request: dict[str, Any]) -> 
         raise BadInput(f"The workflow's own code raised {named(error)}.") from None
 
 
-def _is_open(world: World, machine: str, run_id: object) -> bool:
-    if not (isinstance(run_id, str) and RUN_ID.fullmatch(run_id)):
-        return False
-    if run := world.ledger.find_run(run_id):
-        return bool(run.open_workflow)
-    # The message before this one may have started it a moment ago.
-    sfn = aws.client("stepfunctions")
-    with suppress(sfn.exceptions.ExecutionDoesNotExist):
-        found = sfn.describe_execution(executionArn=execution_arn(machine, run_id))
-        return bool(found["status"] == "RUNNING")
-    return False
+def _check_turn(world: World, run_id: str, after: object) -> None:
+    """Raises TooEarly. The workflow rejects an `after` that can name no earlier run."""
+    if isinstance(after, str) and RUN_ID.fullmatch(after) and after != run_id:
+        earlier = world.ledger.find_run(after)
+        if not earlier or earlier.open_workflow:
+            raise TooEarly(run_id, after, has_begun=bool(earlier))
 
 
 def _set_aside(url: str, message: SQSRecord, reason: str) -> None:
@@ -111,6 +114,8 @@ def _set_aside(url: str, message: SQSRecord, reason: str) -> None:
             raise
         # It was at the limit of size or of attributes already.
         sqs.send_message(**copy, MessageAttributes=own)
+    # Not the reason, which may quote the body.
+    logger.warning("A bad message went to the dead-letter queue")
 
 
 def _attributes(message: SQSRecord) -> dict[str, dict[str, Any]]:

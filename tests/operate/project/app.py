@@ -1,5 +1,6 @@
 from aws_cdk import App, CfnOutput, Stack
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sqs as sqs
 
 from surestep_cdk import VerifiedWorkflow
 from surestep_cdk.storage import table
@@ -9,7 +10,9 @@ app = App(context={"@aws-cdk/core:defaultCrossStackReferences": "weak"})
 accounts = table(Stack(app, "BankData"), "Accounts", "account_id")
 stack = Stack(app, "Bank")
 code = {"source": "src", "environment": {"ACCOUNTS_TABLE": accounts.table_name}}
-teller = VerifiedWorkflow(stack, "Teller", workflow="accounts:teller", **code)
+unheard = sqs.DeadLetterQueue(max_receive_count=1, queue=sqs.Queue(stack, "Unheard", fifo=True))
+turns = sqs.Queue(stack, "Turns", fifo=True, dead_letter_queue=unheard)
+teller = VerifiedWorkflow(stack, "Teller", workflow="accounts:teller", queue=turns, **code)
 planned = VerifiedWorkflow(stack, "Planned", workflow="accounts:planned", **code)
 for made in (teller, planned):
     accounts.grant(made.verifier, "dynamodb:GetItem")
