@@ -90,6 +90,8 @@ def _engine(given: str | URL) -> Engine:
         url = url.set(drivername="postgresql+psycopg", query={**_WAITS, **url.query})
         # Row locks keep the fence. A stricter default would only fail whoever waited for one.
         options = {"isolation_level": "READ COMMITTED"}
+        # Behind a pooler, a prepared statement would stay on a connection that others then get.
+        options["connect_args"] = {"prepare_threshold": None}
     elif url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         options = {"connect_args": {"timeout": STATEMENT_SECONDS}}
     else:
