@@ -3,9 +3,10 @@
 from aws_lambda_powertools import Logger, Metrics
 from botocore.exceptions import ClientError
 
-from surestep.secrets import MissingSecret
+from surestep.secrets import MissingSecret, own_role
 
 NAMESPACE = "Surestep"
+DENIED = ("AccessDenied", "AccessDeniedException", "AuthorizationError", "UnauthorizedOperation")
 
 logger = Logger()
 metrics = Metrics(namespace=NAMESPACE)
@@ -19,7 +20,9 @@ def tags(run_id: str, step: int, attempt: int) -> dict[str, str]:
 def named(error: BaseException) -> str:
     """An error for a receipt. Its message may hold anything, so that goes only to the log."""
     if isinstance(error, ClientError):
-        return f"{error.response['Error']['Code']} on {error.operation_name}"
+        code, role = error.response["Error"]["Code"], own_role()
+        grant = f" (the {role} function needs a grant)" if role and code in DENIED else ""
+        return f"{code} on {error.operation_name}{grant}"
     if isinstance(error, MissingSecret):
         return f"MissingSecret ({str(error).rstrip('.')})"
     if isinstance(error, ImportError) and error.name:

@@ -67,6 +67,12 @@ def variable_of(name: str) -> str:
     return "SURESTEP_SECRET_" + re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")
 
 
+def own_role() -> str:
+    """Which of a construct's functions this is, such as "verifier". Empty anywhere else."""
+    found = re.fullmatch(r"surestep\.handlers\.(\w+)\.handler", os.environ.get("_HANDLER", ""))
+    return found[1] if found else ""
+
+
 def ids_in(listed: str) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in listed.split())
 
@@ -77,8 +83,7 @@ def _stored(name: str) -> str | None:
 
     ids = ids_in(os.environ.get(IDS, ""))
     if name not in ids:
-        role = os.environ.get("_HANDLER", "").removesuffix(".handler").rpartition(".")[2]
-        raise MissingSecret(f"The construct's `secrets` give the {role} no {name}.")
+        raise MissingSecret(f"The construct's `secrets` give the {own_role()} no {name}.")
     try:
         value = _provider().get(ids[name], max_age=CACHE_SECONDS)
     except GetParameterError as error:
