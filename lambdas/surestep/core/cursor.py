@@ -20,6 +20,7 @@ _POSITION = (
     "stretch",
     "waited",
     "held",
+    "undo_error",
 )
 
 
@@ -62,6 +63,9 @@ class Cursor(BaseModel):
 
     undo: int = 0
     """The one number under which an effect's undo may now be announced."""
+
+    undo_error: str = ""
+    """What this step's last undo raised, for the receipt."""
 
     closes_fence: bool = False
     """The undo task is only to stop a fenced effect's late write."""

@@ -68,6 +68,13 @@ def decide(state: State, event: Event) -> Decision:
         case UndoRead():
             judge = after_restoring if state.step.effect else after_undo
             after, kind, undone, left = judge(state, event.verdict)
+            if (
+                cursor.undo_error
+                and kind is After.ROLLBACK
+                and event.verdict.is_live
+                and not undone
+            ):
+                left = f"{left or 'it is still there'}; the undo raised {cursor.undo_error}"
             return kept(state, after, kind, event, undone=undone, left=left)
         case LastRead():
             return committing.after_last_read(state, event)

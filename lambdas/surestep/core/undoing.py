@@ -44,7 +44,7 @@ def roll_back(state: State, step: int, **changes: int) -> Cursor:
     if step >= state.run.first_step:
         # An effect's record is read first, since it may hold somebody else's work by now.
         then = Next.READ_UNDO if state.run.plan[step - 1].effect else Next.UNDO
-    return state.cursor.go(then, phase=Phase.ROLLBACK, step=step, **changes)
+    return state.cursor.go(then, phase=Phase.ROLLBACK, step=step, undo_error="", **changes)
 
 
 def after_undo(state: State, verdict: Verdict) -> Undone:

@@ -26,7 +26,7 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
     if announced and not run.ledger.announce_undo(which, number):
         return cursor.noting("skipped: this undo is over, or is being made elsewhere")
 
-    answer, note = Answer.SUCCESS, "says undone"
+    answer, note, raised = Answer.SUCCESS, "says undone", ""
     try:
         act = (
             step.close_fence if isinstance(step, EffectStep) and cursor.closes_fence else step.undo
@@ -36,10 +36,10 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
             answer, note = Answer.NONE, f"answered {returned.status}"
     except Exception as error:
         log_failure("The undo raised", error, private=state.step.effect)
-        answer, note = answer_to(error), f"raised {named(error)}"
+        answer, note, raised = answer_to(error), f"raised {named(error)}", named(error)
     if announced:
         run.ledger.answer_undo(which, number, answer)
-    return cursor.noting(note)
+    return cursor.noting(note).model_copy(update={"undo_error": raised})
 
 
 def undo_id(state: State) -> AttemptId:
