@@ -2,6 +2,7 @@
 
 from botocore import exceptions
 
+from surestep.observability import DENIED
 from surestep.on_aws.shelves import is_being_built
 
 SIGN_IN = "Sign in with `aws login` or `aws sso login`, or set AWS_PROFILE."
@@ -12,6 +13,16 @@ INVALID = {
     "InvalidSignatureException",
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
+}
+# The method of `VerifiedWorkflow` that allows a call which only the client makes.
+GRANT_FOR = {
+    "StartExecution": "grant_start to start a run, or grant_operate to resolve one",
+    "UpdateItem": "grant_approve",
+    "SendTaskSuccess": "grant_approve",
+    **dict.fromkeys(
+        ("GetItem", "Query", "DescribeExecution", "GetExecutionHistory"),
+        "grant_start, grant_approve or grant_operate",
+    ),
 }
 
 
@@ -37,5 +48,7 @@ def explain(error: Exception) -> str:
                 return f"{message} in this account and region. `npx aws-cdk list` shows the names."
             if is_being_built(error):
                 return "DynamoDB is still building the index of runs. Try again in a few minutes."
+            if code in DENIED and (grant := GRANT_FOR.get(error.operation_name)):
+                message = f"{message.rstrip('.')}. In the CDK app, give this role {grant}."
             return f"AWS refused {error.operation_name} with {code}: {message}"
     return f"AWS could not be called: {error}"

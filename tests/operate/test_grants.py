@@ -11,6 +11,7 @@ from cdk_nag import AwsSolutionsChecks
 from operate.bank import UNTOUCHED, UPGRADED, as_role
 from surestep.problems import BadInput
 from surestep_cdk.settings import SettingsError
+from surestep_cli.aws_errors import explain
 from surestep_cli.local.iam import Access
 from surestep_cli.local.synth import UNBUNDLED
 from surestep_lab.cdk.app import FEATURE_FLAGS, add_stacks
@@ -62,6 +63,20 @@ def test_each_can_do_its_own_part_and_nobody_elses(bank, account):
         assert [(one.run_id, one.resolved) for one in client.runs(limit=1).runs] == [
             (stopped.run_id, True)
         ]
+
+
+def test_a_refused_command_names_the_grant_that_it_needs(bank, account):
+    run, question = account.waiting()
+
+    with denied() as approving:
+        as_role(bank, "Caller").approve(run, question)
+    with denied() as starting:
+        as_role(bank, "Approver").start("planned", account.plan("rename"))
+
+    assert "give this role grant_approve" in explain(approving.value)
+    assert "give this role grant_start" in explain(starting.value)
+    account.client.decline(run, question)
+    assert (account.client.wait(run).status, account.now) == ("failed", UNTOUCHED)
 
 
 def test_a_caller_cannot_close_a_run_that_is_going(bank, account):
