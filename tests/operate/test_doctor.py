@@ -186,3 +186,26 @@ def test_a_named_stack_is_checked_with_the_model_it_was_deployed_with(
     assert said in checks["stack"]["detail"]
     called = [call.path for call in laptop.model_calls()]
     assert called == (["/model/scripted/converse"] if model_status == "ok" else [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "of_the_stack"),
+    [
+        ([], 0, {}),
+        (["--stack", "Surestep"], 0, {"stack": "ok"}),
+        (["--stack", "Missing"], 1, {"stack": "failed"}),
+    ],
+)
+def test_on_the_offline_stack_it_says_so_and_skips_what_only_aws_has(
+    stack, laptop, monkeypatch, arguments, code, of_the_stack
+):
+    for service in ("STS", "SSM", "CLOUDFORMATION"):
+        monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", stack.endpoint)
+
+    exit_code, checks = laptop.doctor(*arguments)
+
+    passed = dict.fromkeys(["node", "region", "credentials"], "ok")
+    skipped = dict.fromkeys(["bootstrap", "model"], "skipped")
+    assert (exit_code, statuses(checks)) == (code, passed | skipped | of_the_stack)
+    assert "offline stack" in checks["bootstrap"]["detail"]
+    assert laptop.model_calls() == []

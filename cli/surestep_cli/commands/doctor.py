@@ -17,6 +17,7 @@ from surestep.models import UnusableModel, choose_model, remedy
 from surestep.on_aws.reaching import OUTPUT
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
+from surestep_cli.local.isolation import OFFLINE_MARK
 from surestep_cli.network import gaps_of
 from surestep_cli.problem import Problem
 
@@ -32,6 +33,7 @@ MODEL_ADVICE = {
     "a new account's may be too low.",
 }
 OTHER_MODEL = "Choose a model that Bedrock offers in this region, with -c model=ID."
+OFFLINE_MODEL = "The offline stack uses the scripted model. To check AWS, unset AWS_ENDPOINT_URL."
 # Offered so that a model which cannot call tools says so.
 UNUSED_TOOL = {
     "name": "unused",
@@ -80,7 +82,7 @@ def doctor(
     for check in _checks(_Account(stack, model)):
         terminal.say(f"{check.status:8}{check.name:13}{check.detail}", STYLES[check.status])
         checks.append(check)
-    ready = all(check.status in ("ok", "warning") for check in checks)
+    ready = all(check.status != "failed" for check in checks)
     if as_json:
         terminal.document({"ok": ready, "checks": [asdict(check) for check in checks]})
     raise typer.Exit(0 if ready else 1)
@@ -91,6 +93,12 @@ def _checks(account: "_Account") -> Iterator[Check]:
     yield (region := _check("region", account.region))
     yield (credentials := _check("credentials", account.credentials))
     unmet = next((check for check in (region, credentials) if check.status == "failed"), None)
+    if not unmet and account.is_offline():
+        yield Check("bootstrap", "skipped", "This is the offline stack, which needs none.")
+        if account.stack_name:
+            yield _check("stack", account.stack)
+        yield Check("model", "skipped", OFFLINE_MODEL)
+        return
     yield _check("bootstrap", account.bootstrap, unmet)
     if account.stack_name:
         yield (stack := _check("stack", account.stack, unmet))
@@ -139,6 +147,16 @@ class _Account:
 
     def credentials(self) -> str:
         return str(self._client("sts").get_caller_identity()["Arn"])
+
+    def is_offline(self) -> bool:
+        """Whether the environment points at the stack that `surestep local` keeps running."""
+        ssm = self._client("ssm")
+        if not ssm.meta.endpoint_url.startswith("http://"):
+            return False
+        try:
+            return bool(ssm.get_parameter(Name=OFFLINE_MARK)["Parameter"]["Value"] == "offline")
+        except (BotoCoreError, ClientError):
+            return False  # So every check is made, and the bootstrap's reports what went wrong.
 
     def bootstrap(self) -> str:
         ssm, fix = self._client("ssm"), "Run: npx aws-cdk bootstrap"

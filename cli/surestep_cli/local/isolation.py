@@ -7,6 +7,8 @@ ACCOUNT = "123456789012"
 REGION = "us-east-1"
 # Nothing listens here, so a call that should not be made fails at once.
 NOWHERE = "http://127.0.0.1:9"
+# An SSM parameter that only the offline account has, with the value "offline".
+OFFLINE_MARK = "/surestep/account"
 
 
 def isolated(environment: Mapping[str, str], endpoint: str, key: str = "offline") -> dict[str, str]:

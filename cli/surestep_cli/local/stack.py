@@ -25,7 +25,7 @@ from surestep_cli.local import bucket_files, iam, queues, scripted, seams
 from surestep_cli.local.cloud import Cloud
 from surestep_cli.local.converse import Json
 from surestep_cli.local.functions import Function
-from surestep_cli.local.isolation import NOWHERE, REGION, isolated
+from surestep_cli.local.isolation import NOWHERE, OFFLINE_MARK, REGION, isolated
 from surestep_cli.local.real_models import RealModel
 from surestep_cli.local.stand_ins import rewritten
 from surestep_cli.local.synth import OFFLINE, Project, Template
@@ -110,6 +110,8 @@ class LocalStack(Deployment):
         # Where the functions can keep files for as long as this stack lasts.
         self.folder = Path(tempfile.mkdtemp(prefix="surestep-"))
         try:
+            mark = {"Name": OFFLINE_MARK, "Value": "offline", "Type": "String"}
+            self.client("ssm").put_parameter(**mark, Overwrite=True)
             for name, template in self.templates.items():
                 body = bucket_files.without_deployments(queues.without_readers(name, template))
                 body = rewritten(body, self._with_stack_output)
@@ -136,7 +138,7 @@ class LocalStack(Deployment):
         uses_jobs = "SURESTEP_JOBS_URL" in self.function("executor", workflow).environment
         for function in self.functions:
             mine = function.workflow == workflow or (uses_jobs and function.kind.startswith("job_"))
-            seldom = ("reconciler", "starter", "undoer", "batch_pages", "batch_items")
+            seldom = ("reconciler", "starter", "waiter", "undoer", "batch_pages", "batch_items")
             if mine and function.kind not in seldom:
                 function.warm()
 
