@@ -141,6 +141,28 @@ def test_a_queue_is_read_with_partial_failures_and_its_dead_letters_raise_an_ala
     assert on_tables == {"dynamodb:GetItem", "dynamodb:Query"}
 
 
+def test_the_guides_order_for_new_groups_keeps_the_old_group_for_the_old_versions():
+    def deployed(change):
+        stack = new_stack()
+        vpc = ec2.Vpc(stack, "Vpc", max_azs=2, nat_gateways=1)
+        groups = [ec2.SecurityGroup(stack, "New", vpc=vpc)] if change else None
+        orders = workflow(stack, PLANNED, vpc=vpc, security_groups=groups)
+        if not change:
+            exec(example("docs/deploy.md", "apply_removal_policy"), {"orders": orders})
+        return synth(stack)[0]
+
+    before, after = deployed(change=False), deployed(change=True)
+
+    gone = {id: before[id] for id in before.keys() - after.keys()}
+    assert sorted(id.partition("CurrentVersion")[0][:12] for id in gone) == [
+        "FlowExecutor",
+        "FlowSecurity",
+        "FlowUndoer",
+        "FlowVerifier",
+    ]
+    assert all(resource["DeletionPolicy"].startswith("Retain") for resource in gone.values())
+
+
 def test_isolated_subnets_are_refused_until_they_have_every_endpoint():
     stack = new_stack()
     vpc = ec2.Vpc(stack, "Vpc", max_azs=2, nat_gateways=0)
