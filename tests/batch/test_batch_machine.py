@@ -92,17 +92,22 @@ def held_before_starting(batch, arrived, go, answers):
     return interceptor
 
 
-def test_an_item_that_a_stopped_batch_counts_as_not_started_never_starts(stack, run_id):
-    batch, arrived, go = Batch(stack, run_id, [GOOD]), threading.Event(), threading.Event()
-    answers = []
-
+def stopped_at_its_first_look(stack, batch):
+    """Stops the batch, and summarises it. Gives its ARN, and what that look then answered."""
+    arrived, go, answers = threading.Event(), threading.Event(), []
     with stack.intercept(held_before_starting(batch, arrived, go, answers)):
         arn = batch.start(batch.file)
         assert arrived.wait(60)
         batch.sfn.stop_execution(executionArn=arn)
         assert batch.run(summary_only=True) == ["not_started"]
         go.set()
-        eventually(lambda: answers)
+        return arn, eventually(lambda: answers)[0]
+
+
+def test_an_item_that_a_stopped_batch_counts_as_not_started_never_starts(stack, run_id):
+    batch = Batch(stack, run_id, [GOOD])
+
+    stopped_at_its_first_look(stack, batch)
 
     with pytest.raises(batch.sfn.exceptions.ExecutionDoesNotExist):
         stack.describe("trip", batch.run_ids[0])
@@ -111,22 +116,14 @@ def test_an_item_that_a_stopped_batch_counts_as_not_started_never_starts(stack, 
 
 def test_a_stopped_batch_that_is_redriven_starts_nothing_and_says_why(stack, run_id):
     """moto has no redrive, so the tasks get the input that AWS would give them."""
-    batch, arrived, go = Batch(stack, run_id, [GOOD]), threading.Event(), threading.Event()
-    answers = []
-
-    with stack.intercept(held_before_starting(batch, arrived, go, answers)):
-        arn = batch.start(batch.file)
-        assert arrived.wait(60)
-        batch.sfn.stop_execution(executionArn=arn)
-        batch.run(summary_only=True)
-        go.set()
-        eventually(lambda: answers)
+    batch = Batch(stack, run_id, [GOOD])
+    arn, answer = stopped_at_its_first_look(stack, batch)
     events = batch.sfn.get_execution_history(executionArn=arn)["events"]
     entered = next(e for e in events if e["type"] == "MapStateEntered")["stateEnteredEventDetails"]
     cursor = json.loads(entered["input"]) | {"error": {"Error": EXCEEDED}}
     turn = {"task": "turn_page", "batch": cursor}
 
-    assert (answers[0]["next"], batch.bookings()) == ("halt", [0])
+    assert (answer["next"], batch.bookings()) == ("halt", [0])
     assert stack.invoke(stack.function("batch_pages", "trip"), turn)["halted"] == plan.REDRIVEN
 
 
