@@ -10,7 +10,8 @@ from aws_cdk import aws_iam as iam
 from cdk_nag import AwsSolutionsChecks
 
 from infra.ci_tools import tool
-from infra.templates import VARIANTS, app, definitions, synthesize
+from infra.templates import VARIANTS, app, definitions, flat, synthesize
+from infra.test_reaching import everything, of_type
 from surestep_cdk import VerifiedWorkflow
 
 TRIP = "surestep_reference.trip.workflow:workflow"
@@ -82,6 +83,15 @@ def test_an_independent_validator_accepts_every_state_machine(variant, tmp_path)
 
 
 @pytest.mark.ci
+def test_that_validator_accepts_the_machine_that_keeps_early_messages(tmp_path):
+    machines = of_type(everything()[0]["Resources"], "StepFunctions::StateMachine")
+    (machine,) = (one for id, one in machines.items() if id.startswith("FlowIntake"))
+
+    done = validate(json.loads(flat(machine["DefinitionString"])), tmp_path)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_that_validator_refuses_a_dangling_next_which_the_offline_stack_would_accept(tmp_path):
     (definition,) = (d for id, d in definitions("default").items() if id.startswith("TripMachine"))
     definition["States"]["Undo"]["Next"] = "Nowhere"
