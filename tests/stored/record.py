@@ -1,4 +1,7 @@
-"""Stores a new set of samples with today's code: PYTHONPATH=tests python -m stored.record 3"""
+"""Stores a new set of samples with today's code, in a folder of the given name:
+
+PYTHONPATH=tests bash .ci/postgres .venv/bin/python -m stored.record 3
+"""
 
 import json
 import sqlite3
@@ -6,7 +9,8 @@ import sys
 import tempfile
 from contextlib import closing
 
-from backends.shops import A1, PEN, DynamoShop, SqlShop, at
+from backends import postgres
+from backends.shops import A1, PEN, START, DynamoShop, SqlShop, at
 from batch.batches import Batch
 from stored.samples import AL, HERE, Storage, calls, offline_club
 from support import eventually, fault
@@ -29,7 +33,7 @@ ENDED = {
     "desk-needs-attention": {"message": calls(RENAME, BAN)},
     "desk-declined": {"message": calls(LOCKER)},
 }
-# Each is copied just before that task of that step, once it has been done that often (or never).
+# Each is copied just before this task of this step. A second number skips that many such tasks.
 OPEN = {
     "planned-open-prepared": ({"steps": THREE}, "execute", 2),
     "planned-open-sent": ({"steps": THREE}, "read_back", 3),
@@ -121,6 +125,15 @@ class Recorder(Storage):
         self.save("fences", {"tables": tables})
 
 
+def record_postgres_fences(folder):
+    """Its journals hold PostgreSQL's own text for each value."""
+    with postgres.new_database() as url:
+        fence((shop := SqlShop(url)).db)
+        tables = {name: shop.sql(f"SELECT * FROM {name}") for name in (*START, "surestep_fences")}
+    text = json.dumps(tables, indent=1, default=str)
+    (folder / "fences-postgres.json").write_text(f"{text}\n", encoding="utf-8")
+
+
 def fence(db):
     """A row in each state, and each kind of change in a journal."""
     db.write(
@@ -139,6 +152,7 @@ def fence(db):
 if __name__ == "__main__":
     folder = HERE / sys.argv[1]
     folder.mkdir()
+    record_postgres_fences(folder)
     with offline_club() as stack:
         recorder = Recorder(stack, folder)
         recorder.record_fences()

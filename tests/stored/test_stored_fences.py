@@ -5,8 +5,15 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 
-from backends.conftest import moto_session, moto_shop, sqlite_shop  # noqa: F401
+from backends.conftest import (  # noqa: F401
+    moto_session,
+    moto_shop,
+    postgres_shop,
+    postgres_url,
+    sqlite_shop,
+)
 from backends.shops import PEN, START, at, state, units
 from stored.samples import HERE
 from surestep import Add, FencedTable, Refused, aws
@@ -30,7 +37,17 @@ def dynamodb(moto_shop):  # noqa: F811
     return moto_shop
 
 
-@pytest.fixture(params=["sqlite", "dynamodb"])
+@pytest.fixture
+def postgres(postgres_shop):  # noqa: F811
+    with postgres_shop.engine.begin() as connection:
+        for name, rows in json.loads((HERE / "2/fences-postgres.json").read_bytes()).items():
+            table = sa.Table(name, sa.MetaData(), autoload_with=connection)
+            connection.execute(table.delete())
+            connection.execute(table.insert(), rows)
+    return postgres_shop
+
+
+@pytest.fixture(params=["sqlite", "dynamodb", pytest.param("postgres", marks=pytest.mark.ci)])
 def shop(request):
     return request.getfixturevalue(request.param)
 
