@@ -114,11 +114,19 @@ class Stop(StrEnum):
 
     RUN_TOKENS = auto()
     THROTTLED = auto()
+    MODEL_UNAVAILABLE = auto()
     MODEL_DENIED = auto()
 
 
 # Another attempt would end the same way.
-FATAL = {Stop.DECLINED, Stop.CONTRACT, Stop.RUN_TOKENS, Stop.THROTTLED, Stop.MODEL_DENIED}
+FATAL = {
+    Stop.DECLINED,
+    Stop.CONTRACT,
+    Stop.RUN_TOKENS,
+    Stop.THROTTLED,
+    Stop.MODEL_UNAVAILABLE,
+    Stop.MODEL_DENIED,
+}
 
 
 class WaitFor(StrEnum):
@@ -126,6 +134,7 @@ class WaitFor(StrEnum):
 
     JOB = auto()
     MODEL = auto()
+    MODEL_OUTAGE = auto()
     JOB_SERVER = auto()
     REVIEW = auto()
     PERSON = auto()
