@@ -16,6 +16,7 @@ from strands.types.content import Message
 from surestep.agents import snapshots
 from surestep.agents.arguments import BadArguments
 from surestep.agents.asking import ask, error_of
+from surestep.agents.asking_again import AskAgain
 from surestep.agents.effect import Effect
 from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
 from surestep.agents.effect_tools import Caller
@@ -47,6 +48,7 @@ def converse(work: Conversing, model: Model) -> Report:
     else:
         prompt = _opening(agent, run)
     calls = EffectCalls(agent, work, workflow.reads)
+    AskAgain(agent)
     run.world.wrapper.agent(agent, work.ctx)
 
     ending = ask(work, agent, prompt, work.earlier, progress.turns, writes=list(effects_of(agent)))
@@ -56,7 +58,7 @@ def converse(work: Conversing, model: Model) -> Report:
     if ending.stop == "interrupt" and calls.is_waiting:
         snapshots.keep(agent, ending, progress)
         return Report(stop=Stop.CALLED)
-    if ending.stop in ("interrupt", "throttled"):
+    if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
         raise snapshots.suspended(agent, ending, work)
     if not ending.ok:
         return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))

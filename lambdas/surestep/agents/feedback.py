@@ -1,4 +1,4 @@
-"""What a later attempt is told about the one before it."""
+"""What a model is told about its last attempt, or about its last reply."""
 
 from collections.abc import Collection
 
@@ -15,6 +15,18 @@ ADVICE = {
     "loop": "Do not repeat a call whose result you have.",
     **dict.fromkeys(["turns", "tool_calls", "tokens", "deadline"], "Use fewer, shorter steps."),
     "context_overflow": "Ask tools for less at a time.",
+}
+
+_EMPTY = "Your last reply was empty. If the request is not finished, go on. Otherwise, answer it."
+_GARBLED = "Your last reply could not be read, and no tool ran for it. Try again, with valid JSON."
+_TOO_LONG = "Your last reply was cut off, and no tool ran for it. Try again, and keep it short."
+# By what was wrong with a reply.
+ASK_AGAIN = {
+    "empty_reply": _EMPTY,
+    "malformed_tool_use": _GARBLED,
+    "malformed_model_output": _GARBLED,
+    "cut_reply": _TOO_LONG,
+    "max_tokens": _TOO_LONG,
 }
 
 

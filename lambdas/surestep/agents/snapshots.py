@@ -23,11 +23,13 @@ from surestep.guards import Ending
 JOB_INTERRUPT = "surestep-job-"
 # The reason of a job's interrupt, when it is the server and not the job that is being waited for.
 SERVER_THROTTLED = "Lambda throttled the job server (HTTP 429)."
+# The endings after which the model is asked again later, and what each waits for.
+MODEL_WAITS = {"throttled": WaitFor.MODEL, "model_unavailable": WaitFor.MODEL_OUTAGE}
 _PROMPT = re.compile(r'Approve "(?P<tool>[^"]+)".*\n  Input: (?P<input>[^\n]*)', re.DOTALL)
 
 
 def suspended(agent: Agent, ending: Ending, work: Work, *, may_ask: bool = True) -> Suspend:
-    """Keep an agent that was throttled or interrupted, and say what it waits for."""
+    """Keep an agent that was interrupted or got no answer from its model, and say what it waits for."""
     names = [interrupt.name for interrupt in ending.interrupts]
     asks = may_ask and names == [HumanInTheLoop.name]
     if not (asks or all(name.startswith(JOB_INTERRUPT) for name in names)):
@@ -37,8 +39,8 @@ def suspended(agent: Agent, ending: Ending, work: Work, *, may_ask: bool = True)
         question = _question_in(ending.interrupts[0], work)
         work.progress.question = question.id
         return Suspend(WaitFor.PERSON, question=question)
-    if ending.stop == "throttled":
-        return Suspend(WaitFor.MODEL, ending.error)
+    if ending.stop in MODEL_WAITS:
+        return Suspend(MODEL_WAITS[ending.stop], ending.error)
     if any(interrupt.reason == SERVER_THROTTLED for interrupt in ending.interrupts):
         return Suspend(WaitFor.JOB_SERVER, SERVER_THROTTLED)
     return Suspend(WaitFor.JOB)

@@ -15,6 +15,7 @@ from strands.vended_interventions.hitl import HumanInTheLoop
 
 from surestep.agents import conversation, snapshots
 from surestep.agents.asking import ask, error_of, tags_of
+from surestep.agents.asking_again import AskAgain
 from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
 from surestep.agents.memory import ToolMemory
@@ -72,7 +73,7 @@ class StrandsAgents:
         }
         ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
-        if ending.stop in ("interrupt", "throttled"):
+        if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
             suspend = snapshots.suspended(
                 agent, ending, attempt, may_ask=not attempt.planned.gathers
             )
@@ -130,9 +131,10 @@ class StrandsAgents:
         if verdict.found is not Found.MATCHES:
             return report  # No tokens are spent on work that code already refuses.
         agent, task = step.reviewer(self._model_for(attempt), ctx)
+        AskAgain(agent)
         ending = ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
-        if ending.stop == "throttled":
-            raise Suspend(WaitFor.MODEL, ending.error)
+        if ending.stop in snapshots.MODEL_WAITS:
+            raise Suspend(snapshots.MODEL_WAITS[ending.stop], ending.error)
         if ending.stop == Stop.MODEL_DENIED:
             report = report.model_copy(update={"stop": ending.stop, "error": ending.error})
         if not (ending.ok and isinstance(review := ending.output, Review)):

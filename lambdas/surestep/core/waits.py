@@ -6,14 +6,15 @@ from surestep.core.limits import Limits
 from surestep.core.records import Report
 from surestep.core.words import Next, Stop, WaitFor
 
-# Pauses in one run: for a throttle to pass, or to give a reviewer an invocation of its own.
+# Pauses in one run: for a throttle or an outage to pass, or to give a reviewer its own time.
 MAX_PAUSES = 60
-# Pauses in a row, with no reply from the model in between, before a throttle is taken to last.
-MODEL_PAUSES, JOB_SERVER_PAUSES = 3, 10
+# Pauses in a row, with no reply from the model in between, before the run gives up.
+MODEL_PAUSES, OUTAGE_PAUSES, JOB_SERVER_PAUSES = 3, 5, 10
 MAX_JOB_SERVER_PAUSE = 30
 
 REMEDIES = {
     WaitFor.MODEL: "Raise the quota, or start fewer runs at once.",
+    WaitFor.MODEL_OUTAGE: "Try again later, or use another model.",
     WaitFor.JOB_SERVER: "Raise the account's Lambda concurrency.",
 }
 
@@ -40,7 +41,8 @@ def wait_for(event: Suspended, limits: Limits) -> tuple[int | None, Report]:
         stop, error = Stop.JOB_DEADLINE, f"a job was still running after {limits.job_seconds} s"
     else:
         wait = _pause(event, limits.throttle_seconds) if event.pauses_in_run < MAX_PAUSES else None
-        stop = Stop.THROTTLED
+        outage = event.waits_for is WaitFor.MODEL_OUTAGE
+        stop = Stop.MODEL_UNAVAILABLE if outage else Stop.THROTTLED
         error = f"{event.why} Waiting did not help. {REMEDIES.get(event.waits_for, '')}"
     if wait is None:
         return None, Report(stop=stop, error=error)
@@ -77,6 +79,10 @@ def _pause(event: Suspended, window: int) -> int | None:
     in_a_row = event.pauses_in_a_row
     if event.waits_for is WaitFor.MODEL:
         return model_pause(window, event.luck) if in_a_row < MODEL_PAUSES else None
+    if event.waits_for is WaitFor.MODEL_OUTAGE:
+        # Most outages are short, so these start at four seconds and double.
+        seconds = min(4 << in_a_row, window)
+        return model_pause(seconds, event.luck) if in_a_row < OUTAGE_PAUSES else None
     if event.waits_for is WaitFor.JOB_SERVER:
         # Lambda limits how many functions run at once, so there is room as soon as one ends.
         longest = min(4 << in_a_row, MAX_JOB_SERVER_PAUSE)

@@ -67,7 +67,7 @@ class _FaultyTool(AgentTool):
 
 
 class ModelFaults(HookProvider):
-    """A throttle fires for one model call; the other kinds last for the attempt."""
+    """A throttle or a malformed reply is one model call. The other kinds last for the attempt."""
 
     def __init__(self, faults: Faults) -> None:
         self.faults = faults
@@ -84,6 +84,8 @@ class ModelFaults(HookProvider):
             agent.state.set(MISBEHAVE, fault.kind if fault else "no")
         throttle = self.faults.fire("model_throttle")
         kind = throttle.kind if throttle else agent.state.get(MISBEHAVE)
+        if kind == "model_malformed":
+            agent.state.delete(MISBEHAVE)
         tags = dict(agent.model.get_config()).get("request_metadata") or {}
         agent.model.update_config(request_metadata=tags | {MISBEHAVE: kind})
 

@@ -116,6 +116,11 @@ def is_bad_request(error: BaseException) -> bool:
     return _answer(error)[0] == "validation"
 
 
+def is_model_error(error: BaseException) -> bool:
+    """Whether Bedrock says that the model itself failed on a request that was in order."""
+    return _answer(error)[0] == "modelerror"
+
+
 def _connection_failed(error: BaseException) -> bool:
     # By name, because the OpenAI and Anthropic packages are optional.
     by_client = any(kind.__name__ == "APIConnectionError" for kind in type(error).__mro__)
@@ -129,9 +134,12 @@ def _answer(error: BaseException) -> tuple[str, str]:
     if isinstance(error, ClientError):
         details = error.response.get("Error", {})
         code = str(details.get("Code")).lower().removesuffix("exception")
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        if code not in _TRANSIENT and (status >= 500 or status == 408):
+            code = "internalserver"  # Such as a gateway's 502, which has none of Bedrock's names.
         return code, " ".join(str(details.get("Message")).split())
-    if isinstance(status := getattr(error, "status_code", None), int):
-        return "internalserver" if status >= 500 else _STATUSES.get(status, "http"), str(error)
+    if isinstance(http := getattr(error, "status_code", None), int):
+        return "internalserver" if http >= 500 else _STATUSES.get(http, "http"), str(error)
     return "", ""
 
 

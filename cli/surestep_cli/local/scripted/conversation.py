@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from surestep.agents.feedback import ASK_AGAIN
 from surestep.faults.plan import MISBEHAVE
 from surestep_cli.local.converse import Json
 
@@ -34,7 +35,7 @@ class Conversation:
         specs = [
             t["toolSpec"] for t in request.get("toolConfig", {}).get("tools", []) if "toolSpec" in t
         ]
-        self.request = request
+        self.request = request | {"messages": _without_asking_again(request["messages"])}
         self.system = _text(request.get("system", []))
         self.prompt = _text(request["messages"][0]["content"])
         self.tools: dict[str, Json] = {spec["name"]: spec["inputSchema"]["json"] for spec in specs}
@@ -48,6 +49,17 @@ class Conversation:
 
     def calls_to(self, tool: str) -> list[Call]:
         return [call for call in self.calls if call.name == tool]
+
+
+def _without_asking_again(messages: list[Json]) -> list[Json]:
+    """A script goes on with its task, and does not take "try again" for a new one."""
+    kept: list[Json] = []
+    for message in messages:
+        if kept and _text(message["content"]) in ASK_AGAIN.values():
+            kept.pop()
+        else:
+            kept.append(message)
+    return kept
 
 
 def _call(use: Json, result: Json) -> Call:
