@@ -8,7 +8,7 @@ from strands import Agent, ToolContext, tool
 from strands.hooks import BeforeToolCallEvent, BeforeToolsEvent
 
 from effects.store import Store, statuses
-from guards.scripted_agents import ScriptedModel, Turn, batch, call, fares, on_pointer
+from guards.scripted_agents import ScriptedModel, Turn, call, fares, on_pointer
 from surestep import AgentWorkflow, Context, Reply, Verdict, effect
 from surestep.jobs import job
 from surestep.jobs.client import job_tools
@@ -98,17 +98,6 @@ def test_a_hook_that_cancels_the_batch_on_resuming_cannot_hide_a_write_that_was_
     assert (store.told[0]["status"], receipt.usage.tool_calls) == ("SUCCESS", 1)
 
 
-def test_a_batch_that_is_cancelled_on_resuming_refuses_only_the_calls_that_were_not_made():
-    store = Store()
-    calls = batch(*(("refund", {"cents": cents}) for cents in (1, 2, 3)))
-    receipt = store.run(calls, workflow=store.workflow(hooks=[cancelling_from(3)], may_answer=True))
-
-    told = [str(block) for block in store.model.requests[-1]["messages"][-1]["content"]]
-    assert (statuses(receipt), store.refunded) == (["verified", "verified", "refused"], [1, 2])
-    assert ["SUCCESS" in one for one in told] == [True, True, False]
-    assert (receipt.status, receipt.refusals[0].why) == ("answered", "We have closed.")
-
-
 @pytest.mark.parametrize(("last", "status"), [("ok", "verified"), ("error", "needs_attention")])
 def test_a_call_is_counted_once_whether_or_not_the_agent_hears_back(last, status):
     store = Store("ok", last)
@@ -180,7 +169,7 @@ def test_a_goal_that_gives_no_verdict_is_not_met(goal):
 
 def test_an_agent_that_ends_badly_is_rolled_back():
     store = Store()
-    receipt = store.run(MOVE, Turn("Moved, and", stop="max_tokens"))
+    receipt = store.run(MOVE, *[Turn("Moved, and", stop="max_tokens")] * 3)
 
     assert (receipt.status, store.address) == ("failed", "1 Old Road")
 

@@ -20,8 +20,7 @@ def ask(
     work: Work, agent: Agent, prompt: Any, used: Usage, turns_used: int, **options: Any
 ) -> Ending:
     run, limits = work.run, work.run.world.limits
-    run_left = limits.run_tokens - run.tokens - work.usage.tokens
-    own_left = limits.attempt_tokens - used.tokens
+    own_left, run_left = tokens_left(work, used)
     agent.trace_attributes |= tags_of(work)
     agent.add_middleware(ExecuteToolStage, on_the_shared_loop)
     ending = run_guarded(
@@ -44,6 +43,12 @@ def ask(
     if ending.stop == "tokens" and run_left <= own_left:
         raise OutOfTokens(f"the run needs more than its {limits.run_tokens:,} tokens")
     return ending
+
+
+def tokens_left(work: Work, used: Usage) -> tuple[int, int]:
+    """Of the attempt's budget, and of the whole run's."""
+    run, limits = work.run, work.run.world.limits
+    return limits.attempt_tokens - used.tokens, limits.run_tokens - run.tokens - work.usage.tokens
 
 
 class _OnFirstUse:

@@ -13,27 +13,32 @@ from strands.models import Model
 from strands.types.agent import AgentInput
 from strands.types.content import Message
 
-from surestep.agents import snapshots
+from surestep.agents import effect_memory, snapshots
 from surestep.agents.arguments import BadArguments
-from surestep.agents.asking import ask, error_of
+from surestep.agents.asking import ask, error_of, tokens_left
 from surestep.agents.asking_again import AskAgain
 from surestep.agents.effect import Effect
 from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
 from surestep.agents.effect_tools import Caller
+from surestep.agents.memory import Memory
+from surestep.agents.old_turns import OldTurns
 from surestep.core.records import Report
 from surestep.core.words import Choice, Stop
 from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow
 from surestep.engine.attempt import Conversing, Progress
-from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.run import Run
+from surestep.guards.watch import BYTES_PER_TOKEN
 
 # True while an agent is made only so that its effects can be found. It then needs no jobs.
 FINDING_EFFECTS: ContextVar[bool] = ContextVar("finding_effects", default=False)
 
 UNDONE = "That request failed, and no change that I made for it was kept."
 UNCERTAIN = "That request failed. Some of its changes may remain, and a person has to check them."
+LEFT_OUT = "(A long message, which is left out.)"
+# Of a run of failed turns, the model is shown only the latest.
+MAX_FAILED_TURNS = 10
 
 _made: WeakSet[Agent] = WeakSet()
 
@@ -42,52 +47,60 @@ def converse(work: Conversing, model: Model) -> Report:
     run, progress = work.run, work.progress
     workflow = run.world.workflow()
     assert isinstance(workflow, AgentWorkflow)
-    agent = _new_agent(workflow, model)
+    memory = Memory.of_new_agent(partial(_new_agent, workflow, model))
+    agent = memory.agent
     if progress.agent:
         prompt = snapshots.resume(agent, progress, approved=not snapshots.why_not_approved(work))
+        effect_memory.take_back(agent, work)
     else:
-        prompt = _opening(agent, run)
-    calls = EffectCalls(agent, work, workflow.reads)
+        prompt = _opening(agent, work)
+    suspendable = snapshots.Suspendable(memory, progress)
+    calls = EffectCalls(memory, work, workflow.reads)
     AskAgain(agent)
+    old_turns = OldTurns(agent, progress, tokens=min(tokens_left(work, work.earlier)))
     run.world.wrapper.agent(agent, work.ctx)
 
     ending = ask(work, agent, prompt, work.earlier, progress.turns, writes=list(effects_of(agent)))
     progress.turns += ending.turns
-    if calls.problem:
-        raise ContractError(calls.problem)
+    if problem := memory.problem or calls.problem:
+        raise ContractError(problem)
     if ending.stop == "interrupt" and calls.is_waiting:
-        snapshots.keep(agent, ending, progress)
+        suspendable.put_away(ending)
         return Report(stop=Stop.CALLED)
     if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
-        raise snapshots.suspended(agent, ending, work)
+        raise snapshots.suspended(suspendable, ending, work)
     if not ending.ok:
         return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))
+    old_turns.bring_back()
     snapshots.keep(agent, ending, progress)
+    progress.memory = ""  # The next turn has new hooks and tools.
     answer = ending.output.model_dump_json() if ending.output else ending.text
     return Report(stop=ending.stop, claimed=answer, claimed_done=not ending.last_tool_failed)
 
 
 def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], EffectStep | None]:
     """Only an effect that the workflow's own agent holds can be sent, whatever the ledger says."""
-    token = FINDING_EFFECTS.set(True)
-    try:
-        agent = _new_agent(workflow, model)
-    finally:
-        FINDING_EFFECTS.reset(token)
-    effects, caller = effects_of(agent), Caller({"agent": agent}, recall=partial(_recall, agent))
+    build = partial(_agent_without_jobs, workflow, model)
+    agent = build()
+    effects = effects_of(agent)
 
     def find(name: str, arguments: Any) -> EffectStep | None:
         try:
-            return effects[name].step_for(arguments, caller)
+            state = {"agent": agent}
+            around = partial(effect_memory.lent, effects[name], agent, state, build)
+            return effects[name].step_for(arguments, Caller(state, around=around))
         except (KeyError, BadArguments):
             return None
 
     return find
 
 
-def _recall(agent: Agent, ctx: Context) -> None:
-    calls = [stretch for stretch in ctx.ledger.stretches(ctx.run_id) for _ in stretch.calls]
-    snapshots.resume(agent, Progress.load(ctx, calls[ctx.step - 1].progress))
+def _agent_without_jobs(workflow: AgentWorkflow, model: Model) -> Agent:
+    token = FINDING_EFFECTS.set(True)
+    try:
+        return _new_agent(workflow, model)
+    finally:
+        FINDING_EFFECTS.reset(token)
 
 
 def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
@@ -107,34 +120,51 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
     return agent
 
 
-def _opening(agent: Agent, run: Run) -> AgentInput:
+def _opening(agent: Agent, work: Conversing) -> AgentInput:
     """A turn that was rolled back is left out, since its tools said that things were done."""
-    earlier: Run = run
-    failed: list[Message] = []
-    while earlier.record.after:
-        earlier = Run.load(run.world, earlier.record.after)
-        if earlier.record.decision in (Choice.COMMIT, Choice.ANSWER):
-            _continue(agent, earlier)
-            break
-        failed[:0] = [
-            {"role": "user", "content": [{"text": _prompt(earlier.request)}]},
-            {
-                "role": "assistant",
-                "content": [{"text": UNCERTAIN if earlier.record.named else UNDONE}],
-            },
+    good, failed = _earlier_turns(work.run)
+    work.progress.continues = good.id if good else ""
+    if good:
+        snapshots.resume(agent, _last_progress(good))
+    # A message that was too long for its own turn must not fail the turns after it.
+    room = work.run.world.limits.attempt_tokens * BYTES_PER_TOKEN // 4
+    shown: list[Message] = []
+    for earlier in failed:
+        prompt, outcome = _prompt(earlier.request), UNCERTAIN if earlier.record.named else UNDONE
+        if (size := len(prompt.encode(errors="replace"))) > room:
+            prompt, size = LEFT_OUT, 0
+        room -= size
+        shown[:0] = [
+            {"role": "user", "content": [{"text": prompt}]},
+            {"role": "assistant", "content": [{"text": outcome}]},
         ]
-    agent.messages.extend(failed)
-    return _prompt(run.request)
+    agent.messages.extend(shown)
+    return _prompt(work.run.request)
 
 
-def _continue(agent: Agent, earlier: Run) -> None:
+def _earlier_turns(run: Run) -> tuple[Run | None, list[Run]]:
+    """The last turn that succeeded, and the latest of those that failed since, newest first."""
+    after = run.record.after
+    failed: list[Run] = []
+    while after:
+        earlier = Run.load(run.world, after)
+        if earlier.record.decision in (Choice.COMMIT, Choice.ANSWER):
+            return earlier, failed
+        after = earlier.record.after
+        if len(failed) < MAX_FAILED_TURNS:
+            failed.append(earlier)
+        elif earlier.stretches and (good := _last_progress(earlier).continues) is not None:
+            after = good
+    return None, failed
+
+
+def _last_progress(earlier: Run) -> Progress:
     try:
-        progress = Progress.load(earlier.context(1, 1), earlier.stretches[-1].progress)
+        return Progress.load(earlier.context(1, 1), earlier.stretches[-1].progress)
     except ClientError as error:
         if error.response["Error"]["Code"] != "NoSuchKey":
             raise
         raise ContractError("the conversation that `after` names has expired") from None
-    snapshots.resume(agent, progress)
 
 
 def _prompt(request: BaseModel) -> str:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
 from strands import Agent
-from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolsEvent, HookOrder
+from strands.hooks import AfterToolCallEvent, BeforeToolsEvent, HookOrder
 from strands.middleware import (
     ExecuteToolContext,
     ExecuteToolStage,
@@ -16,8 +16,11 @@ from strands.types.tools import AgentTool, ToolUse
 
 from surestep.agents.arguments import BadArguments
 from surestep.agents.effect import Effect
+from surestep.agents.effect_memory import uses_memory
 from surestep.agents.effect_tools import Caller
-from surestep.core.records import PlannedStep, Usage
+from surestep.agents.memory import Memory
+from surestep.agents.unseen_memory import unseen_by
+from surestep.core.records import PlannedStep
 from surestep.core.verdicts import shorten
 from surestep.engine.answers import reply_for
 from surestep.engine.attempt import Conversing
@@ -44,7 +47,8 @@ def may_run(tool: AgentTool, reads: Collection[str]) -> bool:
 class EffectCalls:
     """The innermost middleware, so a call becomes a step as the agent's hooks have left it."""
 
-    def __init__(self, agent: Agent, work: Conversing, reads: Collection[str]) -> None:
+    def __init__(self, memory: Memory, work: Conversing, reads: Collection[str]) -> None:
+        agent, self._memory = memory.agent, memory
         self.work, self.reads, self.effects = work, reads, effects_of(agent)
         self.is_waiting = False
         self.problem = ""
@@ -59,7 +63,6 @@ class EffectCalls:
         agent.hooks.add_callback(
             AfterToolCallEvent, self._after_call, order=HookOrder.SDK_FIRST - 50
         )
-        agent.hooks.add_callback(AfterToolsEvent, self._after_batch, order=HookOrder.SDK_FIRST - 50)
 
     async def _take(self, call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, None]:
         tool, use = call.tool, call.tool_use
@@ -82,6 +85,8 @@ class EffectCalls:
         work.calls.append(_as_step(tool, call.tool_use))
         step = len(work.run.record.plan) + len(work.calls)
         work.progress.owed, self.is_waiting = (call.tool_use["toolUseId"], step), True
+        work.progress.lends_memory = uses_memory(tool, self._memory)
+        self.problem = self.problem or unseen_by(tool, self._memory)
         call.interrupt(f"surestep-step-{step}")
 
     def _owed_to(self, use: ToolUse) -> Reply | None:
@@ -90,7 +95,7 @@ class EffectCalls:
 
     def _after_call(self, event: AfterToolCallEvent) -> None:
         if reply := self._owed_to(event.tool_use):
-            # Strands runs the hooks again on resuming, and it is too late for one to cancel.
+            # The call has been made, so it is too late for a guard or middleware to refuse it.
             event.result = result_of(event.tool_use, reply)
             self.work.progress.owed = self._reply = None
         elif _is_the_models(event.tool_use, event.agent.messages[-1]):
@@ -101,22 +106,8 @@ class EffectCalls:
 
     def _before_batch(self, event: BeforeToolsEvent) -> None:
         if event.cancel:
-            uses = _uses_in(event.message)
-            # On resuming, the calls up to the one that the agent waited for have been made.
-            made = next((n for n, use in enumerate(uses, 1) if self._owed_to(use)), 0)
-            for use in uses[made:]:
+            for use in _uses_in(event.message):
                 self._note_blocked(use, event.cancel if isinstance(event.cancel, str) else "")
-
-    def _after_batch(self, event: AfterToolsEvent) -> None:
-        """A batch that is cancelled skips `_after_call`, and says that each call was cancelled."""
-        uses = {use["toolUseId"]: use for use in _uses_in(event.agent.messages[-1])}
-        for block in event.message["content"]:
-            use = uses.get(block["toolResult"]["toolUseId"])
-            if use and (reply := self._owed_to(use)):
-                block["toolResult"].update(result_of(use, reply))
-                self.work.progress.owed = self._reply = None
-                self.work.tools.append(use["name"])
-                self.work.usage += Usage(tool_calls=1)
 
     def _note_blocked(self, use: ToolUse, told: str) -> None:
         """The model wanted a write that was not made, and that counts as a refusal."""

@@ -17,9 +17,10 @@ ADVICE = {
     "context_overflow": "Ask tools for less at a time.",
 }
 
-_EMPTY = "Your last reply was empty. If the request is not finished, go on. Otherwise, answer it."
-_GARBLED = "Your last reply could not be read, and no tool ran for it. Try again, with valid JSON."
-_TOO_LONG = "Your last reply was cut off, and no tool ran for it. Try again, and keep it short."
+_GO_ON = "Do not repeat a call that succeeded. Do what is left, if anything, and say what was done."
+_EMPTY = f"Your last reply was empty. {_GO_ON}"
+_GARBLED = f"Your last reply could not be read, and was ignored. {_GO_ON}"
+_TOO_LONG = f"Your last reply was cut off, and was ignored, so keep the next one short. {_GO_ON}"
 # By what was wrong with a reply.
 ASK_AGAIN = {
     "empty_reply": _EMPTY,

@@ -2,14 +2,24 @@
 
 import json
 import re
+from typing import Any
 
 from strands import Agent, Snapshot
+from strands.hooks import (
+    AfterInvocationEvent,
+    AfterToolCallEvent,
+    BeforeInvocationEvent,
+    BeforeToolCallEvent,
+    HookOrder,
+)
 from strands.interrupt import Interrupt
 from strands.types.agent import AgentInput
 from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 from strands.vended_interventions.hitl import HumanInTheLoop
 
+from surestep.agents.hooks_once import HooksOnce
+from surestep.agents.memory import Memory
 from surestep.core.asking import is_approved, refusal_in
 from surestep.core.questions import Question
 from surestep.core.words import WaitFor
@@ -28,13 +38,77 @@ MODEL_WAITS = {"throttled": WaitFor.MODEL, "model_unavailable": WaitFor.MODEL_OU
 _PROMPT = re.compile(r'Approve "(?P<tool>[^"]+)".*\n  Input: (?P<input>[^\n]*)', re.DOTALL)
 
 
-def suspended(agent: Agent, ending: Ending, work: Work, *, may_ask: bool = True) -> Suspend:
-    """Keep an agent that was interrupted or got no answer from its model, and say what it waits for."""
+class Suspendable:
+    """An agent that can be put away and brought back without its hooks and tools noticing."""
+
+    def __init__(self, memory: Memory, progress: Progress) -> None:
+        self.agent, self.memory, self._progress = memory.agent, memory, progress
+        self._mark: tuple[str, dict[str, Any]] | None = None
+        """The memory and the state at the point from which the next agent would go on."""
+
+        self._is_new = True
+        self._state = own_state(self.agent) if progress.agent else None
+        hooks, first, last = HooksOnce(self.agent, progress), -1_000, 1_000
+        hooks.add_callback(BeforeInvocationEvent, self._bring_back, order=last)
+        hooks.add_callback(BeforeToolCallEvent, self._before_call, order=last)
+        hooks.add_callback(AfterToolCallEvent, self._after_call, order=last)
+        hooks.add_callback(AfterInvocationEvent, self._before_ending, order=first)
+        hooks.add_callback(AfterInvocationEvent, self._stay_suspended, order=HookOrder.SDK_LAST)
+
+    def put_away(self, ending: Ending) -> None:
+        assert self._mark
+        self._progress.memory, state = self._mark
+        set_own_state(self.agent, state)
+        keep(self.agent, ending, self._progress)
+
+    def _bring_back(self, event: BeforeInvocationEvent) -> None:
+        """After the agent's own hooks, which may have set up clients, and also reset counts."""
+        if self._is_new:
+            self._is_new, self.memory.invocation_state = False, event.invocation_state
+            self.memory.changed()
+            if self._state is not None:
+                set_own_state(self.agent, self._state)
+                self.memory.restore(self._progress.memory)
+
+    def _before_call(self, event: BeforeToolCallEvent) -> None:
+        """Before any middleware, which the call will pass through again."""
+        self._mark = self.memory.save(), own_state(self.agent)
+
+    def _after_call(self, event: AfterToolCallEvent) -> None:
+        self._mark = None
+
+    def _before_ending(self, event: AfterInvocationEvent) -> None:
+        """Before the agent's own hooks, which may take a suspension for the end, and tidy up."""
+        is_interrupted = event.result and event.result.stop_reason == "interrupt"
+        if not event.result or (is_interrupted and not self._mark):
+            self._mark = self.memory.save(), own_state(self.agent)
+
+    def _stay_suspended(self, event: AfterInvocationEvent) -> None:
+        """A hook such as GoalLoop's may find the work unfinished, and have a new prompt for it."""
+        is_suspended = event.result and event.result.stop_reason == "interrupt"
+        if is_suspended and isinstance(event.resume, str):
+            event.resume = None
+
+
+def own_state(agent: Agent) -> dict[str, Any]:
+    """Without the keys that Surestep keeps there."""
+    return {key: one for key, one in agent.state.get().items() if not key.startswith("surestep")}
+
+
+def set_own_state(agent: Agent, state: dict[str, Any]) -> None:
+    for key in own_state(agent).keys() - state.keys():
+        agent.state.delete(key)
+    for key, value in state.items():
+        agent.state.set(key, value)
+
+
+def suspended(agent: Suspendable, ending: Ending, work: Work, *, may_ask: bool = True) -> Suspend:
+    """Keep an agent that was interrupted or got no reply, and say what it waits for."""
     names = [interrupt.name for interrupt in ending.interrupts]
     asks = may_ask and names == [HumanInTheLoop.name]
     if not (asks or all(name.startswith(JOB_INTERRUPT) for name in names)):
         raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
-    keep(agent, ending, work.progress)
+    agent.put_away(ending)
     if asks:
         question = _question_in(ending.interrupts[0], work)
         work.progress.question = question.id

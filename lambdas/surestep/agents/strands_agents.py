@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from botocore.config import Config
@@ -18,16 +18,16 @@ from surestep.agents.asking import ask, error_of, tags_of
 from surestep.agents.asking_again import AskAgain
 from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
-from surestep.agents.memory import ToolMemory
+from surestep.agents.memory import Memory
 from surestep.agents.reminder import Reminder
 from surestep.agents.sends import Sends
 from surestep.core.records import NO_USAGE, Report, Send, Usage
 from surestep.core.verdicts import Found, shorten
-from surestep.core.words import After, Stop, WaitFor
+from surestep.core.words import After, Stop
 from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.attempt import Attempt, Conversing, Suspend, Work
 from surestep.engine.context import STATE_KEY
-from surestep.engine.contract import ContractError
+from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.guards import TerminalStates, terminal_state
@@ -66,6 +66,7 @@ class StrandsAgents:
         prompt = (
             snapshots.resume(agent, progress, approved=True) if progress.agent else _prompt(attempt)
         )
+        suspendable = snapshots.Suspendable(sends.memory, progress)
         reminder = Reminder(agent, step.writes, progress.sends) if step.writes else None
         options = {
             "writes": step.writes,
@@ -73,20 +74,11 @@ class StrandsAgents:
         }
         ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
+        if sends.memory.problem:
+            raise ContractError(sends.memory.problem)
         if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
-            suspend = snapshots.suspended(
-                agent, ending, attempt, may_ask=not attempt.planned.gathers
-            )
-            if (
-                suspend.waits_for in (WaitFor.JOB, WaitFor.PERSON)
-                or not sends.memory.lost_in_a_snapshot
-            ):
-                raise suspend
-            if progress.sends:
-                return Report(stop=Stop.ERROR, error=str(suspend))
-            # The tools will have forgotten what the conversation says they know.
-            progress.agent, progress.interrupts = None, []
-            raise suspend
+            may_ask = not attempt.planned.gathers
+            raise snapshots.suspended(suspendable, ending, attempt, may_ask=may_ask)
         return Report(
             stop=ending.stop,
             claimed=ending.text or (reminder.why_not if reminder else ""),
@@ -152,7 +144,11 @@ class StrandsAgents:
         return conversation.finder(workflow, self.model)
 
     def _agent(self, attempt: Attempt) -> tuple[Agent, Sends]:
-        agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
+        steps = _steps_for(attempt)
+        memory = Memory.of_new_agent(
+            lambda: next(steps).agent(self._model_for(attempt), attempt.ctx)
+        )
+        agent = memory.agent
         if missing := set(attempt.step.writes) - set(agent.tool_names):
             raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
         inner = _held_by_sub_agents(agent) & set(attempt.step.writes)
@@ -160,7 +156,7 @@ class StrandsAgents:
             raise ContractError(
                 f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched"
             )
-        return agent, Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
+        return agent, Sends(memory, attempt.sender)
 
     def _model_for(self, work: Work) -> Model:
         """A Bedrock client is shared; what an attempt sets on the model is its own."""
@@ -172,6 +168,13 @@ class StrandsAgents:
             request_metadata=(model.config.get("request_metadata") or {}) | tags_of(work)
         )
         return model
+
+
+def _steps_for(attempt: Attempt) -> Iterator[Step]:
+    """A second agent gets a step of its own, or the step's fields would seem to be shared."""
+    yield attempt.step
+    attempt.step = attempt.run.step(attempt.cursor.step) or attempt.step
+    yield attempt.step
 
 
 def _held_by_sub_agents(agent: Agent) -> set[str]:

@@ -1,5 +1,6 @@
 """What a process keeps of a run that `run_here` has ended: its leftovers and its conversation."""
 
+import io
 import threading
 from typing import Any
 
@@ -40,11 +41,34 @@ class Conversations:
 
     def stores_for(self, request: Any) -> tuple[MemoryLedger, MemoryObjects]:
         after = request.get(AFTER_KEY) if isinstance(request, dict) else None
-        return self._stores.get(str(after)) or (MemoryLedger(), MemoryObjects())
+        return self._stores.get(str(after)) or (MemoryLedger(), _ChatObjects())
 
     def keep(self, run: Run, ledger: MemoryLedger, objects: MemoryObjects) -> None:
         objects.delete_under(f"{PAYLOADS}{run.id}/", keep=[s.progress for s in run.stretches[-1:]])
+        if run.stretches and isinstance(objects, _ChatObjects):
+            objects.share(run.world.bucket, run.stretches[-1].progress)
         with self._lock:
             self._stores[run.id] = ledger, objects
             if len(self._stores) > REMEMBERED_RUNS:
                 del self._stores[next(iter(self._stores))]
+
+
+class _ChatObjects(MemoryObjects):
+    """Holds each message once, though every turn saves the conversation that led up to it."""
+
+    _MESSAGE = b'{"role":'
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pieces: dict[bytes, bytes] = {}
+        self._shared: dict[str, list[bytes]] = {}
+
+    def share(self, bucket: str, key: str) -> None:
+        pieces = self.get_object(Bucket=bucket, Key=key)["Body"].read().split(self._MESSAGE)
+        self._shared[key] = [self._pieces.setdefault(piece, piece) for piece in pieces]
+        self.delete_under(key, keep=())
+
+    def get_object(self, *, Bucket: str, Key: str) -> dict[str, Any]:
+        if Key not in self._shared:
+            return super().get_object(Bucket=Bucket, Key=Key)
+        return {"Body": io.BytesIO(self._MESSAGE.join(self._shared[Key]))}

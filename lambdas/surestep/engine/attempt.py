@@ -34,6 +34,20 @@ class OutOfTokens(Exception):
     """The whole run's budget is spent."""
 
 
+class OpenCall(BaseModel, extra="forbid"):
+    """A tool call that has begun, as the agent's own hooks have left it."""
+
+    id: str
+    use: dict[str, Any] = {}
+    cancel: bool | str = False
+    tool: str = ""
+    """The name of the tool that a hook has put in the place of the one that was called."""
+
+    has_unlisted_tool: bool = False
+    seen_by: dict[str, str] = {}
+    """The hooks and interventions that have seen it, each with any guidance that it gave."""
+
+
 class Progress(BaseModel, extra="forbid"):
     """How far an attempt has got. A new one has not begun."""
 
@@ -44,6 +58,10 @@ class Progress(BaseModel, extra="forbid"):
     question: str = ""
     """The id of the question that the agent's interrupt has become."""
 
+    memory: str = ""
+    """What the agent's hooks and tools have changed in their own memory."""
+
+    open_call: OpenCall | None = None
     sends: list[Send] = []
     resends: bool = False
     turns: int = 0
@@ -57,6 +75,18 @@ class Progress(BaseModel, extra="forbid"):
 
     owed: tuple[str, int] | None = None
     """The id of the call that such an agent is suspended in, and the step that it became."""
+
+    lends_memory: bool = False
+    """Whether that call's tool can reach the agent's memory or state."""
+
+    first_message: str = ""
+    """The tracking id of this turn's prompt. What comes before it is from earlier turns."""
+
+    set_aside: list[Any] | None = None
+    """The earlier turns, while some of them are left out to save this turn's tokens."""
+
+    continues: str | None = None
+    """The id of the chat's last run that succeeded, or empty if none has."""
 
     @classmethod
     def load(cls, ctx: Context, key: str) -> Self:

@@ -51,19 +51,19 @@ class Budget(Guard[_Spent]):
         self.turns, self.tool_calls, self.tokens, self.seconds = turns, tool_calls, tokens, seconds
 
     def start(self, event: Any) -> _Spent:
-        return _Spent(time.monotonic() + self.seconds, _tokens(event))
+        return _Spent(time.monotonic() + self.seconds, tokens_used(event))
 
     def before_model(self, event: BeforeModelCallEvent, spent: _Spent) -> None:
         self._check_time(spent)
         if spent.turns >= self.turns:
             raise BudgetExceeded("turns", f"The agent used all {self.turns} of its turns.")
         # A request that cannot fit is not worth paying for.
-        self._check_tokens(_tokens(event) + (event.projected_input_tokens or 1), spent)
+        self._check_tokens(tokens_used(event) + (event.projected_input_tokens or 1), spent)
 
     def after_model(self, event: AfterModelCallEvent, spent: _Spent) -> None:
         if event.stop_response:
             spent.turns += 1
-            self._check_tokens(_tokens(event), spent)
+            self._check_tokens(tokens_used(event), spent)
 
     def before_tool(self, event: BeforeToolCallEvent, spent: _Spent) -> None:
         self._check_time(spent)
@@ -95,7 +95,7 @@ def input_tokens(usage: Usage) -> int:
     return usage["inputTokens"] + cached
 
 
-def _tokens(event: Any) -> int:
+def tokens_used(event: Any) -> int:
     """With those of any agent called as a tool. A direct tool call has no context."""
     context = event.invocation_context
     return input_tokens(context.usage) + context.usage["outputTokens"] if context else 0

@@ -9,7 +9,6 @@ from typing import Any
 from strands import Agent, ModelRetryStrategy
 from strands.agent.conversation_manager import ConversationManager, NullConversationManager
 from strands.handlers.callback_handler import null_callback_handler
-from strands.hooks import HookRegistry
 from strands.middleware import InvokeModelContext, InvokeModelStage
 from strands.tools.executors import SequentialToolExecutor
 
@@ -31,7 +30,8 @@ def closed_defaults(agent: Agent) -> Iterator[None]:
     loads only into an agent that has the same one. Strands cannot remove a hook or middleware,
     so this copies its two private registries.
     """
-    hooks = HookRegistry()
+    hooks = copy.copy(agent.hooks)
+    hooks._registered_callbacks = {}
     for event_type, entries in agent.hooks._registered_callbacks.items():
         for entry in entries:
             if not _fails_open(entry.callback):

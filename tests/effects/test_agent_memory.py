@@ -1,0 +1,679 @@
+"""What an agent's hooks and tools keep in memory, and how often its hooks see a call."""
+
+import itertools
+import json
+import sqlite3
+import threading
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+from decimal import Decimal
+from types import SimpleNamespace
+from weakref import WeakKeyDictionary
+
+import pytest
+from pydantic import BaseModel
+from strands import Agent, ToolContext, tool
+from strands.hooks import (
+    AfterInvocationEvent,
+    AfterToolCallEvent,
+    AfterToolsEvent,
+    BeforeInvocationEvent,
+    BeforeToolCallEvent,
+    BeforeToolsEvent,
+)
+from strands.interventions import Deny, Guide, InterventionHandler, Proceed
+from strands.middleware import ExecuteToolStage, ToolResultEvent
+from strands.types.exceptions import ModelThrottledException
+from strands.vended_interventions.cedar import CedarAuthorization
+from strands.vended_interventions.hitl import HumanInTheLoop
+from strands.vended_plugins import steering
+from strands.vended_plugins.goal import GoalLoop
+
+from core.shop import Shop, credit_step, workflow_of
+from core.stepping import start
+from effects.store import Store, statuses
+from guards.scripted_agents import ScriptedModel, Turn, batch, call
+from surestep import AgentWorkflow, Refused, Reply, effect, redaction, run_here
+from surestep.agents.snapshots import JOB_INTERRUPT
+from surestep.guards.model_errors import TRIES
+from surestep.guards.results import result_of
+
+FOUR = [call("refund", cents=cents) for cents in (1, 2, 3, 4)]
+AT_ONCE = [batch(*(turn.calls[0] for turn in FOUR))]
+THROTTLE = [ModelThrottledException("Slow down.")] * TRIES
+LOOK = call("get_order", order_id="A1")
+
+
+def run(store, turns, options=dict, tools=list, **more):
+    """`options()` gives the agent's further arguments, and `tools()` replaces some of its tools."""
+
+    def agent(model):
+        own = {one.tool_name: one for one in [*store.tools, *tools()]}
+        return Agent(model, tools=list(own.values()), **options())
+
+    chat = AgentWorkflow(name="chat", agent=agent, reads=["get_order", "pick"], may_answer=True)
+    return store.run(*turns, workflow=chat, throttle_seconds=0, **more)
+
+
+class Hooks:
+    def __init__(self, *callbacks, order=0):
+        self.callbacks, self.order = callbacks, order
+
+    def register_hooks(self, registry, **_):
+        for event, callback in self.callbacks:
+            registry.add_callback(event, callback, order=self.order)
+
+
+class AllowsTwo(InterventionHandler):
+    name = "allows-two"
+
+    def __init__(self):
+        self.calls = 0
+
+    def before_tool_call(self, event, **_):
+        self.calls += 1
+        return Proceed() if self.calls <= 2 else Deny(reason="Two is the limit.")
+
+
+@pytest.mark.parametrize("turns", [FOUR, AT_ONCE, [*FOUR[:2], *THROTTLE, *FOUR[2:]]])
+def test_an_intervention_that_counts_in_its_own_field_allows_only_its_limit(turns):
+    store = Store()
+    receipt = run(store, turns, lambda: {"interventions": [AllowsTwo()]})
+
+    assert (receipt.status, store.refunded) == ("answered", [1, 2])
+    assert [refusal.why for refusal in receipt.refusals] == ["DENIED: Two is the limit."] * 2
+
+
+@dataclass(slots=True)
+class Tally:
+    count: int = 0
+
+
+class Spent(BaseModel):
+    total: Decimal = Decimal(0)
+
+
+@dataclass
+class Notes:
+    lock: object = field(default_factory=threading.Lock)
+    seen: list = field(default_factory=list)
+
+
+def in_a_variable():
+    count = 0
+
+    def more(event):
+        nonlocal count
+        count += 1
+        return count
+
+    return more
+
+
+def in_a_nested_object():
+    held = SimpleNamespace(tallies={"refund": [Tally()]})
+
+    def more(event):
+        held.tallies["refund"][0].count += 1
+        return held.tallies["refund"][0].count
+
+    return more
+
+
+def in_an_attribute_of_the_function():
+    def more(event):
+        more.count = getattr(more, "count", 0) + 1
+        return more.count
+
+    return more
+
+
+def in_an_object_made_on_first_use():
+    held = SimpleNamespace(notes=None, same=None)
+
+    def more(event):
+        if held.notes is None:
+            held.notes = Notes()
+            held.same = held.notes.seen
+        with held.notes.lock:
+            held.notes.seen.append(Spent(total=Decimal("1.5")))
+        return sum(one.total for one in held.same) / Decimal("1.5")
+
+    return more
+
+
+def in_new_collections():
+    held = {}
+
+    def more(event):
+        held.setdefault("by", defaultdict(lambda: Counter()))[event.tool_use["toolUseId"]][1] += 1
+        held.setdefault("last", deque(maxlen=1)).append({(1, b"x")})
+        return sum(one[1] + one["none"] for one in held["by"].values()) * len(held["last"])
+
+    return more
+
+
+def in_a_semaphore():
+    room = threading.Semaphore(2)
+    return lambda event: 0 if room.acquire(blocking=False) else 3
+
+
+def in_a_list_of_events():
+    events = []
+    return lambda event: events.append(event) or len(events)
+
+
+def in_a_default_argument():
+    return lambda event, seen=[]: seen.append(1) or len(seen)
+
+
+def on_the_agent():
+    def more(event):
+        event.agent.count = getattr(event.agent, "count", 0) + 1
+        return event.agent.count
+
+    return more
+
+
+def in_the_invocation_state():
+    def more(event):
+        event.invocation_state["count"] = event.invocation_state.get("count", 0) + 1
+        return event.invocation_state["count"]
+
+    return more
+
+
+def in_the_system_prompt():
+    def more(event):
+        event.agent.system_prompt = (event.agent.system_prompt or "") + "!"
+        return len(event.agent.system_prompt)
+
+    return more
+
+
+def in_a_shared_table_by_agent(counts=WeakKeyDictionary()):  # noqa: B006
+    def more(event):
+        counts[event.agent] = counts.get(event.agent, 0) + 1
+        return counts[event.agent]
+
+    return more
+
+
+def limit(more):
+    def check(event: BeforeToolCallEvent):
+        event.cancel_tool = more(event) > 2
+
+    return {"hooks": [check]}
+
+
+@pytest.mark.parametrize(
+    "counter",
+    [
+        in_a_variable,
+        in_a_nested_object,
+        in_an_attribute_of_the_function,
+        in_an_object_made_on_first_use,
+        in_new_collections,
+        in_a_semaphore,
+        in_a_list_of_events,
+        in_a_default_argument,
+        on_the_agent,
+        in_the_invocation_state,
+        in_the_system_prompt,
+        in_a_shared_table_by_agent,
+    ],
+)
+def test_a_limit_holds_wherever_its_hook_counts(counter):
+    store = Store()
+    receipt = run(store, FOUR, lambda: limit(counter()))
+
+    assert (receipt.status, store.refunded) == ("answered", [1, 2])
+
+
+class PerInvocation:
+    """Counts down in a field and up in the state, and starts both afresh round an invocation."""
+
+    def register_hooks(self, registry, **_):
+        registry.add_callback([BeforeInvocationEvent, AfterInvocationEvent], self.reset)
+        registry.add_callback(BeforeToolCallEvent, self.count)
+
+    def __init__(self):
+        self.left = 0
+
+    def reset(self, event):
+        self.left = 2
+        event.agent.state.set("made", 0)
+
+    def count(self, event):
+        made = event.agent.state.get("made")
+        assert made + self.left == 2
+        event.cancel_tool = not self.left
+        if self.left:
+            self.left -= 1
+            event.agent.state.set("made", made + 1)
+
+
+def test_a_count_that_starts_afresh_with_each_invocation_lasts_for_the_whole_turn():
+    store = Store()
+    receipt = run(store, FOUR, lambda: {"hooks": [PerInvocation()]})
+
+    assert (receipt.status, store.refunded) == ("answered", [1, 2])
+
+
+def test_the_next_turn_has_new_hooks():
+    store, options = Store(), lambda: {"interventions": [AllowsTwo()]}
+    first = run(store, FOUR[:2], options)
+    second = run(store, FOUR[2:], options, request={"message": "More.", "after": first.run_id})
+
+    assert (second.status, store.refunded) == ("verified", [1, 2, 3, 4])
+
+
+def test_middleware_that_counts_allows_exactly_its_limit():
+    store = Store()
+
+    def agent(model):
+        made, seen = Agent(model, tools=store.tools), []
+
+        async def allow_two(context, proceed):
+            seen.append(context.tool_use["name"])
+            if len(seen) > 2:
+                yield ToolResultEvent(result_of(context.tool_use, Reply.failed("No more.")))
+                return
+            async for event in proceed(context):
+                yield event
+
+        made.add_middleware(ExecuteToolStage, allow_two)
+        return made
+
+    store.run(*FOUR, workflow=AgentWorkflow(name="chat", agent=agent, reads=["get_order"]))
+
+    assert store.sent == ["refund"] * 2
+
+
+class Numbered:
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def register_hooks(self, registry, **_):
+        registry.add_callback(BeforeToolCallEvent, self.check)
+
+    def check(self, event):
+        try:
+            event.cancel_tool = next(self.numbers) >= 2
+        except Exception:  # A hook that fails open must not hide the loss.
+            event.cancel_tool = False
+
+
+@pytest.mark.parametrize(
+    "numbers", [itertools.count, lambda: iter(range(9)), lambda: (n for n in range(9))]
+)
+def test_a_value_that_cannot_be_carried_over_stops_the_run_when_it_is_next_used(numbers):
+    store, single = Store(), Store()
+    receipt = run(store, FOUR, lambda: {"hooks": [Numbered(numbers())]})
+
+    assert (receipt.status, store.sent, store.refunded) == ("failed", ["refund"], [])
+    assert "Numbered.numbers" in receipt.reason
+    assert "agent.state" in receipt.reason
+    assert run(single, FOUR[:1], lambda: {"hooks": [Numbered(numbers())]}).status == "verified"
+
+
+class Database:
+    def __init__(self):
+        self.connection = sqlite3.connect(":memory:", check_same_thread=False)
+
+
+class Audit:
+    """It logs to a list that is not its own, and makes its clients when it first needs them."""
+
+    def __init__(self, log):
+        self.log, self.database, self.by_region, self.key = log, None, {}, None
+
+    def register_hooks(self, registry, **_):
+        registry.add_callback(BeforeToolCallEvent, self.note)
+
+    def note(self, event):
+        self.database = self.database or Database()
+        self.by_region.setdefault("eu", Database()).connection.execute("select 1")
+        self.key = self.key or "a-key-that-must-not-be-stored"
+        self.log.append(self.database.connection.execute("select 1").fetchone()[0])
+
+
+def test_clients_secrets_and_what_is_shared_are_left_alone(monkeypatch):
+    monkeypatch.setattr(redaction, "_known", ("a-key-that-must-not-be-stored",))
+    log, stored = [], []
+    monkeypatch.setattr(
+        "surestep.agents.memory.Memory.restore", lambda _, kept: stored.append(kept)
+    )
+    run(Store(), FOUR[:1], lambda: {"hooks": [Audit([])]})
+    assert stored
+    assert "a-key" not in str(stored)
+    monkeypatch.undo()
+
+    store = Store(*[lambda _: log.append("sent")] * 4)
+    receipt = run(store, FOUR, lambda: {"hooks": [Audit(log)]})
+
+    assert (receipt.status, store.refunded, log) == ("verified", [1, 2, 3, 4], [1, "sent"] * 4)
+
+
+class Backend:
+    def __init__(self, log):
+        self.log, self.timeout = log, 5
+
+
+@pytest.mark.parametrize("kind", ["of a module", "local", "of functions"])
+def test_a_client_that_is_made_on_first_use_still_reaches_the_real_backend(kind):
+    class Local:
+        def __init__(self, log):
+            self.log = log
+
+    def hook(log):
+        client = None
+
+        def note(event: BeforeToolCallEvent):
+            nonlocal client
+            made = {"of a module": Backend(log), "local": Local(log)}
+            client = client or made.get(kind) or SimpleNamespace(log=log, close=lambda: None)
+            client.log.append(event.tool_use["input"]["cents"])
+
+        return note
+
+    log = []
+    receipt = run(Store(), FOUR, lambda: {"hooks": [hook(log)]})
+
+    assert (receipt.status, log) == ("verified", [1, 2, 3, 4])
+
+
+def basket_tools(store, check=None):
+    basket = []
+
+    @tool
+    def pick(cents: int) -> str:
+        """Add to the basket."""
+        basket.append(cents)
+        return "Added."
+
+    def paid(ctx):
+        return {"paid": True} if store.refunds.get(ctx.key) else None
+
+    has_items = (lambda: bool(basket)) if check else None
+
+    @effect(on=paid, expect=lambda: {"paid": True}, check=has_items, visible_within=0)
+    def pay(note: str, ctx) -> Reply:
+        """Pay for the basket, and empty it."""
+        if not basket:
+            raise Refused("The basket is empty.")
+        store.refunds[ctx.key].append(sum(basket))
+        basket.clear()
+        return Reply.success("Paid.")
+
+    return [pick, pay]
+
+
+PICKS = [call("pick", cents=5), call("pick", cents=7)]
+
+
+def test_an_effects_tool_finds_what_other_tools_left_and_they_find_what_it_left():
+    store = Store()
+    turns = [*PICKS, call("pay", note="a"), call("pay", note="b"), PICKS[0], call("pay", note="c")]
+    receipt = run(store, turns, tools=lambda: basket_tools(store))
+
+    assert (statuses(receipt), store.refunded) == (["verified", "refused", "verified"], [12, 5])
+
+
+def test_a_check_that_reads_the_agents_memory_is_refused_before_anything_is_sent():
+    store = Store()
+    receipt = run(store, [*PICKS, call("pay", note="a")], tools=lambda: basket_tools(store, True))
+
+    assert (receipt.status, store.refunded) == ("failed", [])
+    assert "the `check` of pay reads" in receipt.reason
+    assert "basket" in receipt.reason
+
+
+class Desk:
+    """Tools on one object, whose reads are counted and logged."""
+
+    def __init__(self, store):
+        self.store, self.reads, self.log = store, 0, []
+
+    def order(self, order_id):
+        self.reads += 1
+        self.log.append(order_id)
+        return self.store.orders[order_id]
+
+    @tool
+    def get_order(self, order_id: str) -> str:
+        """Look an order up."""
+        return self.order(order_id)["address"]
+
+    def change_address(self, order_id: str, address: str) -> Reply:
+        """Change where an order ships."""
+        self.order(order_id)["address"] = address
+        return Reply.success(f"Changed after {len(self.log)} reads.")
+
+    def tools(self):
+        declare = effect(on=self.order, expect=lambda address: {"address": address})
+        return [self.get_order, declare(self.change_address)]
+
+
+def test_an_on_that_shares_an_object_with_a_read_tool_is_no_reason_to_stop():
+    store = Store()
+    turns = [LOOK, *(call("change_address", order_id="A1", address=to) for to in "XY")]
+    receipt = run(store, turns, tools=lambda: Desk(store).tools())
+
+    assert (receipt.status, store.address) == ("verified", "Y")
+    assert "Changed after 3 reads." in str(store.model.requests[-1]["messages"][-1])
+
+
+def test_an_effects_tool_can_count_in_the_agents_state():
+    store = Store()
+
+    def paid(ctx):
+        return {"paid": True} if store.refunds.get(ctx.key) else None
+
+    @effect(on=paid, expect=lambda: {"paid": True})
+    @tool(context=True)
+    def refund(cents: int, ctx, tool_context: ToolContext) -> Reply:
+        """Refund, twice at most."""
+        if (made := tool_context.agent.state.get("made") or 0) == 2:
+            raise Refused("No more.")
+        tool_context.agent.state.set("made", made + 1)
+        store.refunds[ctx.key].append(cents)
+        return Reply.success("Refunded.")
+
+    assert (run(store, FOUR, tools=lambda: [refund]).status, store.refunded) == ("answered", [1, 2])
+
+
+def cedar(calls):
+    policy = (
+        f"permit(principal, action, resource) when {{ context.session.call_count <= {calls} }};"
+    )
+    return CedarAuthorization(policies=policy)
+
+
+@pytest.mark.parametrize("turns", [[*FOUR, call("refund", cents=5)], AT_ONCE])
+@pytest.mark.parametrize("asks", [False, True])
+def test_cedar_allows_as_many_writes_as_its_policy_says(turns, asks):
+    store = Store()
+
+    def options():
+        return {"interventions": [cedar(4), *([HumanInTheLoop()] if asks else [])]}
+
+    run(store, turns, options, approver=lambda question: True)
+
+    assert store.refunded == [1, 2, 3, 4]
+
+
+class Logs(InterventionHandler):
+    name = ""
+
+    def __init__(self, name, log, action=None):
+        self.name, self.log, self.action = name, log, action or Proceed()
+
+    def before_tool_call(self, event, **_):
+        self.log.append(self.name)
+        return self.action
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_each_hook_sees_each_call_and_each_batch_once(asks):
+    log, store = [], Store()
+    events = [BeforeToolsEvent, BeforeToolCallEvent, AfterToolCallEvent, AfterToolsEvent]
+
+    def options():
+        hooks = Hooks(*((event, lambda event: log.append(type(event))) for event in events))
+        late = Hooks((BeforeToolCallEvent, lambda _: log.append("late")), order=95)
+        person = [HumanInTheLoop()] if asks else []
+        return {"hooks": [hooks, late], "interventions": [Logs("a", log), *person, Logs("b", log)]}
+
+    receipt = run(store, AT_ONCE, options, approver=lambda question: True)
+
+    one_call = [BeforeToolCallEvent, "a", "b", "late", AfterToolCallEvent]
+    assert (receipt.status, store.refunded) == ("verified", [1, 2, 3, 4])
+    assert log == [BeforeToolsEvent, *one_call * 4, AfterToolsEvent]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_hook_rewrites_a_call_once_and_the_person_approves_what_is_sent(in_place):
+    store, asked, after = Store(), [], []
+
+    def to_cents(event: BeforeToolCallEvent):
+        if not in_place:
+            event.tool_use = {**event.tool_use, "input": dict(event.tool_use["input"])}
+        event.tool_use["input"]["cents"] *= 100
+
+    def note(event: AfterToolCallEvent):
+        after.append(event.tool_use["input"])
+
+    options = {"hooks": [to_cents, note]}
+    run(
+        store,
+        FOUR[:1],
+        lambda: options | {"interventions": [HumanInTheLoop()]},
+        approver=lambda question: asked.append(question.arguments) or True,
+    )
+
+    assert (store.refunded, asked, after) == ([100], [{"cents": 100}], [{"cents": 100}])
+
+
+def cancel(event: BeforeToolCallEvent):
+    event.cancel_tool = "No."
+
+
+@pytest.mark.parametrize(
+    ("hooks", "before", "answer"),
+    [([cancel], [], True), ([], [Logs("a", [], Guide(feedback="No."))], True), ([], [], False)],
+)
+def test_a_no_stands_across_a_question_to_a_person(hooks, before, answer):
+    store = Store()
+    options = {"hooks": hooks, "interventions": [*before, HumanInTheLoop()]}
+    receipt = run(store, FOUR[:1], lambda: options, approver=lambda question: answer)
+
+    assert (statuses(receipt), store.sent) == (["refused"], [])
+
+
+class AtMostTwoSuccesses(steering.SteeringHandler):
+    async def steer_before_tool(self, **_):
+        calls = self.steering_context.data.get("ledger")["tool_calls"] if self.started() else []
+        enough = [one["status"] for one in calls].count("success") >= 2
+        return (steering.Guide if enough else steering.Proceed)(reason="Two is the limit.")
+
+    def started(self):
+        return self.steering_context.data.get("ledger")
+
+
+def test_strands_own_plugins_keep_what_they_know():
+    def options():
+        goal = GoalLoop(goal=lambda response, agent: "done" in str(response), max_attempts=2)
+        return {"plugins": [AtMostTwoSuccesses([steering.LedgerProvider()]), goal]}
+
+    store = Store()
+    receipt = run(store, FOUR, options)
+
+    assert (receipt.status, store.refunded) == ("answered", [1, 2])
+
+
+def test_a_plain_agent_is_never_rebuilt_so_its_limits_hold():
+    own, cedars = Store(), Store()
+    for store, handler in ((own, AllowsTwo()), (cedars, cedar(4))):
+        options = {"interventions": [handler], "callback_handler": None}
+        Agent(ScriptedModel(FOUR), tools=store.tools, **options)("Refund.")
+
+    assert (own.refunded, cedars.refunded) == ([1, 2], [1, 2, 3, 4])
+
+
+def planned(shop, turns, options):
+    """A step whose agent may put cents in a basket, and credits the basket."""
+
+    def agent(self, model, ctx):
+        desk = SimpleNamespace(basket=[])
+
+        @tool
+        def pick(cents: int) -> str:
+            """Add to the basket."""
+            desk.basket.append(cents)
+            return "Added."
+
+        @tool
+        def credit() -> Reply:
+            """Credit the basket."""
+            return shop.write(ctx, sum(desk.basket))
+
+        return Agent(model, tools=[pick, credit], **options())
+
+    workflow = workflow_of(credit_step(shop, agent=agent, visible_within=0, max_attempts=1))
+    limits = {"settle_seconds": 0, "throttle_seconds": 0}
+    model = ScriptedModel([*turns, call("credit"), Turn("Credited.")])
+    return run_here(workflow, {"cents": [12]}, model=model, approver=lambda _: True, **limits)
+
+
+def test_a_steps_tools_keep_their_memory_and_are_counted_once_while_a_person_is_asked():
+    shop, log = Shop(), []
+    receipt = planned(shop, PICKS, lambda: {"interventions": [Logs("a", log), HumanInTheLoop()]})
+
+    assert (receipt.status, shop.settle(), log) == ("verified", [12], ["a"] * 3)
+
+
+def test_a_limit_on_a_steps_agent_holds_across_a_pause():
+    shop = Shop()
+    receipt = planned(shop, [*PICKS, *THROTTLE], lambda: {"interventions": [AllowsTwo()]})
+
+    assert (receipt.status, shop.keys) == ("failed", [])
+
+
+def test_a_steps_hooks_see_a_job_once_however_often_it_is_polled():
+    shop, seen = Shop(), []
+
+    @tool(context=True)
+    def pick(cents: int, tool_context: ToolContext) -> str:
+        """Waits as a job does."""
+        for poll in range(2):
+            tool_context.interrupt(f"{JOB_INTERRUPT}{poll}")
+        return f"Picked {cents}."
+
+    def double(event: BeforeToolCallEvent):
+        seen.append(event.tool_use["name"])
+        event.tool_use["input"]["cents"] *= 2
+
+    def agent(self, model, ctx):
+        made = credit_step(shop).agent(self, model, ctx)
+        return Agent(model, tools=[pick, made.tool_registry.registry["credit"]], hooks=[double])
+
+    step = credit_step(shop, agent=agent, visible_within=0)
+    execution = start(
+        workflow_of(step), *PICKS[:1], call("credit", cents=6), request={"cents": [12]}
+    )
+
+    assert (execution.finish(), shop.settle(), seen) == ("verified", [12], ["pick", "credit"])
+    assert "Picked 10." in str(execution.world.agents().model.requests[-1])
+
+
+def test_a_run_goes_on_from_progress_that_the_first_release_stored():
+    store = Store()
+    execution = start(store.workflow(), *FOUR[:2]).until("Prepare")
+    place = {"Bucket": "bucket", "Key": execution.world.ledger.stretches("run")[0].progress}
+    stored = json.load(execution.world.s3().get_object(**place)["Body"])
+    released = "agent interrupts question sends resends turns job_waits pauses_in_a_row acted used"
+    body = json.dumps({name: stored[name] for name in [*released.split(), "owed"]})
+    execution.world.s3().put_object(**place, Body=body.encode())
+
+    assert (execution.finish(), store.refunded) == ("verified", [1, 2])
