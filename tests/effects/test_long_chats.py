@@ -83,7 +83,7 @@ def test_the_agents_own_window_is_used_with_what_it_pins():
 
 SETTINGS = {
     "default": dict,
-    "auto": lambda: {"context_manager": {"archive": False}},
+    "auto": lambda: {"context_manager": "auto"},
     "drop": lambda: {"context_manager": {"strategies": ["overflow_protection"], "archive": False}},
     "summary": lambda: {"conversation_manager": SummarizingConversationManager(0.5, 4)},
     "tiny": lambda: {"conversation_manager": SlidingWindowConversationManager(3)},

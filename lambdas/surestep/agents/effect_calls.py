@@ -41,6 +41,9 @@ def effects_of(agent: Agent) -> dict[str, Effect[..., Any]]:
 
 def may_run(tool: AgentTool, reads: Collection[str]) -> bool:
     own = tool.tool_type in ("job", "structured_output") or is_pointer_tool(tool)
+    # A context manager adds a tool that reads its archive.
+    module = getattr(getattr(tool, "_tool_func", None), "__module__", None)
+    own = own or module == "strands._context_manager.retrieval_tool"
     return own or isinstance(tool, Effect) or tool.tool_name in reads
 
 
