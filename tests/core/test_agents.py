@@ -109,7 +109,7 @@ def test_a_write_that_rests_on_another_tools_memory_goes_back_to_the_agent():
     assert (receipt.status, [record["cents"] for record in shop.records]) == ("verified", [500])
 
 
-def test_such_an_agent_keeps_that_memory_across_a_throttle():
+def test_such_an_agent_starts_again_after_a_throttle():
     shop, throttled = Shop(), []
 
     def quota(talk):

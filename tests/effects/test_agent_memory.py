@@ -1,14 +1,15 @@
-"""What an agent's hooks and tools keep in memory, and how often its hooks see a call."""
+"""What an agent's hooks keep in memory, and how often its hooks see a call."""
 
+import base64
 import itertools
 import json
+import pickle
 import sqlite3
 import threading
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from decimal import Decimal
 from types import SimpleNamespace
-from weakref import WeakKeyDictionary
 
 import pytest
 from pydantic import BaseModel
@@ -33,7 +34,9 @@ from core.shop import Shop, credit_step, workflow_of
 from core.stepping import start
 from effects.store import Store, statuses
 from guards.scripted_agents import ScriptedModel, Turn, batch, call
-from surestep import AgentWorkflow, Refused, Reply, effect, redaction, run_here
+from surestep import AgentWorkflow, Reply, redaction, run_here
+from surestep.agents import plain_data
+from surestep.agents.hook_memory import HookMemory
 from surestep.agents.snapshots import JOB_INTERRUPT
 from surestep.guards.model_errors import TRIES
 from surestep.guards.results import result_of
@@ -41,17 +44,15 @@ from surestep.guards.results import result_of
 FOUR = [call("refund", cents=cents) for cents in (1, 2, 3, 4)]
 AT_ONCE = [batch(*(turn.calls[0] for turn in FOUR))]
 THROTTLE = [ModelThrottledException("Slow down.")] * TRIES
-LOOK = call("get_order", order_id="A1")
 
 
-def run(store, turns, options=dict, tools=list, **more):
-    """`options()` gives the agent's further arguments, and `tools()` replaces some of its tools."""
+def run(store, turns, options=dict, **more):
+    """`options()` gives the agent's further arguments."""
 
     def agent(model):
-        own = {one.tool_name: one for one in [*store.tools, *tools()]}
-        return Agent(model, tools=list(own.values()), **options())
+        return Agent(model, tools=store.tools, **options())
 
-    chat = AgentWorkflow(name="chat", agent=agent, reads=["get_order", "pick"], may_answer=True)
+    chat = AgentWorkflow(name="chat", agent=agent, reads=["get_order"], may_answer=True)
     return store.run(*turns, workflow=chat, throttle_seconds=0, **more)
 
 
@@ -95,7 +96,6 @@ class Spent(BaseModel):
 
 @dataclass
 class Notes:
-    lock: object = field(default_factory=threading.Lock)
     seen: list = field(default_factory=list)
 
 
@@ -135,8 +135,7 @@ def in_an_object_made_on_first_use():
         if held.notes is None:
             held.notes = Notes()
             held.same = held.notes.seen
-        with held.notes.lock:
-            held.notes.seen.append(Spent(total=Decimal("1.5")))
+        held.notes.seen.append(Spent(total=Decimal("1.5")))
         return sum(one.total for one in held.same) / Decimal("1.5")
 
     return more
@@ -146,16 +145,11 @@ def in_new_collections():
     held = {}
 
     def more(event):
-        held.setdefault("by", defaultdict(lambda: Counter()))[event.tool_use["toolUseId"]][1] += 1
+        held.setdefault("by", defaultdict(Counter))[event.tool_use["toolUseId"]][1] += 1
         held.setdefault("last", deque(maxlen=1)).append({(1, b"x")})
         return sum(one[1] + one["none"] for one in held["by"].values()) * len(held["last"])
 
     return more
-
-
-def in_a_semaphore():
-    room = threading.Semaphore(2)
-    return lambda event: 0 if room.acquire(blocking=False) else 3
 
 
 def in_a_list_of_events():
@@ -183,22 +177,6 @@ def in_the_invocation_state():
     return more
 
 
-def in_the_system_prompt():
-    def more(event):
-        event.agent.system_prompt = (event.agent.system_prompt or "") + "!"
-        return len(event.agent.system_prompt)
-
-    return more
-
-
-def in_a_shared_table_by_agent(counts=WeakKeyDictionary()):  # noqa: B006
-    def more(event):
-        counts[event.agent] = counts.get(event.agent, 0) + 1
-        return counts[event.agent]
-
-    return more
-
-
 def limit(more):
     def check(event: BeforeToolCallEvent):
         event.cancel_tool = more(event) > 2
@@ -214,13 +192,10 @@ def limit(more):
         in_an_attribute_of_the_function,
         in_an_object_made_on_first_use,
         in_new_collections,
-        in_a_semaphore,
         in_a_list_of_events,
         in_a_default_argument,
         on_the_agent,
         in_the_invocation_state,
-        in_the_system_prompt,
-        in_a_shared_table_by_agent,
     ],
 )
 def test_a_limit_holds_wherever_its_hook_counts(counter):
@@ -258,6 +233,31 @@ def test_a_count_that_starts_afresh_with_each_invocation_lasts_for_the_whole_tur
     receipt = run(store, FOUR, lambda: {"hooks": [PerInvocation()]})
 
     assert (receipt.status, store.refunded) == ("answered", [1, 2])
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_so_does_the_count_of_a_hook_that_is_made_once_for_all_the_agents(in_place):
+    class ByTool:
+        def __init__(self):
+            self.counts, self.lock = {}, threading.Lock()
+
+        def register_hooks(self, registry, **_):
+            registry.add_callback([BeforeInvocationEvent, AfterInvocationEvent], self.reset)
+            registry.add_callback(BeforeToolCallEvent, self.count)
+
+        def reset(self, event):
+            self.counts.clear() if in_place else setattr(self, "counts", {})
+
+        def count(self, event):
+            with self.lock:
+                self.counts["refund"] = self.counts.get("refund", 0) + 1
+            event.cancel_tool = self.counts["refund"] > 2
+
+    shared = ByTool()
+    for store in (Store(), Store()):
+        run(store, FOUR, lambda: {"hooks": [shared]})
+
+        assert store.refunded == [1, 2]
 
 
 def test_the_next_turn_has_new_hooks():
@@ -298,23 +298,24 @@ class Numbered:
         registry.add_callback(BeforeToolCallEvent, self.check)
 
     def check(self, event):
-        try:
-            event.cancel_tool = next(self.numbers) >= 2
-        except Exception:  # A hook that fails open must not hide the loss.
-            event.cancel_tool = False
+        event.cancel_tool = next(self.numbers) >= 2
 
 
 @pytest.mark.parametrize(
     "numbers", [itertools.count, lambda: iter(range(9)), lambda: (n for n in range(9))]
 )
-def test_a_value_that_cannot_be_carried_over_stops_the_run_when_it_is_next_used(numbers):
-    store, single = Store(), Store()
+def test_a_hook_that_counts_with_an_iterator_is_refused_before_anything_is_sent(numbers):
+    store = Store()
     receipt = run(store, FOUR, lambda: {"hooks": [Numbered(numbers())]})
 
-    assert (receipt.status, store.sent, store.refunded) == ("failed", ["refund"], [])
+    assert (receipt.status, store.sent) == ("failed", [])
     assert "Numbered.numbers" in receipt.reason
     assert "agent.state" in receipt.reason
-    assert run(single, FOUR[:1], lambda: {"hooks": [Numbered(numbers())]}).status == "verified"
+
+
+def test_stored_memory_can_call_no_function():
+    with pytest.raises(pickle.UnpicklingError):
+        plain_data.loads(base64.b64encode(pickle.dumps(print)).decode(), {})
 
 
 class Database:
@@ -341,18 +342,23 @@ class Audit:
 def test_clients_secrets_and_what_is_shared_are_left_alone(monkeypatch):
     monkeypatch.setattr(redaction, "_known", ("a-key-that-must-not-be-stored",))
     log, stored = [], []
-    monkeypatch.setattr(
-        "surestep.agents.memory.Memory.restore", lambda _, kept: stored.append(kept)
-    )
-    run(Store(), FOUR[:1], lambda: {"hooks": [Audit([])]})
+    with monkeypatch.context() as patched:
+        patched.setattr(HookMemory, "restore", lambda _, kept: stored.append(kept))
+        run(Store(), FOUR[:1], lambda: {"hooks": [Audit([])]})
     assert stored
-    assert "a-key" not in str(stored)
-    monkeypatch.undo()
+    assert b"a-key" not in b"".join(map(base64.b64decode, stored))
 
     store = Store(*[lambda _: log.append("sent")] * 4)
     receipt = run(store, FOUR, lambda: {"hooks": [Audit(log)]})
 
     assert (receipt.status, store.refunded, log) == ("verified", [1, 2, 3, 4], [1, "sent"] * 4)
+
+
+def test_a_hook_may_be_a_method_of_a_shared_list():
+    store, seen = Store(), []
+    receipt = run(store, FOUR, lambda: {"hooks": [Hooks((BeforeToolCallEvent, seen.append))]})
+
+    assert (receipt.status, len(seen)) == ("verified", 4)
 
 
 class Backend:
@@ -383,104 +389,7 @@ def test_a_client_that_is_made_on_first_use_still_reaches_the_real_backend(kind)
     assert (receipt.status, log) == ("verified", [1, 2, 3, 4])
 
 
-def basket_tools(store, check=None):
-    basket = []
-
-    @tool
-    def pick(cents: int) -> str:
-        """Add to the basket."""
-        basket.append(cents)
-        return "Added."
-
-    def paid(ctx):
-        return {"paid": True} if store.refunds.get(ctx.key) else None
-
-    has_items = (lambda: bool(basket)) if check else None
-
-    @effect(on=paid, expect=lambda: {"paid": True}, check=has_items, visible_within=0)
-    def pay(note: str, ctx) -> Reply:
-        """Pay for the basket, and empty it."""
-        if not basket:
-            raise Refused("The basket is empty.")
-        store.refunds[ctx.key].append(sum(basket))
-        basket.clear()
-        return Reply.success("Paid.")
-
-    return [pick, pay]
-
-
 PICKS = [call("pick", cents=5), call("pick", cents=7)]
-
-
-def test_an_effects_tool_finds_what_other_tools_left_and_they_find_what_it_left():
-    store = Store()
-    turns = [*PICKS, call("pay", note="a"), call("pay", note="b"), PICKS[0], call("pay", note="c")]
-    receipt = run(store, turns, tools=lambda: basket_tools(store))
-
-    assert (statuses(receipt), store.refunded) == (["verified", "refused", "verified"], [12, 5])
-
-
-def test_a_check_that_reads_the_agents_memory_is_refused_before_anything_is_sent():
-    store = Store()
-    receipt = run(store, [*PICKS, call("pay", note="a")], tools=lambda: basket_tools(store, True))
-
-    assert (receipt.status, store.refunded) == ("failed", [])
-    assert "the `check` of pay reads" in receipt.reason
-    assert "basket" in receipt.reason
-
-
-class Desk:
-    """Tools on one object, whose reads are counted and logged."""
-
-    def __init__(self, store):
-        self.store, self.reads, self.log = store, 0, []
-
-    def order(self, order_id):
-        self.reads += 1
-        self.log.append(order_id)
-        return self.store.orders[order_id]
-
-    @tool
-    def get_order(self, order_id: str) -> str:
-        """Look an order up."""
-        return self.order(order_id)["address"]
-
-    def change_address(self, order_id: str, address: str) -> Reply:
-        """Change where an order ships."""
-        self.order(order_id)["address"] = address
-        return Reply.success(f"Changed after {len(self.log)} reads.")
-
-    def tools(self):
-        declare = effect(on=self.order, expect=lambda address: {"address": address})
-        return [self.get_order, declare(self.change_address)]
-
-
-def test_an_on_that_shares_an_object_with_a_read_tool_is_no_reason_to_stop():
-    store = Store()
-    turns = [LOOK, *(call("change_address", order_id="A1", address=to) for to in "XY")]
-    receipt = run(store, turns, tools=lambda: Desk(store).tools())
-
-    assert (receipt.status, store.address) == ("verified", "Y")
-    assert "Changed after 3 reads." in str(store.model.requests[-1]["messages"][-1])
-
-
-def test_an_effects_tool_can_count_in_the_agents_state():
-    store = Store()
-
-    def paid(ctx):
-        return {"paid": True} if store.refunds.get(ctx.key) else None
-
-    @effect(on=paid, expect=lambda: {"paid": True})
-    @tool(context=True)
-    def refund(cents: int, ctx, tool_context: ToolContext) -> Reply:
-        """Refund, twice at most."""
-        if (made := tool_context.agent.state.get("made") or 0) == 2:
-            raise Refused("No more.")
-        tool_context.agent.state.set("made", made + 1)
-        store.refunds[ctx.key].append(cents)
-        return Reply.success("Refunded.")
-
-    assert (run(store, FOUR, tools=lambda: [refund]).status, store.refunded) == ("answered", [1, 2])
 
 
 def cedar(calls):
@@ -602,31 +511,24 @@ def test_a_plain_agent_is_never_rebuilt_so_its_limits_hold():
 
 
 def planned(shop, turns, options):
-    """A step whose agent may put cents in a basket, and credits the basket."""
+    """A step whose agent may look prices up before it credits."""
+
+    @tool
+    def pick(cents: int) -> str:
+        """Look a price up."""
+        return "Found."
 
     def agent(self, model, ctx):
-        desk = SimpleNamespace(basket=[])
-
-        @tool
-        def pick(cents: int) -> str:
-            """Add to the basket."""
-            desk.basket.append(cents)
-            return "Added."
-
-        @tool
-        def credit() -> Reply:
-            """Credit the basket."""
-            return shop.write(ctx, sum(desk.basket))
-
+        credit = credit_step(shop).agent(self, model, ctx).tool_registry.registry["credit"]
         return Agent(model, tools=[pick, credit], **options())
 
     workflow = workflow_of(credit_step(shop, agent=agent, visible_within=0, max_attempts=1))
     limits = {"settle_seconds": 0, "throttle_seconds": 0}
-    model = ScriptedModel([*turns, call("credit"), Turn("Credited.")])
+    model = ScriptedModel([*turns, call("credit", cents=12), Turn("Credited.")])
     return run_here(workflow, {"cents": [12]}, model=model, approver=lambda _: True, **limits)
 
 
-def test_a_steps_tools_keep_their_memory_and_are_counted_once_while_a_person_is_asked():
+def test_a_steps_calls_are_counted_once_while_a_person_is_asked():
     shop, log = Shop(), []
     receipt = planned(shop, PICKS, lambda: {"interventions": [Logs("a", log), HumanInTheLoop()]})
 

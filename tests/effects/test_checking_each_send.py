@@ -179,8 +179,8 @@ def slip(before):
     return {"address": before["adress"]}
 
 
-def no_connection(order_id):
-    raise ConnectionError
+def misnamed(order_id):
+    return order_id.record
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def no_connection(order_id):
         {"check": slip},
         {"approve": slip},
         {"expect": lambda: 7},
-        {"on": no_connection},
+        {"on": misnamed},
     ],
     ids=["expect", "check", "approve", "no dict", "on"],
 )
@@ -210,7 +210,7 @@ def test_a_call_whose_own_functions_fail_is_no_answer(declared, caplog):
         receipt = make_all("agent workflow", [(move, MOVE)], may_answer=True).receipt
 
     assert (receipt.status, order) == ("failed", {"address": OLD})
-    assert "its read or its checks failed" in receipt.reason
+    assert "one of its own functions failed" in receipt.reason
     if slip in declared.values():
         assert "KeyError" in caplog.text
         assert 'before["adress"]' in caplog.text

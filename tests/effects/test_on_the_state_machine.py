@@ -69,6 +69,15 @@ def test_a_blanked_field_is_named_with_its_old_value(own_stack):
     assert outcome.receipt.left_behind[0].change.others["stage"].before == "won"
 
 
+def test_an_intervention_counts_each_call_once_from_one_invocation_to_the_next(own_stack):
+    deal = Deal(own_stack)
+
+    outcome = deal.run(*(call("refund", dollars=n) for n in (1, 2, 4, 8)))
+
+    assert (ended(outcome), deal.now["fields"]["paid"]) == ("answered", 7)
+    assert [one.why for one in outcome.receipt.refusals] == ["DENIED: Three is the limit."]
+
+
 def test_a_slip_in_expect_is_no_answer_and_its_traceback_is_logged(own_stack):
     deal = Deal(own_stack, {"owner": "al"})
 

@@ -13,19 +13,20 @@ from strands.models import Model
 from strands.types.agent import AgentInput
 from strands.types.content import Message
 
-from surestep.agents import effect_memory, snapshots
+from surestep.agents import snapshots
 from surestep.agents.arguments import BadArguments
 from surestep.agents.asking import ask, error_of, tokens_left
 from surestep.agents.asking_again import AskAgain
 from surestep.agents.effect import Effect
 from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
 from surestep.agents.effect_tools import Caller
-from surestep.agents.memory import Memory
+from surestep.agents.hook_memory import HookMemory
 from surestep.agents.old_turns import OldTurns
 from surestep.core.records import Report
 from surestep.core.words import Choice, Stop
 from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow
 from surestep.engine.attempt import Conversing, Progress
+from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.run import Run
@@ -47,23 +48,22 @@ def converse(work: Conversing, model: Model) -> Report:
     run, progress = work.run, work.progress
     workflow = run.world.workflow()
     assert isinstance(workflow, AgentWorkflow)
-    memory = Memory.of_new_agent(partial(_new_agent, workflow, model))
+    memory = HookMemory(partial(_new_agent, workflow, model))
     agent = memory.agent
     if progress.agent:
         prompt = snapshots.resume(agent, progress, approved=not snapshots.why_not_approved(work))
-        effect_memory.take_back(agent, work)
     else:
         prompt = _opening(agent, work)
     suspendable = snapshots.Suspendable(memory, progress)
-    calls = EffectCalls(memory, work, workflow.reads)
+    calls = EffectCalls(agent, work, workflow.reads)
     AskAgain(agent)
     old_turns = OldTurns(agent, progress, tokens=min(tokens_left(work, work.earlier)))
     run.world.wrapper.agent(agent, work.ctx)
 
     ending = ask(work, agent, prompt, work.earlier, progress.turns, writes=list(effects_of(agent)))
     progress.turns += ending.turns
-    if problem := memory.problem or calls.problem:
-        raise ContractError(problem)
+    if calls.problem:
+        raise ContractError(calls.problem)
     if ending.stop == "interrupt" and calls.is_waiting:
         suspendable.put_away(ending)
         return Report(stop=Stop.CALLED)
@@ -73,34 +73,32 @@ def converse(work: Conversing, model: Model) -> Report:
         return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))
     old_turns.bring_back()
     snapshots.keep(agent, ending, progress)
-    progress.memory = ""  # The next turn has new hooks and tools.
+    progress.memory = ""  # The next turn has new hooks.
     answer = ending.output.model_dump_json() if ending.output else ending.text
     return Report(stop=ending.stop, claimed=answer, claimed_done=not ending.last_tool_failed)
 
 
 def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], EffectStep | None]:
     """Only an effect that the workflow's own agent holds can be sent, whatever the ledger says."""
-    build = partial(_agent_without_jobs, workflow, model)
-    agent = build()
-    effects = effects_of(agent)
+    token = FINDING_EFFECTS.set(True)
+    try:
+        agent = _new_agent(workflow, model)
+    finally:
+        FINDING_EFFECTS.reset(token)
+    effects, caller = effects_of(agent), Caller({"agent": agent}, recall=partial(_recall, agent))
 
     def find(name: str, arguments: Any) -> EffectStep | None:
         try:
-            state = {"agent": agent}
-            around = partial(effect_memory.lent, effects[name], agent, state, build)
-            return effects[name].step_for(arguments, Caller(state, around=around))
+            return effects[name].step_for(arguments, caller)
         except (KeyError, BadArguments):
             return None
 
     return find
 
 
-def _agent_without_jobs(workflow: AgentWorkflow, model: Model) -> Agent:
-    token = FINDING_EFFECTS.set(True)
-    try:
-        return _new_agent(workflow, model)
-    finally:
-        FINDING_EFFECTS.reset(token)
+def _recall(agent: Agent, ctx: Context) -> None:
+    calls = [stretch for stretch in ctx.ledger.stretches(ctx.run_id) for _ in stretch.calls]
+    snapshots.resume(agent, Progress.load(ctx, calls[ctx.step - 1].progress))
 
 
 def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:

@@ -16,10 +16,7 @@ from strands.types.tools import AgentTool, ToolUse
 
 from surestep.agents.arguments import BadArguments
 from surestep.agents.effect import Effect
-from surestep.agents.effect_memory import uses_memory
 from surestep.agents.effect_tools import Caller
-from surestep.agents.memory import Memory
-from surestep.agents.unseen_memory import unseen_by
 from surestep.core.records import PlannedStep
 from surestep.core.verdicts import shorten
 from surestep.engine.answers import reply_for
@@ -50,8 +47,7 @@ def may_run(tool: AgentTool, reads: Collection[str]) -> bool:
 class EffectCalls:
     """The innermost middleware, so a call becomes a step as the agent's hooks have left it."""
 
-    def __init__(self, memory: Memory, work: Conversing, reads: Collection[str]) -> None:
-        agent, self._memory = memory.agent, memory
+    def __init__(self, agent: Agent, work: Conversing, reads: Collection[str]) -> None:
         self.work, self.reads, self.effects = work, reads, effects_of(agent)
         self.is_waiting = False
         self.problem = ""
@@ -88,8 +84,6 @@ class EffectCalls:
         work.calls.append(_as_step(tool, call.tool_use))
         step = len(work.run.record.plan) + len(work.calls)
         work.progress.owed, self.is_waiting = (call.tool_use["toolUseId"], step), True
-        work.progress.lends_memory = uses_memory(tool, self._memory)
-        self.problem = self.problem or unseen_by(tool, self._memory)
         call.interrupt(f"surestep-step-{step}")
 
     def _owed_to(self, use: ToolUse) -> Reply | None:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
@@ -52,8 +52,8 @@ class Caller:
     tool_use_id: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     loop: asyncio.AbstractEventLoop | None = None
-    around: Callable[[Context], AbstractContextManager[object]] = nullcontext
-    """Entered for each send. It makes the agent in `state` as it was at the call."""
+    recall: Callable[[Context], None] = lambda ctx: None
+    """Makes the agent in `state` as it was at the call, for a tool that looks at it."""
 
     @classmethod
     def on_this_loop(cls, use: ToolUse, state: dict[str, Any], options: dict[str, Any]) -> Self:
@@ -138,8 +138,7 @@ def send(
 ) -> Said:
     name = tool.tool_name
     try:
-        with caller.around(ctx):
-            event = copy_context().run(_call, tool, arguments, caller, ctx)
+        event = copy_context().run(_call, tool, arguments, caller, ctx)
     except (Exception, asyncio.CancelledError) as error:
         return _raised(name, error, answers)
     if event.exception:
@@ -169,6 +168,8 @@ def _call(
         "input": copy.deepcopy(arguments),
     }
     if isinstance(tool, DecoratedFunctionTool):
+        if tool._metadata._context_param or "agent" in tool._metadata.signature.parameters:
+            caller.recall(ctx)
         tool = answering_in_json(tool)
     with caller.for_one_call(ctx) as caller:
         # Under a running loop it needs a thread, in case it starts a loop of its own.

@@ -22,7 +22,7 @@ from strands.interrupt import InterruptException
 from strands.interventions import Confirm, Guide, InterventionHandler, Proceed
 from strands.interventions.registry import InterventionRegistry
 
-from surestep.agents.holders import is_built_in
+from surestep.agents.hook_memory import is_built_in
 from surestep.engine.attempt import OpenCall, Progress
 from surestep.values import as_json
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import AsyncGenerator
 from typing import Any
 
+from strands import Agent
 from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
 
-from surestep.agents.memory import Memory
+from surestep.agents.memory import ToolMemory
 from surestep.agents.signatures import signature
-from surestep.agents.snapshots import own_state
 from surestep.core.records import Send
 from surestep.core.words import Answer
 from surestep.engine.fingerprint import fingerprint
@@ -25,9 +25,8 @@ from surestep.values import as_json
 class Sends:
     """The innermost middleware, so a call that a hook blocks or interrupts is never announced."""
 
-    def __init__(self, memory: Memory, sender: Sender) -> None:
-        agent, self.sender, self.memory = memory.agent, sender, memory
-        self._state_at_first = own_state(agent)
+    def __init__(self, agent: Agent, sender: Sender, memory: ToolMemory) -> None:
+        self.sender, self.memory = sender, memory
         self.error = ""
         """What the last write raised, in words fit for a receipt."""
 
@@ -44,14 +43,11 @@ class Sends:
             async for event in run(call):
                 yield event
             return
-        if self.memory.problem:
-            yield ToolResultEvent(result_of(call.tool_use, Reply.failed("Not sent. Stop now.")))
-            return
         if self.resending:
             call.tool_use["input"] = json.loads(self.resending.arguments or "")
         arguments = as_json(call.tool_use["input"])
         same = signature(call.agent.tool_registry.registry[name], arguments)
-        kept = None if self._rests_on_memory() else json.dumps(arguments)
+        kept = None if self.memory.lost_in_a_resend else json.dumps(arguments)
         # On a thread, since a read-back may run an event loop of its own.
         saw = await asyncio.to_thread(self.sender.look, name)
         try:
@@ -68,12 +64,6 @@ class Sends:
                 why = str(error) if isinstance(error, Refused) else error and named(error)
                 self.error = f"{name} raised {why}" if why else ""
             yield event
-
-    def _rests_on_memory(self) -> bool:
-        """A resend has a new agent, whose tools would not find what earlier calls have left."""
-        agent = self.memory.agent
-        tools = agent.tool_registry.registry.values()
-        return own_state(agent) != self._state_at_first or self.memory.changed_within(tools)
 
 
 def answer_of(event: ToolResultEvent) -> Answer:

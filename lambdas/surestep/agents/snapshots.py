@@ -18,8 +18,8 @@ from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 from strands.vended_interventions.hitl import HumanInTheLoop
 
+from surestep.agents.hook_memory import HookMemory
 from surestep.agents.hooks_once import HooksOnce
-from surestep.agents.memory import Memory
 from surestep.core.asking import is_approved, refusal_in
 from surestep.core.questions import Question
 from surestep.core.words import WaitFor
@@ -39,9 +39,9 @@ _PROMPT = re.compile(r'Approve "(?P<tool>[^"]+)".*\n  Input: (?P<input>[^\n]*)',
 
 
 class Suspendable:
-    """An agent that can be put away and brought back without its hooks and tools noticing."""
+    """An agent that can be put away and brought back without its hooks noticing."""
 
-    def __init__(self, memory: Memory, progress: Progress) -> None:
+    def __init__(self, memory: HookMemory, progress: Progress) -> None:
         self.agent, self.memory, self._progress = memory.agent, memory, progress
         self._mark: tuple[str, dict[str, Any]] | None = None
         """The memory and the state at the point from which the next agent would go on."""
@@ -49,6 +49,7 @@ class Suspendable:
         self._is_new = True
         self._state = own_state(self.agent) if progress.agent else None
         hooks, first, last = HooksOnce(self.agent, progress), -1_000, 1_000
+        self._put_back_counts = memory.note_shared_counts()
         hooks.add_callback(BeforeInvocationEvent, self._bring_back, order=last)
         hooks.add_callback(BeforeToolCallEvent, self._before_call, order=last)
         hooks.add_callback(AfterToolCallEvent, self._after_call, order=last)
@@ -58,6 +59,7 @@ class Suspendable:
     def put_away(self, ending: Ending) -> None:
         assert self._mark
         self._progress.memory, state = self._mark
+        self._put_back_counts()
         set_own_state(self.agent, state)
         keep(self.agent, ending, self._progress)
 
@@ -65,10 +67,10 @@ class Suspendable:
         """After the agent's own hooks, which may have set up clients, and also reset counts."""
         if self._is_new:
             self._is_new, self.memory.invocation_state = False, event.invocation_state
-            self.memory.changed()
             if self._state is not None:
                 set_own_state(self.agent, self._state)
                 self.memory.restore(self._progress.memory)
+                self._put_back_counts()
 
     def _before_call(self, event: BeforeToolCallEvent) -> None:
         """Before any middleware, which the call will pass through again."""
@@ -79,6 +81,7 @@ class Suspendable:
 
     def _before_ending(self, event: AfterInvocationEvent) -> None:
         """Before the agent's own hooks, which may take a suspension for the end, and tidy up."""
+        self._put_back_counts = self.memory.note_shared_counts()
         is_interrupted = event.result and event.result.stop_reason == "interrupt"
         if not event.result or (is_interrupted and not self._mark):
             self._mark = self.memory.save(), own_state(self.agent)

@@ -18,12 +18,13 @@ from surestep.agents.asking import ask, error_of, tags_of
 from surestep.agents.asking_again import AskAgain
 from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
-from surestep.agents.memory import Memory
+from surestep.agents.hook_memory import HookMemory
+from surestep.agents.memory import ToolMemory
 from surestep.agents.reminder import Reminder
 from surestep.agents.sends import Sends
 from surestep.core.records import NO_USAGE, Report, Send, Usage
 from surestep.core.verdicts import Found, shorten
-from surestep.core.words import After, Stop
+from surestep.core.words import After, Stop, WaitFor
 from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.attempt import Attempt, Conversing, Suspend, Work
 from surestep.engine.context import STATE_KEY
@@ -62,11 +63,13 @@ class StrandsAgents:
         step, progress = attempt.step, attempt.progress
         if why := snapshots.why_not_approved(attempt):
             return Report(stop=Stop.DECLINED, error=why)
-        agent, sends = self._agent(attempt)
+        steps = _steps_for(attempt)
+        memory = HookMemory(lambda: next(steps).agent(self._model_for(attempt), attempt.ctx))
+        agent, sends = memory.agent, _watch_sends(memory.agent, attempt)
         prompt = (
             snapshots.resume(agent, progress, approved=True) if progress.agent else _prompt(attempt)
         )
-        suspendable = snapshots.Suspendable(sends.memory, progress)
+        suspendable = snapshots.Suspendable(memory, progress)
         reminder = Reminder(agent, step.writes, progress.sends) if step.writes else None
         options = {
             "writes": step.writes,
@@ -74,11 +77,17 @@ class StrandsAgents:
         }
         ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
         progress.turns += ending.turns
-        if sends.memory.problem:
-            raise ContractError(sends.memory.problem)
         if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
             may_ask = not attempt.planned.gathers
-            raise snapshots.suspended(suspendable, ending, attempt, may_ask=may_ask)
+            suspend = snapshots.suspended(suspendable, ending, attempt, may_ask=may_ask)
+            goes_on = suspend.waits_for in (WaitFor.JOB, WaitFor.PERSON)
+            if goes_on or not sends.memory.lost_in_a_snapshot:
+                raise suspend
+            if progress.sends:
+                return Report(stop=Stop.ERROR, error=str(suspend))
+            # The tools will have forgotten what the conversation says they know.
+            progress.agent, progress.interrupts, progress.open_call = None, [], None
+            raise suspend
         return Report(
             stop=ending.stop,
             claimed=ending.text or (reminder.why_not if reminder else ""),
@@ -87,7 +96,8 @@ class StrandsAgents:
         )
 
     def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
-        agent, sends = self._agent(attempt)
+        agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
+        sends = _watch_sends(agent, attempt)
         agent.hooks.add_hook(TerminalStates())
         agent.add_middleware(ExecuteToolStage, on_the_shared_loop)
         said, done = "", bool(calls)
@@ -143,21 +153,6 @@ class StrandsAgents:
     def effects(self, workflow: AgentWorkflow) -> Callable[[str, Any], EffectStep | None]:
         return conversation.finder(workflow, self.model)
 
-    def _agent(self, attempt: Attempt) -> tuple[Agent, Sends]:
-        steps = _steps_for(attempt)
-        memory = Memory.of_new_agent(
-            lambda: next(steps).agent(self._model_for(attempt), attempt.ctx)
-        )
-        agent = memory.agent
-        if missing := set(attempt.step.writes) - set(agent.tool_names):
-            raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
-        inner = _held_by_sub_agents(agent) & set(attempt.step.writes)
-        if inner and not attempt.step.fenced:
-            raise ContractError(
-                f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched"
-            )
-        return agent, Sends(memory, attempt.sender)
-
     def _model_for(self, work: Work) -> Model:
         """A Bedrock client is shared; what an attempt sets on the model is its own."""
         if not isinstance(self.model, BedrockModel):
@@ -168,6 +163,15 @@ class StrandsAgents:
             request_metadata=(model.config.get("request_metadata") or {}) | tags_of(work)
         )
         return model
+
+
+def _watch_sends(agent: Agent, attempt: Attempt) -> Sends:
+    if missing := set(attempt.step.writes) - set(agent.tool_names):
+        raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
+    inner = _held_by_sub_agents(agent) & set(attempt.step.writes)
+    if inner and not attempt.step.fenced:
+        raise ContractError(f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched")
+    return Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
 
 
 def _steps_for(attempt: Attempt) -> Iterator[Step]:

@@ -66,7 +66,7 @@ def _of_an_agent(state: State) -> tuple[Choice, str]:
         # Nobody said no to such a call. It failed, so the agent's words are no answer.
         if (intent := state.records[number].intent) and intent.broken:
             call = f"step {number} ({state.run.plan[number - 1].label})"
-            return Choice.ROLLBACK, f"{call} was not sent, because its read or its checks failed"
+            return Choice.ROLLBACK, f"{call} was not sent, because one of its own functions failed"
     calls = ", ".join(f"step {n} ({state.run.plan[n - 1].label})" for n in standing)
     why = f"a refusal stands at {calls}" if standing else "the agent changed nothing"
     return (Choice.ANSWER if state.run.may_answer else Choice.ROLLBACK), why

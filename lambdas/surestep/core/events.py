@@ -79,10 +79,10 @@ class Looked:
     """What a read shows of the work of an equal call that matched."""
 
     objection: str = ""
-    """Why the effect's own functions refused the call."""
+    """Why the effect's own functions did not let the call through."""
 
-    error: str = ""
-    """How they failed, if they did."""
+    broken: bool = False
+    """The objection or the failed read comes from a mistake in those functions."""
 
     question: Question | None = None
     """If the call needs approval."""

@@ -48,13 +48,13 @@ def after_looking(state: State, looked: Looked) -> Decision:
     """Wait and look again, or settle the step's intent."""
     cursor, step, draft = state.cursor, state.step, looked.draft
 
-    def settle(course: Course, why: str = "", broken: bool = False) -> Decision:
-        settled = {"course": course, "why": shorten(why, 1_000), "broken": broken}
+    def settle(course: Course, why: str = "") -> Decision:
+        settled = {"course": course, "why": shorten(why, 1_000), "broken": looked.broken}
         return Decision(cursor, intent=draft.model_copy(update=settled))
 
     def look_again(why_not: str, first_read: str = "") -> Decision:
         if (tries := cursor.tries + 1) >= state.limits.reads:
-            return settle(Course.REFUSED, why_not, broken=bool(looked.unread))
+            return settle(Course.REFUSED, why_not)
         wait = step.visible_within if first_read else state.settle_seconds
         note = "will read the record again"
         again = {"tries": tries, "wait": wait, "first_read": first_read, "note": note}
@@ -85,8 +85,8 @@ def after_looking(state: State, looked: Looked) -> Decision:
         return settle(Course.REPEAT)
     if looked.unread:
         return look_again(f"The record could not be read: {looked.unread}.")
-    if why := looked.objection or looked.error:
-        return settle(Course.REFUSED, why, broken=bool(looked.error))
+    if looked.objection:
+        return settle(Course.REFUSED, looked.objection)
     if step.effect and not effects.is_current(step, cursor.first_read, looked.digest):
         return look_again("The record keeps changing.", first_read=looked.digest)
     if step.effect and effects.same(draft.before, draft.expected):

@@ -264,7 +264,7 @@ class Intent(BaseModel, frozen=True):
     """Of a refusal. It may hold a user's data, so it stays out of the run's reason."""
 
     broken: bool = False
-    """The call was refused only because the effect's own read or functions failed."""
+    """The call was refused only because one of the effect's own functions failed."""
 
     arguments: dict[str, JsonValue] = {}
     record: str = ""

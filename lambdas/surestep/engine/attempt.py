@@ -59,7 +59,7 @@ class Progress(BaseModel, extra="forbid"):
     """The id of the question that the agent's interrupt has become."""
 
     memory: str = ""
-    """What the agent's hooks and tools have changed in their own memory."""
+    """What the agent's hooks have changed in their own memory."""
 
     open_call: OpenCall | None = None
     sends: list[Send] = []
@@ -75,9 +75,6 @@ class Progress(BaseModel, extra="forbid"):
 
     owed: tuple[str, int] | None = None
     """The id of the call that such an agent is suspended in, and the step that it became."""
-
-    lends_memory: bool = False
-    """Whether that call's tool can reach the agent's memory or state."""
 
     first_message: str = ""
     """The tracking id of this turn's prompt. What comes before it is from earlier turns."""

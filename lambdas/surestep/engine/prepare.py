@@ -163,7 +163,11 @@ def _unread(draft: Intent, error: Exception) -> Looked:
     if isinstance(error, Refused):
         return Looked(draft, objection=str(error) or "Refused.")
     log_failure("`on` raised", error, private=True)
-    return Looked(draft, unread=f"`on` raised {explained(error)}")
+    # Any other error may be the backend's, which the model can tell its user about.
+    is_a_slip = isinstance(
+        error, LookupError | TypeError | AttributeError | NameError | ImportError
+    )
+    return Looked(draft, unread=f"`on` raised {explained(error)}", broken=is_a_slip)
 
 
 def _check(
@@ -181,13 +185,11 @@ def _check(
         return _unread(draft, error)
     except Exception as error:
         _log_authors_error(error)
-        why = f"The call could not be checked ({explained(error)})."
-        if before is not None:
-            return Looked(draft, error=why)
-        why = f"`on` found no record. {why}"
+        missing = "`on` found no record. " if before is None else ""
+        why = f"{missing}The call could not be checked ({explained(error)})."
         # Looking into a record that is not there means only that the model gave a wrong id.
         wrong_id = isinstance(error, TypeError | AttributeError) and "NoneType" in str(error)
-        return Looked(draft, objection=why) if wrong_id else Looked(draft, error=why)
+        return Looked(draft, objection=why, broken=not (missing and wrong_id))
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
     return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
 

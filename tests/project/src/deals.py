@@ -6,6 +6,7 @@ import os
 
 from pydantic import BaseModel
 from strands import Agent
+from strands.interventions import Deny, InterventionHandler, Proceed
 
 from surestep import AgentWorkflow, Refused, Reply, aws, effect
 
@@ -69,9 +70,20 @@ def refund(dollars: int, ctx) -> Reply:
     return write(ctx, paid=stored(ctx.request.tenant)["fields"]["paid"] + dollars)
 
 
+class AllowsThree(InterventionHandler):
+    name = "allows-three"
+
+    def __init__(self):
+        self.calls = 0
+
+    def before_tool_call(self, event, **_):
+        self.calls += 1
+        return Proceed() if self.calls <= 3 else Deny(reason="Three is the limit.")
+
+
 chat = AgentWorkflow(
     name="deals",
     request=Chat,
-    agent=lambda model: Agent(model, tools=[set_owner, refund]),
+    agent=lambda model: Agent(model, tools=[set_owner, refund], interventions=[AllowsThree()]),
     may_answer=True,
 )
