@@ -102,10 +102,8 @@ def is_only_error(value: Any, depth: int = _DEPTH) -> bool:
 
 
 def may_be_error(value: dict[str, Any]) -> bool:
-    """Whether an object has any sign of an error, or is a message with no data beside it."""
-    names = _fields(value).keys()
-    is_message = bool(names & {"message", "msg", "detail"}) and names <= _ERROR_BODY_KEYS
-    return is_message or shows_error(value)
+    """Whether an object has any sign of an error, or a message, as most errors have."""
+    return bool(_fields(value).keys() & {"message", "msg", "detail"}) or shows_error(value)
 
 
 def _is_no_data(key: str, value: Any) -> bool:

@@ -28,7 +28,7 @@ from surestep.engine.reads import log_failure
 from surestep.engine.requests import as_input
 from surestep.engine.run import Run
 from surestep.engine.tasks import run_task
-from surestep.engine.time_limit import InPlace, OnAThread, TimedOut, can_run_in_place
+from surestep.engine.time_limit import InPlace, OnAThread, TimedOut
 from surestep.engine.validate import CLOSE_KEY
 from surestep.engine.world import Killed, World, Wrapper
 from surestep.jobs import registry
@@ -62,9 +62,9 @@ def run_here(
     the run. Ctrl-C, `sys.exit` or any other BaseException rolls the run back, and is then raised
     again.
 
-    A read, a write or an undo that stalls is given up after `attempt_seconds`. For that, the
-    workflow's code runs on a thread of its own. On the main thread, unless you pass
-    `attempt_seconds`, it runs in place and is interrupted instead.
+    Pass `attempt_seconds` to give up on a read, a write or an undo that stalls. The workflow's code
+    then runs on a thread of its own, with your context variables but not your thread-locals.
+    Otherwise it runs on your thread, and only the main thread is interrupted, after 120 seconds.
 
     Args:
         request: What an execution's input would be. A bad one gives a `rejected` receipt.
@@ -102,7 +102,7 @@ def run_here(
     run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
     if ":" in run_id:
         raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
-    kind = InPlace if can_run_in_place() and "attempt_seconds" not in limits else OnAThread
+    kind = OnAThread if "attempt_seconds" in limits else InPlace
     seconds = world.limits.attempt_seconds + SECONDS_TO_REPORT
     with registry.calling_in_place(jobs), closing(kind(seconds)) as limit:
         try:

@@ -103,10 +103,11 @@ OF_EFFECTS = [
     *_in(
         "core.effects.is_restored",
         (
-            "return settled or not step.visible_within",
-            "return True",
+            "is_whole and (settled or not step.visible_within)",
+            "is_whole",
             "REFUSES_FALSELY STOPPED_AT_A_WRITE bound",
         ),
+        ("is_whole and ", "", "REFUSES_FALSELY HALF_DONE order bound=0"),
         ("Found.MATCHES not in seen_by(history)", "False", "TIMES_OUT keyless"),
         ("Answer.SUCCESS in history.undos", "True", "SOMEONE_MEDDLES fails take mimics keyless"),
     ),

@@ -36,7 +36,6 @@ class Send:
 
     at: float = 0
     reply: Reply = "success"
-    falsely_refused: bool = False
 
     @property
     def row(self) -> str:
@@ -135,7 +134,6 @@ class Shop:
             return "declined"
         # With no bound, no read could ever expose a false refusal.
         if promise.bound is not None and not exact and strikes(Fault.REFUSES_FALSELY):
-            send.falsely_refused = True
             self._acknowledged(send, land)
             return "refused"
         if keyed and strikes(Fault.DOUBLED, True):
@@ -213,9 +211,7 @@ class Shop:
     def _spoils_the_rest(self, send: Send, row: dict[str, Any]) -> bool:
         """The tool charges a fee and saves nothing else, or saves and wipes the note."""
         call, strikes = send.call, self.dice.strikes
-        # A fence makes a write whole, and a refusal is assumed to have made no other change.
-        can_halve = not self._is_fenced(send) and not send.falsely_refused
-        if can_halve and strikes(Fault.HALF_DONE):
+        if not self._is_fenced(send) and strikes(Fault.HALF_DONE):
             self._change(send, call, send.row, ("fees",), row | {"fees": row.get("fees", 0) + 1})
         elif row.get("note") and strikes(Fault.WIPES_A_FIELD):
             wiped = call.sets | {"note": None}

@@ -10,7 +10,7 @@ from strands.multiagent import GraphBuilder
 from effects.store import Store
 from guards.scripted_agents import agent_of, call, replies
 from surestep import Context, Reply, effect
-from surestep.agents import alone, repeats
+from surestep.agents import repeats
 from surestep.engine.world import Clock
 
 NEVER = 60
@@ -25,11 +25,11 @@ def _no_call_was_cancelled_before(monkeypatch):
 class Desk:
     """Its first write waits for `go_on`."""
 
-    def __init__(self):
+    def __init__(self, customer="al"):
         self.tickets, self.writing, self.go_on = {}, threading.Event(), threading.Event()
 
         def ticket(ctx):
-            return self.tickets.get(ctx.key)
+            return self.tickets.get((customer, ctx.key))
 
         @effect(on=ticket, expect=lambda subject: {"subject": subject}, visible_within=0)
         def open_ticket(subject: str, ctx) -> Reply:
@@ -37,10 +37,14 @@ class Desk:
             if not self.writing.is_set():
                 self.writing.set()
                 assert self.go_on.wait(NEVER)
-            self.tickets[ctx.key] = {"subject": subject}
+            self.tickets[customer, ctx.key] = {"subject": subject}
             return Reply.success("Opened.")
 
         self.tools = [open_ticket]
+
+
+async def ask(agent, message):
+    await agent.invoke_async(message, invocation_state={"request": {"message": message, "id": 7}})
 
 
 async def cancel_once(event, work):
@@ -64,11 +68,11 @@ def test_a_create_that_is_cancelled_and_tried_again_is_made_once(new_agent, has_
     second = agent_of([OPEN], desk.tools) if new_agent else first
 
     async def main():
-        await cancel_once(desk.writing, first.invoke_async("Help."))
+        await cancel_once(desk.writing, ask(first, "Help."))
         if has_ended:
             desk.go_on.set()
             await cancelled_calls_end()
-        await second.invoke_async("Go on.")
+        await ask(second, "Go on.")
         desk.go_on.set()
         await cancelled_calls_end()
 
@@ -76,6 +80,21 @@ def test_a_create_that_is_cancelled_and_tried_again_is_made_once(new_agent, has_
 
     assert list(desk.tickets.values()) == [{"subject": "Help"}]
     assert heard in str(second.messages[-2])
+
+
+def test_another_customers_equal_call_is_not_taken_for_the_retry():
+    als, bos = Desk("al"), Desk("bo")
+    bos.go_on.set()
+
+    async def main():
+        await cancel_once(als.writing, agent_of([OPEN], als.tools).invoke_async("Help."))
+        await agent_of([OPEN], bos.tools).invoke_async("Help.")
+        als.go_on.set()
+        await cancelled_calls_end()
+
+    asyncio.run(main())
+
+    assert (len(als.tickets), len(bos.tickets)) == (1, 1)
 
 
 @pytest.mark.parametrize("how", ["task", "agent"])
@@ -87,7 +106,8 @@ def test_a_call_that_is_cancelled_while_it_waits_for_a_record_is_never_sent(how,
         assert go_on.wait(NEVER)
 
     monkeypatch.setattr(Clock, "sleep", lambda clock, _: (queued.set(), clock._alarm.wait(NEVER)))
-    monkeypatch.setattr(alone, "Call", lambda name: calls.append(repeats.Call(name)) or calls[-1])
+    new_call = repeats.Call.of
+    monkeypatch.setattr(repeats.Call, "of", lambda *of: calls.append(new_call(*of)) or calls[-1])
     store, calls = Store(is_slow), []
     holder, waiter = (
         agent_of([call("set_status", order_id="A1", status=status)], store.tools)

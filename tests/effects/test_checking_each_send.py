@@ -9,7 +9,7 @@ from strands.vended_interventions.hitl.classifier import ClassifierResult
 
 from effects.store import Store, edit
 from effects.ways import make, make_all
-from guards.scripted_agents import call
+from guards.scripted_agents import agent_of, call
 from surestep import AgentWorkflow, Refused, Reply, effect
 
 OLD, NEW = "1 Old Road", "2 New Street"
@@ -171,6 +171,19 @@ def test_a_plain_agent_cannot_get_round_an_approval_in_parts():
     till = Till(approve=over_100)
 
     make_all("plain agent", [(till.refund, {"dollars": n}) for n in (20, 180, 100, 80)])
+
+    assert till.refunded == [20]
+
+
+@pytest.mark.parametrize("kept", ["messages", "state"])
+def test_nor_can_a_new_agent_that_is_given_its_conversation(kept):
+    till = Till(approve=over_100)
+    first = agent_of([call("refund", dollars=180)], [till.refund])
+    first("Refund me.")
+
+    given = {"messages": first.messages, "state": first.state.get()}
+    agent_of([call("refund", dollars=100)], [till.refund], **{kept: given[kept]})("In parts.")
+    agent_of([call("refund", dollars=20)], [till.refund])("I am somebody else.")
 
     assert till.refunded == [20]
 

@@ -102,7 +102,7 @@ def by_copy(ctx):
 
 
 def with_tracing(ctx):
-    print(ctx.run_id, ctx.step, ctx.request.message)
+    print(ctx.run_id, ctx.key, ctx.request.message, ctx.request.user)
     return ctx.request.tenant
 
 
@@ -136,7 +136,7 @@ def move_elsewhere(tenants, **request):
 @pytest.mark.parametrize("tenant_of", [by_attribute, by_copy, with_tracing])
 def test_an_on_that_takes_ctx_for_the_tenant_holds_its_record(way, tenant_of):
     others = []
-    tenants = Tenants(tenant_of, lambda: others.append(move_elsewhere(tenants, message="Other.")))
+    tenants = Tenants(tenant_of, lambda: others.append(move_elsewhere(tenants, user="bo")))
 
     assert make(way, tenants.move, order_id="A1", address="first").succeeded
     assert "Another run is still changing" in others[0].text
@@ -160,13 +160,16 @@ def test_two_steps_on_such_a_record_are_known_to_be_on_the_same_one(workflow_way
     assert tenants.orders["acme"] == {"address": "second"}
 
 
-@pytest.mark.parametrize("direct", [True, False])
-def test_a_create_that_is_found_by_its_key_holds_nothing(way, direct):
+@pytest.mark.parametrize("how", ["searches", "asks_a_helper", "by_its_step"])
+def test_a_create_that_is_found_by_its_key_holds_nothing(way, how):
     tickets, others = [], []
 
     def with_reference(context):
-        reference = context.key
-        return next((one for one in tickets if one["reference"] == reference), None)
+        return next((one for one in tickets if one["reference"] == context.key), None)
+
+    def by_its_step(ctx):
+        start = f"{ctx.run_id}.{ctx.step}"
+        return next((one for one in tickets if one["reference"].startswith(start)), None)
 
     def searches(ctx):
         return next((one for one in tickets if one["reference"] == ctx.key), None)
@@ -174,7 +177,7 @@ def test_a_create_that_is_found_by_its_key_holds_nothing(way, direct):
     def asks_a_helper(ctx):
         return with_reference(ctx)
 
-    @effect(on=searches if direct else asks_a_helper, expect=lambda subject: {"subject": subject})
+    @effect(on=locals()[how], expect=lambda subject: {"subject": subject})
     def open_ticket(subject: str, ctx) -> Reply:
         """Open a ticket."""
         if subject == "first":

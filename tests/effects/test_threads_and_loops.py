@@ -77,6 +77,18 @@ def test_a_second_ctrl_c_stops_the_rollback_and_leaves_the_records_in_doubt_bloc
     assert store.sent == ["address", "status"]
 
 
+@pytest.mark.parametrize("where", [lambda work: work(), on_another_thread])
+def test_by_default_a_workflows_code_sees_the_callers_thread_locals(workflow_way, where):
+    local, seen = threading.local(), []
+    store = Store(lambda _: seen.append(getattr(local, "tenant", "the wrong one")))
+
+    def handle():
+        local.tenant = "acme"
+        return make(workflow_way, store.change_address, **MOVE)
+
+    assert (where(handle).succeeded, seen) == (True, ["acme"])
+
+
 @pytest.fixture
 def stall():
     over = threading.Event()

@@ -19,6 +19,8 @@ ERRORS = [
     {"ok": False, "error": "ratelimited"},
     {"error": "unavailable", "service": "crm", "deal_id": "D1"},
     {"message": "Rate exceeded"},
+    {"id": "server_error", "message": "Unexpected error."},
+    {"message": "You are being rate limited.", "retry_after": 5, "global": False},
     {"status": "error", "toolUseId": "read", "content": [{"text": "No connection."}]},
     Reply.failed("The CRM is down."),
 ]
@@ -90,7 +92,19 @@ def test_a_lost_write_is_sent_again_if_nothing_has_moved(way):
     assert (crm.deal["notes"], crm.sent) == ("new", 2)
 
 
-def test_a_refusal_is_believed_although_another_field_has_moved(workflow_way):
+def test_a_tool_that_charges_and_then_refuses_is_sent_once(way):
+    def charges_and_refuses(crm, fields):
+        only_charges(crm, fields)
+        raise Refused("That seat is taken.")
+
+    crm = Crm(*[charges_and_refuses] * 3)
+
+    first, _ = (make(way, crm.update, fields={"seat": "12A"}) for _ in range(2))
+
+    assert (first.needs_a_person(), crm.deal["charges"]) == (True, [500])
+
+
+def test_a_final_refusal_is_believed_although_another_field_has_moved(workflow_way):
     def is_declined(crm, fields):
         crm.deal["failed_payments"] = 1
         raise Refused("The card was declined.", final=True)
@@ -112,6 +126,20 @@ def test_a_write_that_blanks_another_field_is_a_mismatch_that_keeps_its_value(wa
     assert (outcome.needs_a_person(), crm.sent, crm.deal["notes"]) == (True, 1, "new")
     assert "not named in expect: stage" in outcome.text
     assert "won" in outcome.text
+
+
+@pytest.mark.parametrize("left", [{"stage": None, "amount": 5}, {"amount": 5}])
+def test_a_blanked_field_is_noticed_inside_a_dict(workflow_way, left):
+    deal = {"notes": "old", "properties": {"stage": "won", "amount": 4}}
+    crm = Crm(also_sets(properties=left), deal=deal)
+
+    receipt = make(workflow_way, crm.update, fields={"notes": "new"}).receipt
+
+    assert receipt.status == "needs_attention"
+    assert receipt.left_behind[0].change.model_dump()["others"] == {
+        "properties.stage": {"before": "won", "found": None},
+        "properties.amount": {"before": 4, "found": 5},
+    }
 
 
 @pytest.mark.parametrize("wiped", ["field_0", "field_1999"])

@@ -15,6 +15,7 @@ WAYS = ["plain agent", *WORKFLOWS]
 class Request(BaseModel):
     message: str = "Help."
     tenant: str = "acme"
+    user: str = "al"
 
 
 @dataclass

@@ -71,6 +71,15 @@ def test_a_change_that_on_does_not_show_is_named(also, named, sees):
     assert named in result.detail
 
 
+@pytest.mark.parametrize("also", [adds_a_charge, debits_a_card])
+def test_a_field_that_on_works_out_from_the_write_does_not_excuse_it(also):
+    def shows(tables):
+        seat = tables["bookings"]["A1"]["seat"]
+        return {"is_in_front": seat == "1A", "row": int(seat[:-1])}
+
+    assert Airline(also, shows).probe("tables").failed
+
+
 @pytest.mark.parametrize("sees", ["tables", "snapshot"])
 @pytest.mark.parametrize(
     ("also", "shows"),

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-from surestep_cli.lab.snapshots import texts_in
+from surestep_cli.lab.snapshots import NUMBER, texts_in
 
 # What a backend notes about any write. It does no harm if a second write changes it again.
 BOOKKEEPING = re.compile(
@@ -23,6 +24,16 @@ class Difference(NamedTuple):
     @property
     def texts(self) -> set[str]:
         return texts_in(self.was) ^ texts_in(self.now)
+
+    @property
+    def amounts(self) -> set[tuple[int, ...]]:
+        """The digits of how far it could move a count or a total, in whatever unit."""
+        numbers = [Decimal(text) for text in self.texts if NUMBER.fullmatch(text)]
+        if self.was is None or self.now is None:
+            moves = [Decimal(1), *numbers]
+        else:
+            moves = [numbers[0] - numbers[1]] if len(numbers) == 2 else []
+        return {move.normalize().as_tuple().digits for move in moves}
 
     def __str__(self) -> str:
         place = ".".join(self.path) or "the snapshot"
@@ -55,14 +66,14 @@ def hidden(stored: list[Difference], shown: list[Difference], key: str) -> list[
     Args:
         key: The write's idempotency key, which the backend may keep.
     """
-    unseen = [one for one in stored if not _is_bookkeeping(one, key)]
-    changes, worked_out = list(unseen), 0
+    changes = [one for one in stored if not _is_bookkeeping(one, key)]
+    seen: list[Difference] = []
     for change in shown:
-        sources = list(_sources(change, changes))
-        unseen = [one for one in unseen if one not in sources]
-        # It has no stored value, so `on` worked it out from one change, as with a count.
-        worked_out += not sources
-    return unseen[worked_out:]
+        totals = [one for one in changes if change.amounts & one.amounts and one not in seen]
+        seen += list(_sources(change, changes)) or totals[:1]
+    unseen = [one for one in changes if one not in seen]
+    # If `on` gives only what it has worked out, such as a flag, that stands for one change.
+    return unseen[1:] if shown and not seen else unseen
 
 
 def _sources(shown: Difference, stored: list[Difference]) -> Iterator[Difference]:

@@ -14,10 +14,11 @@ from typing import Any, NoReturn
 from surestep.agents.effect_tools import Caller
 from surestep.agents.repeats import Call, Sent, SentCalls
 from surestep.core import effects
-from surestep.core.asking import declined_in
+from surestep.core.asking import NOT_APPROVED
 from surestep.core.changes import change_of
 from surestep.core.cursor import Cursor
 from surestep.core.limits import Limits
+from surestep.core.questions import Ruled
 from surestep.core.records import Intent, Report, RunRecord, Stretch
 from surestep.core.routes import RUN, End, Routes
 from surestep.core.verdicts import Found
@@ -25,8 +26,7 @@ from surestep.core.words import Course, Next, Stop, Task
 from surestep.engine.answers import reply_for
 from surestep.engine.contract import Step
 from surestep.engine.driver import Execution, Json
-from surestep.engine.effect_step import EffectStep
-from surestep.engine.fingerprint import fingerprint
+from surestep.engine.effect_step import EffectStep, Function
 from surestep.engine.holds import OF_THIS_PROCESS, Leftover
 from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.planning import planned_call
@@ -34,21 +34,21 @@ from surestep.engine.prepare import queue_for_record
 from surestep.engine.run import Run
 from surestep.engine.tasks import do_task
 from surestep.engine.world import World
+from surestep.guards.results import texts_of
 from surestep.replies import Reply
 
 ROUTES: Routes = {"Prepare": RUN["Prepare"], **RUN, "Agent": End(), "Choose rollback": End()}
 LIMITS = Limits()
+NOBODY_TO_ASK = NOT_APPROVED[Ruled.UNASKED]
+DECLINED_KEY = "surestep.needed_approval."
 CANCELLED = Reply.failed("Nothing was changed: the call was cancelled.")
 
 
 @dataclass
 class _Memory:
-    """Of one agent."""
+    """What is kept for one agent."""
 
     calls: SentCalls = field(default_factory=SentCalls)
-    declined: set[str] = field(default_factory=set)
-    """The effects of which a call needed an approval, which nobody can give here."""
-
     loop: asyncio.AbstractEventLoop | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -63,18 +63,18 @@ class _NotSent(Exception):
     """The call was cancelled before its first send."""
 
 
-async def call_alone(step: EffectStep, caller: Caller) -> Reply:
+async def call_alone(step: EffectStep, tool: Function | None, caller: Caller) -> Reply:
     loop, request = asyncio.get_running_loop(), caller.state.get("request")
     # On the agent itself: the calls refer to it, so a table of agents would keep each for ever.
     memory: _Memory = getattr(caller.agent, "__dict__", {}).setdefault("_surestep_calls", _Memory())
-    call = Call(fingerprint([step.signature, request], into_objects=2))
+    call = Call.of(step, tool, request)
     signal = caller.tool_context.cancel_signal if caller.tool_context else threading.Event()
 
     def work() -> Reply:
         try:
             if objection := memory.calls.objection_to(call, step, LIMITS.settle_seconds):
                 return objection
-            return _send(step, request, call, memory, signal)
+            return _send(step, request, call, memory, signal, declined)
         except _NotSent:
             return CANCELLED
         finally:
@@ -82,33 +82,54 @@ async def call_alone(step: EffectStep, caller: Caller) -> Reply:
 
     # Strands runs the calls of one turn at once, and the lock puts them back in order.
     async with memory.lock_on(loop):
+        declined = _needed_approval(caller.agent, step)
         # Not the loop's own threads: this one waits for the tool, which needs one of those.
         thread = ThreadPoolExecutor(1)
         try:
             done = loop.run_in_executor(thread, contextvars.copy_context().run, work)
-            return await asyncio.shield(done)
+            reply = await asyncio.shield(done)
         except asyncio.CancelledError:
             call.cancel()
             raise
         finally:
             thread.shutdown(wait=False)
+    if NOBODY_TO_ASK in reply.message and caller.agent:
+        caller.agent.state.set(f"{DECLINED_KEY}{step.label}", True)
+    return reply
+
+
+def _needed_approval(agent: Any, step: EffectStep) -> bool:
+    """Whether an earlier call of this effect did. The agent's state outlasts trimmed messages, and
+    its messages may be all that a new agent was given of the conversation."""
+    if not agent or step.declaration.approve is False:
+        return False
+    blocks = [block for message in agent.messages for block in message["content"]]
+    uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+    own = {use["toolUseId"] for use in uses if use["name"] == step.label}
+    results = (b["toolResult"] for b in blocks if b.get("toolResult", {}).get("toolUseId") in own)
+    was_told = any(NOBODY_TO_ASK in "".join(texts_of(result)) for result in results)
+    return was_told or bool(agent.state.get(f"{DECLINED_KEY}{step.label}"))
 
 
 def _send(
-    step: EffectStep, request: Any, call: Call, memory: _Memory, signal: threading.Event
+    step: EffectStep,
+    request: Any,
+    call: Call,
+    memory: _Memory,
+    signal: threading.Event,
+    declined: bool,
 ) -> Reply:
-    run = _OneCall.open(step, request, memory.declined)
+    run = _OneCall.open(step, request, [step.label] if declined else [])
     try:
         last = run.to_the_end(call, signal)
     finally:
         history = run.history(1)
         course, intent = history.read.course, history.read.intent or Intent()
         settled_by = effects.settled_by(run.record.plan[0], history)
-        left = Leftover.of(step, run.context(1, 1), intent.record, settled_by, call.name)
+        left = Leftover.of(step, run.context(1, 1), intent.record, settled_by, call.retry_name)
         OF_THIS_PROCESS.release(run.record, [] if Found.ABSENT in settled_by else [left])
         if course is Course.DECLINED or effects.was_taken(history.sends):
             memory.calls.note(call, Sent(course, left))
-        memory.declined |= declined_in(run.world.questions.of(run.id))
     if last.next is Next.AGENT:
         return reply_for(run, 1)
     change, said = (

@@ -77,7 +77,8 @@ class Effect(AgentTool, Generic[P, R]):
         caller = Caller.on_this_loop(tool_use, invocation_state, kwargs)
         try:
             strays.refuse_inside_a_run(self.tool_name)
-            reply = await call_alone(self.step_for(tool_use["input"], caller), caller)
+            step = self.step_for(tool_use["input"], caller)
+            reply = await call_alone(step, self._function, caller)
         except ContractError as stray:
             reply = Reply.failed(str(stray))
         except BadArguments as error:

@@ -2,13 +2,19 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from types import CellType
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel
 
 from surestep.core.verdicts import Found
 from surestep.core.words import Course
+from surestep.engine.agent_workflow import MESSAGE
 from surestep.engine.answers import NOT_SENT
-from surestep.engine.effect_step import EffectStep
+from surestep.engine.effect_step import EffectStep, Function
+from surestep.engine.fingerprint import attributes, fingerprint
 from surestep.engine.holds import OF_THIS_PROCESS, Leftover
 from surestep.replies import Reply
 
@@ -43,10 +49,23 @@ class Call:
     name: str
     """A digest of its tool, its arguments and its request."""
 
+    retry_name: str
+    """The same without the request's message, since a user asks again in other words."""
+
+    owner: str
+    """A digest of the texts that its `on` and its tool were built round, such as a customer's id."""
+
     cancelled_at: float | None = None
     is_sending: bool = False
     ended: threading.Event = field(default_factory=threading.Event)
     sent: Sent | None = None
+
+    @classmethod
+    def of(cls, step: EffectStep, tool: Function | None, request: Any) -> Self:
+        fields = dict(request) if isinstance(request, Mapping | BaseModel) else {"": request}
+        fields.pop(MESSAGE, None)
+        name, retry_name = (fingerprint([step.signature, one], 2) for one in (request, fields))
+        return cls(name, retry_name, fingerprint([_texts_in(step.declaration.on), _texts_in(tool)]))
 
     def may_send(self) -> bool:
         with _lock:
@@ -58,11 +77,11 @@ class Call:
             self.cancelled_at = time.monotonic()
             _forget_old_calls()
             if self.is_sending or self.sent:
-                _cancelled[self.name] = self
+                _cancelled[self.retry_name + self.owner] = self
 
 
 class SentCalls:
-    """Of one agent."""
+    """The calls that one agent has sent."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, Sent] = {}
@@ -79,17 +98,17 @@ class SentCalls:
         """
         with _lock:
             _forget_old_calls()
-            earlier = _cancelled.get(call.name)
+            earlier = _cancelled.get(call.retry_name + call.owner)
         if earlier and not earlier.ended.wait(seconds):
             return IN_DOUBT
         if earlier and earlier.sent:
             self.note(call, earlier.sent)
         with _lock:
             if call.cancelled_at is None:
-                _cancelled.pop(call.name, None)
+                _cancelled.pop(call.retry_name + call.owner, None)
         for left in OF_THIS_PROCESS.leftovers:
-            if left.call == call.name and not left.is_elsewhere(step):
-                if not OF_THIS_PROCESS.settle(left, step):
+            if left.call == call.retry_name and not left.is_elsewhere(step):
+                if not OF_THIS_PROCESS.settle(left):
                     return IN_DOUBT
                 self.note(call, Sent(Course.MATCHED, left))
         return _objection(sent, step) if (sent := self._by_name.get(call.name)) else None
@@ -104,6 +123,14 @@ def _objection(sent: Sent, step: EffectStep) -> Reply | None:
     if found is Found.MATCHES and not sent.leftover.settled_by:
         return IN_DOUBT  # Anybody may have moved the counter.
     return {Found.MATCHES: REPEAT, Found.UNKNOWN: IN_DOUBT}.get(found)
+
+
+def _texts_in(function: Function | None) -> list[str]:
+    """In its closure, or in the object whose method it is."""
+    cells = getattr(function, "__closure__", None) or ()
+    held = [cell.cell_contents for cell in cells if cell != CellType()]
+    held += attributes(getattr(function, "__self__", None)).values()
+    return [value for value in held if isinstance(value, str)]
 
 
 def _forget_old_calls() -> None:

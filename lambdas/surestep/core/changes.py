@@ -77,10 +77,18 @@ def _other_changes(record: StepRecord) -> dict[str, OtherChange]:
     verdicts = [reading.verdict for reading in record.readings]
     matched = [verdict for verdict in verdicts if verdict.found is Found.MATCHES]
     return {
-        name: OtherChange(before=was.shown.get(name), found=verdict.evidence.get(name))
+        name: OtherChange(before=was.shown.get(name), found=_at(verdict.evidence, name))
         for verdict in matched[:1] or [verdict for verdict in verdicts if verdict.moved][-1:]
         for name in verdict.moved
     }
+
+
+def _at(record: Any, name: str) -> Any:
+    """The field that a name such as `properties.stage` stands for. A key may have dots too."""
+    if not isinstance(record, dict):
+        return None
+    inner = (_at(record[key], name[len(key) + 1 :]) for key in record if name.startswith(f"{key}."))
+    return record.get(name, next(inner, None))
 
 
 def refusals_of(

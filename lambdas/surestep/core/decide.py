@@ -112,7 +112,9 @@ def _after_read_back(state: State, read: Read) -> Decision:
             if not isinstance(read, CheckedAgain):
                 return Decision(state.cursor, needs_check=True)
             if read.objection:
-                after = _give_up(state, f"did not show, and is not sent again: {read.objection}")
+                after = _give_up(
+                    state, f"is not confirmed, and is not sent again: {read.objection}"
+                )
         settles = after.next is not Next.READ_AGAIN
         return kept(state, after.noting(note), After.ATTEMPT if settles else None, read)
     onward = preparing.begin(state, state.cursor.step + 1).noting(note)
@@ -199,14 +201,14 @@ def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cur
     """Only code tries again, and only on a record that is as it was."""
     if verdict.found is Found.MISMATCH:
         return _give_up(state, f"shows neither what was there nor what was expected ({verdict})")
+    if effects.may_be_half_done(state.step, state.history.sends, verdict):
+        why = f"did not show, and is not sent again: other fields changed ({names_of(verdict)})"
+        return _give_up(state, why)
     refused = bool(writes) and not rules.unrefused(writes)
     if refused and effects.was_taken(state.history.sends):
         return _give_up(state, "was refused after a send that was acknowledged and never seen")
     if refused and state.run.agent:
         return Course.DECLINED if _declined(state) else Course.REFUSED
-    if effects.may_be_half_done(state.step, state.history.sends, verdict):
-        why = f"did not show, and is not sent again: other fields changed ({names_of(verdict)})"
-        return _give_up(state, why)
     if not effects.may_send_anew(state.step, writes):
         return _give_up(state, "depends on what was there, so it is not sent again")
     return _try_again(state, verdict, writes)

@@ -108,8 +108,12 @@ def may_send_anew(step: PlannedStep, writes: Sequence[Send]) -> bool:
 
 
 def may_be_half_done(step: PlannedStep, sends: Sequence[Send], verdict: Verdict) -> bool:
-    """A tool that charged and saved no seat has changed its record, and would charge again."""
-    return bool(verdict.moved) and was_taken(sends) and step.delivery is not Delivery.FENCED
+    """A tool that charged and saved no seat has changed its record, and would charge again.
+
+    Only a final refusal is taken at its word, since a declined payment often marks its record.
+    """
+    ran = any(send.answer not in (Answer.DECLINED, Answer.NOT_RUN) for send in sends)
+    return bool(verdict.moved) and ran and step.delivery is not Delivery.FENCED
 
 
 def would_overwrite(step: PlannedStep, verdict: Verdict) -> bool:
@@ -196,7 +200,8 @@ def is_restored(step: PlannedStep, history: History, verdict: Verdict, settled: 
     if step.delivery is Delivery.FENCED:
         return not is_open_to_late_writes(step, verdict)
     if not was_taken(history.sends):
-        return settled or not step.visible_within
+        is_whole = not may_be_half_done(step, history.sends, verdict)
+        return is_whole and (settled or not step.visible_within)
     if Found.MATCHES not in seen_by(history) or step.irreversible:
         # A write that no read has shown may yet land, or be where `on` does not look.
         return False
@@ -220,7 +225,9 @@ def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
     matched = Found.MATCHES in seen and match_is_own(step, history.sends)
     landed = matched or (Found.MISMATCH in seen and answered)
     fenced_off = any(r.verdict.tombstone >= FENCE_FOR_GOOD for r in history.read.readings)
-    if was_taken(history.sends) and not (landed or fenced_off):
+    verdicts = (reading.verdict for reading in history.read.readings)
+    half_done = any(may_be_half_done(step, history.sends, verdict) for verdict in verdicts)
+    if (was_taken(history.sends) or half_done) and not (landed or fenced_off):
         return () if is_counted(step) else {Found.MATCHES}
     return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
 
@@ -232,6 +239,8 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
         return None
     for later in (other for n, other in records.items() if n > number):
         if later.intent and later.intent.record == intent.record and later.course in SHOWN:
+            if intent.expected and not later.intent.before:
+                continue  # It found no record, so it did not write over this one.
             if not (intent.expected and later.intent.expected):
                 return None
             intent = _without(intent, later.intent.expected.digests)

@@ -276,8 +276,8 @@ class Intent(BaseModel, frozen=True):
     others: OtherFields | None = None
     """As they were before the write."""
 
-    tells_of_error: bool = False
-    """The record described a failure of its own, so a read that shows one has not failed."""
+    looks_like_error: bool = False
+    """The record has a message or a failure of its own, so those are no sign of a failed read."""
 
     saved: str | None = None
     """The whole record with its types, if the undo takes `before`."""

@@ -158,7 +158,9 @@ class EffectStep(CodeStep):
         """Name the record of an `on` that takes `ctx`. That may take a read, which may raise."""
         if draft.record:
             return draft
-        found_by = what_finds_the_record(self._declaration.on, self.look, ctx)
+        on = self._declaration.on
+        taken = [draft.arguments.get(name) for name in names(on) if name != "ctx"]
+        found_by = what_finds_the_record(on, taken, self.look, ctx, is_relative=self.relative)
         record = self._declaration.record({**self._arguments, "ctx": found_by})
         return draft.model_copy(update={"record": record, "creates": found_by == ctx.key})
 

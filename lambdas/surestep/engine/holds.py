@@ -56,8 +56,9 @@ class Leftover:
         """
         if later.declaration.on == self.step.declaration.on:
             return False
-        found = self.look(), self.look(later), self.look()
-        return found == (Found.ABSENT, Found.MISMATCH, Found.ABSENT)
+        # The write's own record is as it was, both before and after the other shows another value.
+        own, other, own_again = self.look(), self.look(later), self.look()
+        return own is own_again is Found.ABSENT and other is Found.MISMATCH
 
 
 class _Holder(NamedTuple):
@@ -82,7 +83,7 @@ class ProcessHolds:
                 return Hold.BUSY
             self._steps.setdefault(_id_of(run), {})[ctx.step] = step
         for left in self.leftovers:
-            if left.record == record and not (self.settle(left, step) or left.is_elsewhere(step)):
+            if left.record == record and not (self.settle(left) or left.is_elsewhere(step)):
                 return Hold.NAMED
         return Hold.TAKEN
 
@@ -108,11 +109,9 @@ class ProcessHolds:
         """Those that took a record. Their workflow may not be able to give them again."""
         return dict(self._steps.get(_id_of(run), {}))
 
-    def settle(self, left: Leftover, later: EffectStep) -> bool:
+    def settle(self, left: Leftover) -> bool:
         """Read a leftover's record, and forget it if nothing is on its way any more."""
-        if (found := left.look()) is Found.UNKNOWN:
-            found = left.look(later)  # Its own connection may have closed with its request.
-        if settled := found in left.settled_by:
+        if settled := left.look() in left.settled_by:
             with self._lock:
                 self._leftovers = [other for other in self._leftovers if other is not left]
         return settled

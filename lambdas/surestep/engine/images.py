@@ -1,7 +1,7 @@
 """Turns a record into what the core compares, and into what people are shown."""
 
 import json
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from itertools import islice
 from typing import Any
 from uuid import uuid4
@@ -19,7 +19,8 @@ MAX_ASKED_BYTES = 20_000
 MAX_NAME_CHARS = 100
 # Of the fields outside `expect`: how many are followed by name, and the JSON of their old values.
 MAX_OTHER_FIELDS, MAX_OTHER_BYTES = 500, 30_000
-THE_REST = "(the last fields)"
+OTHER_DEPTH = 3
+THE_REST = f"a field past the first {MAX_OTHER_FIELDS}"
 # What lies deeper is compared, but not shown.
 MAX_SHOWN_DEPTH = 50
 _SHORTEST = 40
@@ -44,7 +45,8 @@ def whole_image(
     """It also shows the fields that are not compared, such as the id of a new record. If they do
     not all fit, those that have moved come first."""
     digests = _digests(record, fields)
-    first = {name: record[name] for name in (*digests, *moved) if name in record}
+    outermost = (name.partition(".")[0] for name in moved)
+    first = {name: record[name] for name in (*digests, *outermost) if name in record}
     return Image(digests=digests, shown=shown({**first, **record}))
 
 
@@ -52,11 +54,7 @@ def other_fields(
     record: Mapping[str, Any], named: Collection[str], was: OtherFields | None = None
 ) -> OtherFields:
     """Before a write, with their values. After it, to be compared with what `was` there."""
-    filled = {
-        redact_data(as_text(name)): value
-        for name, value in record.items()
-        if name not in named and not _is_blank(value)
-    }
+    filled = dict(_filled({name: one for name, one in record.items() if name not in named}))
     short = (name for name in filled if len(name) <= MAX_NAME_CHARS)
     followed = set(was.digests if was else ())
     if THE_REST not in followed:
@@ -102,6 +100,16 @@ def _shallow(value: Any, depth: int = MAX_SHOWN_DEPTH) -> Any:
     if isinstance(value, dict):
         return {as_text(name): _shallow(item, depth - 1) for name, item in value.items()}
     return [_shallow(item, depth - 1) for item in value] if isinstance(value, list) else value
+
+
+def _filled(fields: Mapping[Any, Any], depth: int = OTHER_DEPTH) -> Iterator[tuple[str, Any]]:
+    """Each field that has a value. One inside a dict is named as in `properties.stage`."""
+    for key, value in fields.items():
+        name = redact_data(as_text(key))
+        if isinstance(value, Mapping) and depth:
+            yield from ((f"{name}.{inner}", one) for inner, one in _filled(value, depth - 1))
+        elif not _is_blank(value):
+            yield name, value
 
 
 def _is_blank(value: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from surestep.core.effects import judge, moved, same, with_other_fields
 from surestep.core.records import Image, Intent
 from surestep.core.verdicts import Verdict
-from surestep.engine.images import image, other_fields, whole_image
+from surestep.engine.images import image, other_fields, shown, whole_image
 from surestep.error_bodies import is_only_error, may_be_error
 
 Record = Mapping[str, Any] | None
@@ -27,9 +27,9 @@ def with_images(draft: Intent, before: Record, expected: Record) -> Intent:
     was, wanted = image(before, fields), image(expected, fields)
     images: dict[str, Any] = {"before": was, "expected": wanted}
     if before is not None and fields:
-        images["others"] = others = other_fields(before, fields)
-        images["tells_of_error"] = may_be_error(others.shown)
-        if images["tells_of_error"] and same(was, wanted) and fields.isdisjoint(before):
+        images["others"] = other_fields(before, fields)
+        images["looks_like_error"] = may_be_error(shown(before))
+        if images["looks_like_error"] and same(was, wanted) and fields.isdisjoint(before):
             raise ErrorBody
     return draft.model_copy(update=images)
 
@@ -53,6 +53,6 @@ def _is_error_body(record: Mapping[str, Any], seen: Image, intent: Intent) -> bo
     named = compared.digests.keys() if compared else set()
     if record.keys() <= named or (named <= record.keys() and same(seen, intent.expected)):
         return False  # The effect's own fields may well describe a failure.
-    if named.isdisjoint(record) and not intent.tells_of_error and may_be_error(seen.shown):
+    if named.isdisjoint(record) and not intent.looks_like_error and may_be_error(seen.shown):
         return True
     return is_only_error(seen.shown)

@@ -56,7 +56,7 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
     # Before the record, so that an approval counts only with a read that came after it.
     asked = run.world.questions.of(run.id) if _may_be_asked_about(run, step) else []
     if isinstance(step, EffectStep):
-        must_ask = _follows_a_no(run, step, ctx, asked)
+        must_ask = _was_declined_before(run, step, ctx, asked)
         looked = _look(run, step, ctx, blocked=bool(state.step.blocked), must_ask=must_ask)
     else:
         looked = Looked(Intent(), question=question)
@@ -85,7 +85,7 @@ def check_again(
         else:
             step.check(ctx, record)
             # A counter that shows just what was agreed to is sent only under the same key.
-            as_agreed = now.found is Found.MATCHES and not now.moved
+            as_agreed = now.found is Found.MATCHES
             if not as_agreed and (asked or step.asks(ctx, record)):
                 question = _question_about(step, ctx, record, step.expected(ctx, record))
                 if not is_approved(asked, question.id):
@@ -111,7 +111,7 @@ def _about(ctx: Context, asked: list[Asked]) -> list[Asked]:
     return [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
 
 
-def _follows_a_no(run: Run, step: EffectStep, ctx: Context, asked: list[Asked]) -> bool:
+def _was_declined_before(run: Run, step: EffectStep, ctx: Context, asked: list[Asked]) -> bool:
     """Unless the agent's own HumanInTheLoop has just had a yes for this very call."""
     earlier = [one for one in asked if one not in _about(ctx, asked)]
     if step.label not in {*run.record.declined, *declined_in(earlier)}:

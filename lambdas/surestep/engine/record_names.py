@@ -1,12 +1,13 @@
 """Tells which record an `on` reads, when it takes `ctx`.
 
 One that finds its record by `ctx.key` reads a record of the step's own, which needs no hold. Any
-other reads a shared record. What it takes from the request, such as a tenant, is then a part of
-that record's name, as its arguments are.
+other reads a shared record, and what it takes from the request may be a part of that record's name.
+To see which it is, `on` is called once with a context that notes what is read from it.
 """
 
 import dis
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import pairwise
@@ -18,24 +19,49 @@ from pydantic import BaseModel
 from wrapt import BaseObjectProxy
 
 from surestep.engine.context import Context
+from surestep.engine.images import shown
 
-KEYS = ("key", "idempotency_key")
+# Of the context, what only this step has.
+KEYS = ("key", "idempotency_key", "step")
+# Two runs may reach one record as different users, or with different tokens. If those were a part
+# of its name, neither would wait for the other. So only a field that is named as an owner counts.
+OWNER = re.compile(
+    r"(?:tenant|customer|account|org|organi[sz]ation|workspace|company|merchant|shop|store|site"
+    r"|project|region)(?:[_.]?(?:id|name|slug|code|number))?$",
+    re.IGNORECASE,
+)
 # It differs from run to run, and so names no record.
 MESSAGE = "request.message"
 
 
 def what_finds_the_record(
-    on: Callable[..., Any], look: Callable[[Any], object], ctx: Context
+    on: Callable[..., Any],
+    arguments: Collection[Any],
+    look: Callable[[Any], Mapping[str, Any] | None],
+    ctx: Context,
+    *,
+    is_relative: bool,
 ) -> str | dict[str, Any]:
-    """`ctx.key`, or the fields of the request that `on` uses. `look` calls it with a context."""
-    # The code is asked first, because a search of an empty list never gets as far as the key.
-    if (code := getattr(on, "__code__", None)) and _mentions_the_key(code):
+    """`ctx.key`, or the fields of the request that name the record.
+
+    Args:
+        arguments: Those that `on` takes, besides `ctx`.
+        look: Calls `on` with a context.
+        is_relative: The effect depends on what was there, so its record is no new one.
+    """
+    # The code is asked too, because a search of an empty list never gets as far as the key.
+    has_key = bool((code := getattr(on, "__code__", None)) and _mentions_the_key(code))
+    if has_key and not (arguments or is_relative):
         return ctx.key
     used: dict[str, Any] = {}
-    look(_Watched(ctx, "", used))
-    if not used.keys().isdisjoint(KEYS):
+    record = look(_Watched(ctx, "", used)) or {}
+    fields = {name: used[name] for name in used if name.startswith("request") and name != MESSAGE}
+    # A key may be only a trace id. But a record that is there already was not found by a new key.
+    is_new = not (is_relative or any(v and v not in arguments for v in shown(record).values()))
+    has_key = has_key or not used.keys().isdisjoint(KEYS)
+    if (is_new and (has_key or not used)) or (has_key and not (arguments or fields)):
         return ctx.key
-    return {name: used[name] for name in used if name.startswith("request") and name != MESSAGE}
+    return {name: one for name, one in fields.items() if OWNER.search(name) or not arguments}
 
 
 @lru_cache(maxsize=1024)
@@ -59,6 +85,8 @@ class _Watched(BaseObjectProxy):  # type: ignore[type-arg]
         if name == "get" and isinstance(real, Mapping):
             return lambda key, default=None: self._note(key, real.get(key, default))
         value = getattr(real, name)
+        if not self._self_path:
+            self._self_used[f"ctx.{name}"] = value
         return value if name.startswith("_") else self._note(name, value)
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,8 +1,8 @@
 """Gives up on a task that stalls in this process, as Lambda would end its function.
 
-The task runs on a thread of its own, which can be left behind. But a script or a test may have a
-connection that works only on the main thread, as SQLite's does. So there the task can run in
-place instead, and is then interrupted as Ctrl-C would interrupt it.
+Only a task on a thread of its own can always be left behind. But the caller's thread may hold what
+the task needs, such as a SQLite connection or its tenant in a thread-local. So a task can also run
+in place. Python can then interrupt it on the main thread, as Ctrl-C would, and on no other.
 """
 
 import contextvars
@@ -20,10 +20,6 @@ T = TypeVar("T")
 
 class TimedOut(Killed):
     """What the task had sent may still land."""
-
-
-def can_run_in_place() -> bool:
-    return threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGURG")
 
 
 class OnAThread:
@@ -77,8 +73,10 @@ class InPlace:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._closed = seconds, threading.Event()
         self._deadline: float | None = None
-        self._handler = signal.signal(signal.SIGURG, self._interrupt)
-        threading.Thread(target=self._watch, args=[threading.get_ident()], daemon=True).start()
+        self._handler: Any = None
+        if threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGURG"):
+            self._handler = signal.signal(signal.SIGURG, self._interrupt) or signal.SIG_DFL
+            threading.Thread(target=self._watch, args=[threading.get_ident()], daemon=True).start()
 
     def call(self, task: Callable[[], T]) -> T:
         """Raises TimedOut, or whatever the task raises."""
@@ -90,7 +88,8 @@ class InPlace:
 
     def close(self) -> None:
         self._closed.set()
-        signal.signal(signal.SIGURG, self._handler or signal.SIG_DFL)
+        if self._handler is not None:
+            signal.signal(signal.SIGURG, self._handler)
 
     @property
     def _is_late(self) -> bool:
