@@ -28,7 +28,7 @@ OF_EFFECTS = [
         ("if record and", "if False and", "READS_AN_ERROR delete succeeds"),
     ),
     *_in(
-        "engine.prepare.check_again",
+        "engine.resend_check.check_again",
         ("step.check(ctx, record)", "pass", "SOMEONE_MEDDLES DROPPED order fenced"),
         ("if not as_agreed and", "if False and", "SOMEONE_MEDDLES DROPPED order fenced approval"),
     ),

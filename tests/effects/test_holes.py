@@ -18,7 +18,7 @@ OLD, NEW = "1 Old Road", "2 New Street"
 MOVE = call("change_address", order_id="A1", address=NEW)
 BACK = call("change_address", order_id="A1", address=OLD)
 CRASH = RuntimeError("The model is down.")
-LOADED_AFTER_THE_READ = "_about(ctx, run.world.questions.of(run.id))"
+LOADED_AFTER_THE_READ = "asked_about(ctx, run.world.questions.of(run.id))"
 
 
 class Nothing(BaseModel):
@@ -210,7 +210,7 @@ def test_equal_values_that_follow_a_refusal_are_not_undone():
         ),
         (
             test_an_approval_counts_only_with_a_read_that_came_after_it,
-            *("engine.prepare.prepare", "_about(ctx, asked)", LOADED_AFTER_THE_READ),
+            *("engine.prepare.prepare", "asked_about(ctx, asked)", LOADED_AFTER_THE_READ),
         ),
         (
             test_a_slow_copy_of_prepare_does_not_take_the_steps_own_write_for_what_was_there,

@@ -53,7 +53,7 @@ class Call:
     """The same without the request's message, since a user asks again in other words."""
 
     owner: str
-    """A digest of the texts that its `on` and its tool were built round, such as a customer's id."""
+    """A digest of the texts that its `on` and its tool hold, such as a customer's id."""
 
     cancelled_at: float | None = None
     is_sending: bool = False

@@ -1,33 +1,36 @@
-"""What the verifier does before each send: hold the record, read it, check the call, and ask."""
+"""The verifier's task before a step's first send: hold its record, read it, check and ask."""
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from surestep.core import effects
-from surestep.core.asking import declined_in, is_approved
 from surestep.core.cursor import Cursor
-from surestep.core.events import CheckedAgain, Looked, Prepared, StepLost
-from surestep.core.questions import Asked, Question
+from surestep.core.events import Looked, Prepared, StepLost
+from surestep.core.questions import Question
 from surestep.core.records import Intent, PlannedStep
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.words import Course, Hold, Next
+from surestep.engine.approvals import (
+    asked_about,
+    may_be_asked_about,
+    question_about,
+    was_declined_before,
+)
 from surestep.engine.ask import question_of
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.fingerprint import compared, fingerprint
 from surestep.engine.holds import OF_THIS_PROCESS
-from surestep.engine.images import image, shown
-from surestep.engine.judging import ErrorBody, Record, verdict_on
-from surestep.engine.reads import explained, log_failure, read
+from surestep.engine.images import shown
+from surestep.engine.judging import ErrorBody, Record
+from surestep.engine.reads import explained, log_authors_error, log_failure, read
 from surestep.engine.run import Run
 from surestep.engine.world import Clock
 from surestep.replies import Refused
-from surestep.secrets import OFFLINE
 
 
 def prepare(run: Run, cursor: Cursor) -> Cursor:
@@ -54,13 +57,13 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
         intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=Course.SKIPPED))
         return run.advance(state, Prepared(intent))
     # Before the record, so that an approval counts only with a read that came after it.
-    asked = run.world.questions.of(run.id) if _may_be_asked_about(run, step) else []
+    asked = run.world.questions.of(run.id) if may_be_asked_about(run, step) else []
     if isinstance(step, EffectStep):
-        must_ask = _was_declined_before(run, step, ctx, asked)
+        must_ask = was_declined_before(run, step, ctx, asked)
         looked = _look(run, step, ctx, blocked=bool(state.step.blocked), must_ask=must_ask)
     else:
         looked = Looked(Intent(), question=question)
-    return run.advance(state, replace(looked, asked=_about(ctx, asked)))
+    return run.advance(state, replace(looked, asked=asked_about(ctx, asked)))
 
 
 def queue_for_record(run: Run, cursor: Mapping[str, Any]) -> None:
@@ -68,58 +71,6 @@ def queue_for_record(run: Run, cursor: Mapping[str, Any]) -> None:
     ctx = run.context(cursor["step"], 1)
     with OF_THIS_PROCESS.in_line(run.record, cursor["queues_for"], ctx) as turn:
         Clock(alarm=turn).sleep(cursor["wait"])
-
-
-def check_again(
-    run: Run, step: Step, ctx: Context, intent: Intent | None, verdict: Verdict
-) -> CheckedAgain:
-    """Before an effect is sent again: its `check` must pass, and its approval must still fit."""
-    assert isinstance(step, EffectStep)
-    assert intent
-    may_ask, objection = _may_be_asked_about(run, step), ""
-    asked = _about(ctx, run.world.questions.of(run.id)) if may_ask else []
-    try:
-        now = verdict_on(record := step.look(ctx), intent)
-        if (now.found, now.moved) != (verdict.found, verdict.moved):
-            verdict = Verdict.unknown("the record changed between two reads")
-        else:
-            step.check(ctx, record)
-            # A counter that shows just what was agreed to is sent only under the same key.
-            as_agreed = now.found is Found.MATCHES
-            if not as_agreed and (asked or step.asks(ctx, record)):
-                question = _question_about(step, ctx, record, step.expected(ctx, record))
-                if not is_approved(asked, question.id):
-                    objection = "nobody has approved it on the record as it is now"
-    except Refused:
-        objection = "its `check` now refuses it"
-    except Exception as error:
-        _log_authors_error(error)
-        verdict = Verdict.unknown(f"checking it again raised {explained(error)}")
-    return CheckedAgain(verdict, run.world.clock.now(), objection)
-
-
-def _may_be_asked_about(run: Run, step: Step) -> bool:
-    """If not, the run's questions need not be read."""
-    if not isinstance(step, EffectStep):
-        return step.needs_approval is not False
-    by_agent = {stretch.question.label for stretch in run.stretches if stretch.question}
-    return step.declaration.approve is not False or step.label in {*run.record.declined, *by_agent}
-
-
-def _about(ctx: Context, asked: list[Asked]) -> list[Asked]:
-    """An agent's own HumanInTheLoop may have asked about another call under this step's number."""
-    return [one for one in asked if one.question.step == ctx.step and not one.question.by_agent]
-
-
-def _was_declined_before(run: Run, step: EffectStep, ctx: Context, asked: list[Asked]) -> bool:
-    """Unless the agent's own HumanInTheLoop has just had a yes for this very call."""
-    earlier = [one for one in asked if one not in _about(ctx, asked)]
-    if step.label not in {*run.record.declined, *declined_in(earlier)}:
-        return False
-    if not (earlier and (last := earlier[-1].question).by_agent):
-        return True
-    is_this_call = (last.label, last.arguments) == (step.label, shown(step.arguments))
-    return not (is_this_call and is_approved(earlier, last.id))
 
 
 def _is_skipped(step: Step, ctx: Context) -> bool:
@@ -178,13 +129,13 @@ def _check(
         expected, question = step.expected(ctx, before), None
         draft = step.with_images(draft, before, expected)
         if step.asks(ctx, before) or must_ask:
-            question = _question_about(step, ctx, before, expected)
+            question = question_about(step, ctx, before, expected)
     except Refused as refusal:
         return Looked(draft, objection=str(refusal) or "Refused.")
     except ErrorBody as error:
         return _unread(draft, error)
     except Exception as error:
-        _log_authors_error(error)
+        log_authors_error(error)
         missing = "`on` found no record. " if before is None else ""
         why = f"{missing}The call could not be checked ({explained(error)})."
         # Looking into a record that is not there means only that the model gave a wrong id.
@@ -192,17 +143,6 @@ def _check(
         return Looked(draft, objection=why, broken=not (missing and wrong_id))
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
     return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
-
-
-def _question_about(step: EffectStep, ctx: Context, record: Record, expected: Record) -> Question:
-    fields = image(record, expected.keys() if expected else None)
-    before = fields.shown if fields else None
-    return question_of(ctx, step.label, step.arguments, before, expected, record)
-
-
-def _log_authors_error(error: Exception) -> None:
-    """Its message may quote a record, so only the offline stack, with its test data, logs that."""
-    log_failure("An effect's declaration raised", error, private=OFFLINE not in os.environ)
 
 
 def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:

@@ -1,6 +1,7 @@
 """Calls a user's read, so that whatever goes wrong in it is unknown."""
 
 import logging
+import os
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from surestep.engine.images import NotComparable
 from surestep.engine.judging import ErrorBody
 from surestep.observability import named
 from surestep.redaction import redact, redact_data
+from surestep.secrets import OFFLINE
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +46,11 @@ def log_failure(what: str, error: BaseException, *, private: bool) -> None:
         logger.error("%s %s\n%s", what, explained(error), frames)
     else:
         logger.error(what, exc_info=error)
+
+
+def log_authors_error(error: Exception) -> None:
+    """Its message may quote a record, so only the offline stack, with its test data, logs that."""
+    log_failure("An effect's declaration raised", error, private=OFFLINE not in os.environ)
 
 
 def explained(error: BaseException) -> str:

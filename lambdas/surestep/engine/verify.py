@@ -17,8 +17,8 @@ from surestep.core.events import (
 from surestep.core.records import History, Intent
 from surestep.core.undoing import must_announce_undo
 from surestep.core.words import Course, Next
-from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of
+from surestep.engine.resend_check import check_again
 from surestep.engine.run import Run
 from surestep.engine.undo import undo_id
 
