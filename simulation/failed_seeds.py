@@ -12,10 +12,14 @@ COVERED_COUNTER = Mutant(
 CALL_THAT_NEVER_LEFT = Mutant(
     "core.undoing._refusal_belies_the_read", " if send.answer is not Answer.NOT_RUN", "", needs=""
 )
+UNDO_WITH_NO_READ = Mutant("core.undoing.should_undo", "state.cursor.undo > 0", "True", needs="")
 
 FAILED_SEEDS = {
     1777143: COVERED_COUNTER,
     612622: CALL_THAT_NEVER_LEFT,
     622378: CALL_THAT_NEVER_LEFT,
     648998: CALL_THAT_NEVER_LEFT,
+    538184661047: UNDO_WITH_NO_READ,
+    538184678827: UNDO_WITH_NO_READ,
+    538184772671: UNDO_WITH_NO_READ,
 }

@@ -26,7 +26,8 @@ def should_undo(state: State) -> bool:
     """For an effect, the read that sent the run here has decided it. But if another closer has
     restored the effect, what that read showed may have come from the undo of an earlier step."""
     if state.step.effect:
-        return not effects.has_nothing_to_undo(state.history.read)
+        # Only a read gives an undo its number. A task that is invoked by hand has none.
+        return state.cursor.undo > 0 and not effects.has_nothing_to_undo(state.history.read)
     return rules.may_undo(state.step, _newest_writes(state))
 
 
