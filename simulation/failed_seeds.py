@@ -13,6 +13,9 @@ CALL_THAT_NEVER_LEFT = Mutant(
     "core.undoing._refusal_belies_the_read", " if send.answer is not Answer.NOT_RUN", "", needs=""
 )
 UNDO_WITH_NO_READ = Mutant("core.undoing.should_undo", "state.cursor.undo > 0", "True", needs="")
+REFUSAL_BEHIND_A_DOUBT = Mutant(
+    "core.rules.objection", "in earlier)", "in writes_of(step, earlier, call.key))", needs=""
+)
 
 FAILED_SEEDS = {
     1777143: COVERED_COUNTER,
@@ -22,4 +25,5 @@ FAILED_SEEDS = {
     538184661047: UNDO_WITH_NO_READ,
     538184678827: UNDO_WITH_NO_READ,
     538184772671: UNDO_WITH_NO_READ,
+    752848195274: REFUSAL_BEHIND_A_DOUBT,
 }

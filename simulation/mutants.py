@@ -29,7 +29,7 @@ MUTANTS = [
     ),
     *_in(
         "core.rules.objection",
-        ("write.answer is Answer.DECLINED", "False", "DECLINES CALLS_AGAIN fenced"),
+        ("send.answer is Answer.DECLINED", "False", "DECLINES CALLS_AGAIN fenced"),
         ("(same or step.one_write)", "step.one_write", "CALLS_AGAIN keyless"),
         ("(same or step.one_write)", "same", "CALLS_AGAIN keyless one_write"),
         ("step.delivery is Delivery.FENCED", "True", "CALLS_AGAIN TIMES_OUT keyless"),

@@ -54,11 +54,12 @@ def writes_of(step: PlannedStep, sends: Iterable[Send], key: int) -> list[Send]:
 
 def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
     """Why an attempt that has made the earlier sends may not make this one. Empty if it may."""
+    # Among all the sends, since under one key an earlier doubt stands in place of a refusal.
+    if any(send.answer is Answer.DECLINED for send in earlier):
+        return "An earlier write was refused for good."
     writes = writes_of(step, earlier, call.key)
     for write in writes:
         same = write.signature == call.signature
-        if write.answer is Answer.DECLINED:
-            return "An earlier write was refused for good."
         if write.answer in SEEMS_DONE and (same or step.one_write):
             return "This write was already made."
         if step.delivery is Delivery.FENCED or write.answer in (Answer.SUCCESS, Answer.REFUSED):
