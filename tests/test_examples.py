@@ -25,7 +25,7 @@ MOVED = [("change_address", "A1", "2 New Street, Shelbyville"), ("remove_item", 
 STATED_OF_SUPPORT = {
     "support": ("verified", [1, 1], MOVED),
     "support-question": ("answered", [], []),
-    "support-one-drop": ("verified", [2], [("cancel_order", "A1", None)]),
+    "support-one-drop": ("verified", [2], MOVED[:1]),
     "support-lost-reply": ("verified", [1], [("refund", "A2", 15)]),
     "support-permanent-drop": ("needs_attention", [1, 3], []),
     "support-refused": ("answered", [0], []),
