@@ -1,4 +1,4 @@
-"""What an agent's hooks keep in memory, and how often its hooks see a call."""
+"""What an agent's hooks keep in memory lasts across its suspensions."""
 
 import base64
 import itertools
@@ -13,56 +13,26 @@ from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
-from strands import Agent, ToolContext, tool
+from strands import Agent
 from strands.hooks import (
     AfterInvocationEvent,
-    AfterToolCallEvent,
-    AfterToolsEvent,
     BeforeInvocationEvent,
     BeforeToolCallEvent,
-    BeforeToolsEvent,
 )
-from strands.interventions import Deny, Guide, InterventionHandler, Proceed
+from strands.interventions import Deny, InterventionHandler, Proceed
 from strands.middleware import ExecuteToolStage, ToolResultEvent
-from strands.types.exceptions import ModelThrottledException
-from strands.vended_interventions.cedar import CedarAuthorization
-from strands.vended_interventions.hitl import HumanInTheLoop
 from strands.vended_plugins import steering
 from strands.vended_plugins.goal import GoalLoop
 
-from core.shop import Shop, credit_step, workflow_of
+from core.shop import Shop
 from core.stepping import start
-from effects.store import Store, statuses
-from guards.scripted_agents import ScriptedModel, Turn, batch, call
-from surestep import AgentWorkflow, Reply, redaction, run_here
+from effects.hooks import AT_ONCE, FOUR, PICKS, THROTTLE, Hooks, cedar, planned, run
+from effects.store import Store
+from guards.scripted_agents import ScriptedModel
+from surestep import AgentWorkflow, Reply, redaction
 from surestep.agents import plain_data
 from surestep.agents.hook_memory import HookMemory
-from surestep.agents.snapshots import JOB_INTERRUPT
-from surestep.guards.model_errors import TRIES
 from surestep.guards.results import result_of
-
-FOUR = [call("refund", cents=cents) for cents in (1, 2, 3, 4)]
-AT_ONCE = [batch(*(turn.calls[0] for turn in FOUR))]
-THROTTLE = [ModelThrottledException("Slow down.")] * TRIES
-
-
-def run(store, turns, options=dict, **more):
-    """`options()` gives the agent's further arguments."""
-
-    def agent(model):
-        return Agent(model, tools=store.tools, **options())
-
-    chat = AgentWorkflow(name="chat", agent=agent, reads=["get_order"], may_answer=True)
-    return store.run(*turns, workflow=chat, throttle_seconds=0, **more)
-
-
-class Hooks:
-    def __init__(self, *callbacks, order=0):
-        self.callbacks, self.order = callbacks, order
-
-    def register_hooks(self, registry, **_):
-        for event, callback in self.callbacks:
-            registry.add_callback(event, callback, order=self.order)
 
 
 class AllowsTwo(InterventionHandler):
@@ -389,97 +359,6 @@ def test_a_client_that_is_made_on_first_use_still_reaches_the_real_backend(kind)
     assert (receipt.status, log) == ("verified", [1, 2, 3, 4])
 
 
-PICKS = [call("pick", cents=5), call("pick", cents=7)]
-
-
-def cedar(calls):
-    policy = (
-        f"permit(principal, action, resource) when {{ context.session.call_count <= {calls} }};"
-    )
-    return CedarAuthorization(policies=policy)
-
-
-@pytest.mark.parametrize("turns", [[*FOUR, call("refund", cents=5)], AT_ONCE])
-@pytest.mark.parametrize("asks", [False, True])
-def test_cedar_allows_as_many_writes_as_its_policy_says(turns, asks):
-    store = Store()
-
-    def options():
-        return {"interventions": [cedar(4), *([HumanInTheLoop()] if asks else [])]}
-
-    run(store, turns, options, approver=lambda question: True)
-
-    assert store.refunded == [1, 2, 3, 4]
-
-
-class Logs(InterventionHandler):
-    name = ""
-
-    def __init__(self, name, log, action=None):
-        self.name, self.log, self.action = name, log, action or Proceed()
-
-    def before_tool_call(self, event, **_):
-        self.log.append(self.name)
-        return self.action
-
-
-@pytest.mark.parametrize("asks", [False, True])
-def test_each_hook_sees_each_call_and_each_batch_once(asks):
-    log, store = [], Store()
-    events = [BeforeToolsEvent, BeforeToolCallEvent, AfterToolCallEvent, AfterToolsEvent]
-
-    def options():
-        hooks = Hooks(*((event, lambda event: log.append(type(event))) for event in events))
-        late = Hooks((BeforeToolCallEvent, lambda _: log.append("late")), order=95)
-        person = [HumanInTheLoop()] if asks else []
-        return {"hooks": [hooks, late], "interventions": [Logs("a", log), *person, Logs("b", log)]}
-
-    receipt = run(store, AT_ONCE, options, approver=lambda question: True)
-
-    one_call = [BeforeToolCallEvent, "a", "b", "late", AfterToolCallEvent]
-    assert (receipt.status, store.refunded) == ("verified", [1, 2, 3, 4])
-    assert log == [BeforeToolsEvent, *one_call * 4, AfterToolsEvent]
-
-
-@pytest.mark.parametrize("in_place", [False, True])
-def test_a_hook_rewrites_a_call_once_and_the_person_approves_what_is_sent(in_place):
-    store, asked, after = Store(), [], []
-
-    def to_cents(event: BeforeToolCallEvent):
-        if not in_place:
-            event.tool_use = {**event.tool_use, "input": dict(event.tool_use["input"])}
-        event.tool_use["input"]["cents"] *= 100
-
-    def note(event: AfterToolCallEvent):
-        after.append(event.tool_use["input"])
-
-    options = {"hooks": [to_cents, note]}
-    run(
-        store,
-        FOUR[:1],
-        lambda: options | {"interventions": [HumanInTheLoop()]},
-        approver=lambda question: asked.append(question.arguments) or True,
-    )
-
-    assert (store.refunded, asked, after) == ([100], [{"cents": 100}], [{"cents": 100}])
-
-
-def cancel(event: BeforeToolCallEvent):
-    event.cancel_tool = "No."
-
-
-@pytest.mark.parametrize(
-    ("hooks", "before", "answer"),
-    [([cancel], [], True), ([], [Logs("a", [], Guide(feedback="No."))], True), ([], [], False)],
-)
-def test_a_no_stands_across_a_question_to_a_person(hooks, before, answer):
-    store = Store()
-    options = {"hooks": hooks, "interventions": [*before, HumanInTheLoop()]}
-    receipt = run(store, FOUR[:1], lambda: options, approver=lambda question: answer)
-
-    assert (statuses(receipt), store.sent) == (["refused"], [])
-
-
 class AtMostTwoSuccesses(steering.SteeringHandler):
     async def steer_before_tool(self, **_):
         calls = self.steering_context.data.get("ledger")["tool_calls"] if self.started() else []
@@ -510,63 +389,11 @@ def test_a_plain_agent_is_never_rebuilt_so_its_limits_hold():
     assert (own.refunded, cedars.refunded) == ([1, 2], [1, 2, 3, 4])
 
 
-def planned(shop, turns, options):
-    """A step whose agent may look prices up before it credits."""
-
-    @tool
-    def pick(cents: int) -> str:
-        """Look a price up."""
-        return "Found."
-
-    def agent(self, model, ctx):
-        credit = credit_step(shop).agent(self, model, ctx).tool_registry.registry["credit"]
-        return Agent(model, tools=[pick, credit], **options())
-
-    workflow = workflow_of(credit_step(shop, agent=agent, visible_within=0, max_attempts=1))
-    limits = {"settle_seconds": 0, "throttle_seconds": 0}
-    model = ScriptedModel([*turns, call("credit", cents=12), Turn("Credited.")])
-    return run_here(workflow, {"cents": [12]}, model=model, approver=lambda _: True, **limits)
-
-
-def test_a_steps_calls_are_counted_once_while_a_person_is_asked():
-    shop, log = Shop(), []
-    receipt = planned(shop, PICKS, lambda: {"interventions": [Logs("a", log), HumanInTheLoop()]})
-
-    assert (receipt.status, shop.settle(), log) == ("verified", [12], ["a"] * 3)
-
-
 def test_a_limit_on_a_steps_agent_holds_across_a_pause():
     shop = Shop()
     receipt = planned(shop, [*PICKS, *THROTTLE], lambda: {"interventions": [AllowsTwo()]})
 
     assert (receipt.status, shop.keys) == ("failed", [])
-
-
-def test_a_steps_hooks_see_a_job_once_however_often_it_is_polled():
-    shop, seen = Shop(), []
-
-    @tool(context=True)
-    def pick(cents: int, tool_context: ToolContext) -> str:
-        """Waits as a job does."""
-        for poll in range(2):
-            tool_context.interrupt(f"{JOB_INTERRUPT}{poll}")
-        return f"Picked {cents}."
-
-    def double(event: BeforeToolCallEvent):
-        seen.append(event.tool_use["name"])
-        event.tool_use["input"]["cents"] *= 2
-
-    def agent(self, model, ctx):
-        made = credit_step(shop).agent(self, model, ctx)
-        return Agent(model, tools=[pick, made.tool_registry.registry["credit"]], hooks=[double])
-
-    step = credit_step(shop, agent=agent, visible_within=0)
-    execution = start(
-        workflow_of(step), *PICKS[:1], call("credit", cents=6), request={"cents": [12]}
-    )
-
-    assert (execution.finish(), shop.settle(), seen) == ("verified", [12], ["pick", "credit"])
-    assert "Picked 10." in str(execution.world.agents().model.requests[-1])
 
 
 def test_a_run_goes_on_from_progress_that_the_first_release_stored():
