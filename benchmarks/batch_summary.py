@@ -23,7 +23,7 @@ from urllib.parse import urlsplit
 from botocore.awsrequest import AWSResponse
 from urllib3 import HTTPResponse
 
-from surestep import aws
+from surestep import aws_clients
 from surestep.batches.records import PAGE_ITEMS, run_id_of
 from surestep.core.receipt import Receipt, StepReceipt, receipt_key
 from surestep.engine.requests import digest
@@ -109,8 +109,8 @@ for item in range(1, ITEMS + 1):
         receipt = Receipt(**whose, workflow="any", status=status, reason="why", steps=steps)
         put(receipt_key(receipt.run_id), receipt.model_dump_json(indent=2).encode())
 put("batches/in", "".join(f"{json.dumps(request_of(n + 1))}\n" for n in range(ITEMS)).encode())
-aws.client("s3").meta.events.register("before-send", s3)
-aws.table("ledger").meta.client.meta.events.register("before-send", dynamodb)
+aws_clients.client("s3").meta.events.register("before-send", s3)
+aws_clients.table("ledger").meta.client.meta.events.register("before-send", dynamodb)
 
 took = []
 order = {"file": "s3://bucket/batches/in", "id": "big", "summary_only": True}

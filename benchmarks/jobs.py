@@ -8,8 +8,8 @@ from statistics import median
 
 from strands.tools.mcp import MCPClient
 
-from surestep.jobs.client import SigV4
 from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY
+from surestep.jobs.signing import SigV4
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
 from surestep_lab import cost, grader

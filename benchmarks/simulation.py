@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 # In place of this folder, where this file would hide the package of the same name.
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
 
 from simulation.campaign import MIXED, Tally, campaign  # noqa: E402
 

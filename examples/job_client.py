@@ -8,7 +8,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from surestep.jobs.client import SigV4
+from surestep.jobs.signing import SigV4
 
 
 async def search(url: str) -> tuple[list[str], Any]:

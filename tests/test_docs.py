@@ -13,7 +13,15 @@ from surestep.faults.plan import GENERIC, MODEL
 from surestep_cli.testing import scripted_model
 from surestep_reference.trip.faults import KINDS
 
-FOLDERS = ("", "docs", "examples", "examples/fulfilment", "reference", "simulation", "benchmarks")
+FOLDERS = (
+    "",
+    "docs",
+    "examples",
+    "examples/fulfilment",
+    "reference",
+    "tests/simulation",
+    "benchmarks",
+)
 PAGES = [page for folder in FOLDERS for page in (ROOT / folder).glob("*.md")]
 
 

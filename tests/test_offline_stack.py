@@ -9,7 +9,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from support import eventually
-from surestep import aws
+from surestep import aws_clients
 from surestep_cli.local import converse
 from surestep_cli.local.functions import Function
 from surestep_cli.local.iam import accesses
@@ -28,11 +28,13 @@ def result(*content, **more):
 
 
 def test_a_conditional_write_has_one_winner(stack, run_id):
-    table = aws.table(stack.outputs["BookingsTableName"])
+    table = aws_clients.table(stack.outputs["BookingsTableName"])
 
     def race(number):
         item = {"run_id": run_id, "step": str(number // 8)}
-        return aws.put_if(table, Item=item, ConditionExpression="attribute_not_exists(run_id)")
+        return aws_clients.put_if(
+            table, Item=item, ConditionExpression="attribute_not_exists(run_id)"
+        )
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(race, range(80))) == 10

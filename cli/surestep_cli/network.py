@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from surestep.on_aws.reaching import Gaps, Placed, Subnet, gaps
+from surestep.aws.vpc_check import Gaps, Placed, Subnet, gaps
 
 Json = dict[str, Any]
 

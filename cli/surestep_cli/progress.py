@@ -3,8 +3,8 @@
 from typing import Any
 
 from surestep.core.receipt import Receipt
+from surestep.core.terms import Phase
 from surestep.core.verdicts import shorten
-from surestep.core.words import Phase
 from surestep_cli import terminal
 from surestep_cli.changes import as_text, refused, rows, show_change
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from surestep.bedrock import SCRIPTED_MODEL
 from surestep.core.changes import Refusal
 from surestep.core.receipt import Attempt, Receipt, StepReceipt, Undo
 from surestep.core.resolution import Resolution
 from surestep.core.verdicts import Found, shorten
-from surestep.settings import SCRIPTED_MODEL
 from surestep_cli import changes, people, terminal
 from surestep_cli.progress import NOT_VERIFIED, show_outcome
 

@@ -7,7 +7,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from surestep.on_aws.shelves import RUNS_INDEX
+from surestep.aws.run_index import RUNS_INDEX
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.settings import SettingsError
 from surestep_cdk.storage import Storage, allow, construct_of, grant_objects

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surestep.core.asking import MAX_WAITS
+from surestep.core.approval import MAX_WAITS
 from surestep.core.limits import Limits
 from surestep.core.routes import TASKS_OF
 from surestep.core.waits import MAX_JOB_SERVER_PAUSE, MAX_PAUSES, hold_waits, job_waits, model_pause

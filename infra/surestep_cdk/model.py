@@ -6,8 +6,7 @@ from aws_cdk import ArnFormat, Stack, Token
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 
-from surestep.models import UnusableModel, choose_model, split_model
-from surestep.settings import SCRIPTED_MODEL
+from surestep.bedrock import SCRIPTED_MODEL, UnusableModel, choose_model, split_model
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.settings import SettingsError
 

@@ -9,7 +9,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from surestep.on_aws.reaching import OUTPUT
+from surestep.aws.vpc_check import OUTPUT
 from surestep_cdk.reaching import CanReachAws
 from surestep_cdk.settings import SettingsError
 

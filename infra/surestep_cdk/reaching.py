@@ -10,7 +10,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct, IValidation
 
-from surestep.on_aws.reaching import Placed, Subnet, gaps
+from surestep.aws.vpc_check import Placed, Subnet, gaps
 from surestep_cdk.settings import Settings
 
 

@@ -8,8 +8,8 @@ from constructs import Construct
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from surestep.aws.settings import PREFIX
 from surestep.core.limits import Limits
-from surestep.settings import PREFIX
 
 _EMAIL = r"^([^@\s]+@[^@\s]+\.[^@\s]+)?$"
 

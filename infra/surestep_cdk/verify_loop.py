@@ -9,7 +9,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from surestep.core.routes import TASKS_OF, Callback, Each, End, Fork, Routes, Wait, Work
-from surestep.core.words import Task
+from surestep.core.terms import Task
 from surestep_cdk.functions import invoke
 
 # With a job's server and worker for each, three fit a new account's ten concurrent Lambdas.

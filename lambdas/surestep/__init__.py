@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
-from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.context import Context
-from surestep.engine.contract import CodeStep, Gather, Step, Workflow
+from surestep.engine.contract import AgentWorkflow, CodeStep, Gather, Step, Workflow
 from surestep.engine.effect_step import GONE
 from surestep.replies import Refused, Reply
 from surestep.secrets import MissingSecret, secret
@@ -17,10 +16,10 @@ if TYPE_CHECKING:
     from surestep.agents.effect import Effect, effect
     from surestep.agents.effect_tools import Answers
     from surestep.backends.changes import Add, Delete, Insert, Update
+    from surestep.backends.fenced_table import FencedTable
     from surestep.backends.items import FencedItems
     from surestep.client import Client
-    from surestep.fenced_table import FencedTable
-    from surestep.here import resolve_here, run_here
+    from surestep.in_process import resolve_here, run_here
 else:
     # Imported on first use, so that a function's cold start pays only for what its workflow needs.
     _MODULE_OF = {
@@ -28,8 +27,8 @@ else:
         **dict.fromkeys(["Add", "Delete", "Insert", "Update"], "backends.changes"),
         "FencedItems": "backends.items",
         "Client": "client",
-        "FencedTable": "fenced_table",
-        **dict.fromkeys(["resolve_here", "run_here"], "here"),
+        "FencedTable": "backends.fenced_table",
+        **dict.fromkeys(["resolve_here", "run_here"], "in_process"),
     }
 
     def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError
 
-from surestep import aws, redaction
+from surestep import aws_clients, redaction
 
 if TYPE_CHECKING:
     from aws_lambda_powertools.utilities.parameters import SecretsProvider
@@ -103,4 +103,4 @@ def _stored(name: str) -> str | None:
 def _provider() -> "SecretsProvider":
     from aws_lambda_powertools.utilities.parameters import SecretsProvider
 
-    return SecretsProvider(boto3_client=aws.client("secretsmanager"))
+    return SecretsProvider(boto3_client=aws_clients.client("secretsmanager"))

@@ -17,7 +17,10 @@ from strands.tools import PythonAgentTool
 from strands.tools.executors import SequentialToolExecutor
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
-from surestep import Context, Reply, aws
+from surestep import Context, Reply, aws_clients
+from surestep.aws.settings import Environment
+from surestep.backends.fenced_rows import TOMBSTONE, Record
+from surestep.bedrock import sampling
 from surestep.client.stack import new_run_id
 from surestep.core.limits import Limits
 from surestep.core.records import Usage
@@ -26,13 +29,10 @@ from surestep.engine.memory import MemoryLedger
 from surestep.faults.counts import MemoryCounts
 from surestep.faults.hooks import WriteFaults
 from surestep.faults.plan import FAULT_LIST, Faults, faults_of, with_faults
-from surestep.fenced_rows import TOMBSTONE, Record
 from surestep.guards.budget import input_tokens
 from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of
 from surestep.jobs.client import job_tools
-from surestep.models import sampling
-from surestep.settings import Environment
 from surestep_cli.local.converse import CONTEXT_TOKENS
 from surestep_cli.local.stack import LocalStack
 from surestep_lab import samples
@@ -153,7 +153,7 @@ class TrustedTrip(Baseline):
 
     def context(self, step: int) -> Context:
         # The table refuses a write whose attempt was cancelled, so the next is a new attempt.
-        attempt, s3 = self.cancellations[step] + 1, partial(aws.client, "s3")
+        attempt, s3 = self.cancellations[step] + 1, partial(aws_clients.client, "s3")
         ctx = Context(self.run_id, step, attempt, self.env.bucket, MemoryLedger(), s3)
         return with_faults(ctx, Faults(self.faults, self.run_id, step, self.counts))
 

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from surestep.bedrock import DEFAULT_MODEL, SCRIPTED_MODEL, split_model
 from surestep.core.records import Usage
-from surestep.models import DEFAULT_MODEL, split_model
-from surestep.settings import SCRIPTED_MODEL
 from surestep_cli.deployment import Outcome
 from surestep_cli.local.functions import Function
 from surestep_cli.local.stack import Invocation, LocalStack

@@ -5,7 +5,7 @@ from copy import deepcopy
 from decimal import Decimal
 from typing import Any
 
-from surestep.on_aws.ledger import DynamoLedger
+from surestep.aws.ledger import DynamoLedger
 from surestep_cli.local.stack import LocalStack
 from surestep_lab.grader import rows
 from surestep_reference.support import sample

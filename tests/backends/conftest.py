@@ -7,7 +7,7 @@ import pytest
 
 from backends import postgres
 from backends.shops import DynamoShop, MemoryShop, SqlShop
-from surestep import FencedTable, aws, resolve_here
+from surestep import FencedTable, aws_clients, resolve_here
 from surestep_cli.local.cloud import Cloud
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.ci)
@@ -58,9 +58,9 @@ def moto_session():
 @pytest.fixture
 def moto_shop(moto_session, monkeypatch):
     client, resource = moto_session.client("dynamodb"), moto_session.resource("dynamodb")
-    monkeypatch.setattr(aws, "session", lambda: moto_session)
-    monkeypatch.setattr(aws, "client", lambda _: client)
-    monkeypatch.setattr(aws, "table", resource.Table)
+    monkeypatch.setattr(aws_clients, "session", lambda: moto_session)
+    monkeypatch.setattr(aws_clients, "client", lambda _: client)
+    monkeypatch.setattr(aws_clients, "table", resource.Table)
     yield DynamoShop()
     for name in client.list_tables()["TableNames"]:
         client.delete_table(TableName=name)

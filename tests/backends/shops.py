@@ -5,7 +5,7 @@ import secrets
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from surestep import Context, FencedItems, Workflow, aws, run_here
+from surestep import Context, FencedItems, Workflow, aws_clients, run_here
 from surestep.sql import FencedDatabase
 
 A1, PEN = {"id": "A1"}, {"id": "pen"}
@@ -46,7 +46,7 @@ class DynamoShop:
     def __init__(self):
         self.db = FencedItems("fences")
         for name, keys in {"orders": ["id"], "stock": ["id"], "fences": ["run_id", "step"]}.items():
-            aws.client("dynamodb").create_table(
+            aws_clients.client("dynamodb").create_table(
                 TableName=name,
                 KeySchema=[
                     {"AttributeName": key, "KeyType": kind}
@@ -56,14 +56,14 @@ class DynamoShop:
                 BillingMode="PAY_PER_REQUEST",
             )
             for item in START.get(name, ()):
-                aws.table(name).put_item(Item=item)
+                aws_clients.table(name).put_item(Item=item)
 
     def rows(self, table):
-        return sorted(aws.table(table).scan()["Items"], key=lambda item: item["id"])
+        return sorted(aws_clients.table(table).scan()["Items"], key=lambda item: item["id"])
 
     def edit(self, table, id, field, value):
-        item = aws.table(table).get_item(Key={"id": id})["Item"]
-        aws.table(table).put_item(Item=item | {field: value})
+        item = aws_clients.table(table).get_item(Key={"id": id})["Item"]
+        aws_clients.table(table).put_item(Item=item | {field: value})
 
 
 class MemoryShop:

@@ -5,7 +5,7 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 
 from backends.shops import A1, ORDER, PEN, START, at, run, state, units
 from backends.test_runs import effects_on
-from surestep import Add, Refused, Update, aws
+from surestep import Add, Refused, Update, aws_clients
 from surestep.backends import items
 
 TAKE = Add("stock", PEN, {"units": -2})
@@ -14,14 +14,14 @@ TAKE = Add("stock", PEN, {"units": -2})
 @pytest.fixture
 def at_commit(moto_shop, monkeypatch):
     """Takes what is to happen at each of the next commits: functions of the real call."""
-    client, planned = aws.client("dynamodb"), []
+    client, planned = aws_clients.client("dynamodb"), []
     real = client.transact_write_items
 
     def transact(**call):
         return planned.pop(0)(lambda: real(**call)) if planned else real(**call)
 
     monkeypatch.setattr(client, "transact_write_items", transact)
-    monkeypatch.setattr(aws, "client_for_one_write", lambda _: client)
+    monkeypatch.setattr(aws_clients, "client_for_one_write", lambda _: client)
     monkeypatch.setattr(items.random, "uniform", lambda *_: 0)
     return lambda *happenings: planned.extend(happenings)
 

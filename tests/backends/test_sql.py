@@ -14,8 +14,9 @@ from backends.shops import A1, ORDER, PEN, START, at, run, state, units
 from backends.test_runs import Fail, Move, effects_on
 from surestep import Add, Delete, Insert, Refused, Update
 from surestep.backends import sql_engine
+from surestep.backends.sql_engine import DatabaseError
 from surestep.engine.contract import ContractError
-from surestep.sql import DatabaseError, FencedDatabase
+from surestep.sql import FencedDatabase
 
 TAKE = Add("stock", PEN, {"units": -2})
 

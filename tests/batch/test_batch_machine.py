@@ -9,7 +9,7 @@ from batch.batches import Batch
 from quotas import in_front_of, throttling
 from support import ROOT, eventually, fault, on_task, surestep, trip
 from support_agent.shop import Shop
-from surestep import Client, aws
+from surestep import Client, aws_clients
 from surestep.batches import plan, summary
 from surestep.batches.lines import Line
 from surestep.batches.records import run_id_of
@@ -144,7 +144,7 @@ def test_a_throttle_neither_halts_a_batch_nor_counts_as_a_failure(stack, run_id,
         return proceed()
 
     batch = Batch(stack, run_id, [GOOD])
-    with stack.intercept(here), in_front_of(aws.client("stepfunctions"), throttles):
+    with stack.intercept(here), in_front_of(aws_clients.client("stepfunctions"), throttles):
         assert (batch.run(max_failed_percent=0), batch.bookings()) == (["verified"], [1])
     assert (batch.summary.halted, throttles.left.total()) == ("", 0)
 

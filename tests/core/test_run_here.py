@@ -10,7 +10,7 @@ from strands import Agent
 
 from core.shop import Credits, Shop, attempts, credit_step, raises, run, workflow_of
 from support import fault
-from surestep import CodeStep, Gather, Refused, Step, Verdict, Workflow, here, run_here
+from surestep import CodeStep, Gather, Refused, Step, Verdict, Workflow, in_process, run_here
 from surestep.engine.tasks import run_task
 from surestep.engine.world import Clock
 from surestep.jobs import job
@@ -179,7 +179,7 @@ def test_fifty_slow_reads_are_spread_over_invocations_and_the_run_commits(monkey
         finally:
             tasks.append((event["task"], now[0] - began))
 
-    monkeypatch.setattr(here, "run_task", timed)
+    monkeypatch.setattr(in_process, "run_task", timed)
 
     receipt = run(credit_step(shop, CodeStep, read_back=read_back), cents=range(1, 51))
 

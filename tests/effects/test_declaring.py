@@ -16,8 +16,8 @@ from strands.tools import PythonAgentTool
 from effects.store import Store, statuses
 from guards.scripted_agents import call
 from surestep import GONE, AgentWorkflow, Refused, Reply, effect
-from surestep.engine import typed_json
 from surestep.engine.contract import ContractError
+from surestep.values import typed_json
 
 
 class Size(Enum):

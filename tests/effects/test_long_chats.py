@@ -10,7 +10,7 @@ from strands.agent.conversation_manager import (
 )
 
 from effects.store import Store
-from surestep import AgentWorkflow, here, run_here
+from surestep import AgentWorkflow, in_process, run_here
 from surestep.agents.conversation import MAX_FAILED_TURNS
 from surestep.engine.run import Run
 from surestep_cli.local import converse
@@ -154,7 +154,7 @@ def test_a_long_run_of_failed_turns_costs_no_more_than_a_short_one(monkeypatch):
 def test_each_message_is_held_once_and_any_turn_can_still_be_continued():
     chat = Chat(lambda: {"context_manager": False})
     receipts = [chat.say(message(n)) and chat.last for n in range(30)]
-    _, objects = here._CONVERSATIONS.stores_for({"after": chat.last.run_id})
+    _, objects = in_process._CONVERSATIONS.stores_for({"after": chat.last.run_id})
 
     assert len(pickle.dumps(objects)) < 30 * 4_000 * 2.5
     chat.last = receipts[1]

@@ -11,13 +11,13 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 from support import SECONDS, attempts, ended, eventually, on_task, replaced, trip
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.world import world_of
 from surestep.core import waits
 from surestep.core.cursor import Cursor
 from surestep.engine import close
 from surestep.engine.run import Run
 from surestep.engine.world import Clock
-from surestep.on_aws.world import world_of
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings
@@ -162,7 +162,7 @@ def test_a_refusal_that_will_not_pass_takes_one_attempt_and_says_what_to_do(word
 def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id, subject_of):
     def stop_unseen(event, proceed):
         arn = stack.execution_arn("trip", run_id)
-        aws.table(subject_of(stack, "trip").env.ledger).update_item(
+        aws_clients.table(subject_of(stack, "trip").env.ledger).update_item(
             Key={"pk": f"run#{run_id}", "sk": "run"},
             UpdateExpression="SET execution = :old",
             ExpressionAttributeValues={":old": arn.replace(":execution:", ":execution:Old")},
@@ -180,7 +180,7 @@ def test_a_run_of_a_machine_that_a_deploy_replaced_is_closed(stack, run_id, subj
 
 def test_a_run_that_is_still_going_on_the_replaced_machine_is_left_alone(stack, run_id, subject_of):
     reconciler = stack.function("reconciler", "trip")
-    ledger = aws.table(subject_of(stack, "trip").env.ledger)
+    ledger = aws_clients.table(subject_of(stack, "trip").env.ledger)
 
     def sweep_as_the_new_machine(event, proceed):
         ledger.update_item(
@@ -228,7 +228,7 @@ def test_a_receipt_is_stored_although_s3_reports_a_conflict(stack, run_id, subje
     env = subject_of(stack, "trip").env
 
     def here(event, proceed):
-        with answering(aws.client("s3"), "PutObject", 409, "ConditionalRequestConflict", 2):
+        with answering(aws_clients.client("s3"), "PutObject", 409, "ConditionalRequestConflict", 2):
             run, cursor = Run.load(world_of(env), run_id), Cursor(**event["cursor"])
             return close.write_receipt(run, cursor, redriven=False).model_dump()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import ended, on_task, replaced, trip
-from surestep import aws
+from surestep import aws_clients
 from surestep_cli.local.functions import FunctionError
 from surestep_cli.problem import Problem
 from surestep_lab.grader import is_booked, live_bookings
@@ -39,7 +39,7 @@ def test_a_workflow_that_cannot_be_loaded_fails_the_recorder_and_leaves_the_id_f
 
     failures = [e for e in stack.history("trip", run_id) if e["type"] == "TaskFailed"]
     assert failures[0]["taskFailedEventDetails"]["error"] == "ModuleNotFoundError"
-    ledger = aws.table(recorder.environment["SURESTEP_LEDGER"])
+    ledger = aws_clients.table(recorder.environment["SURESTEP_LEDGER"])
     assert "Item" not in ledger.get_item(Key={"pk": f"run#{run_id}", "sk": "run"})
     assert stack.receipt(run_id) is None
 
@@ -53,9 +53,9 @@ def open_in_format_1(stack, run_id, **changes):
     begun = [item for item in stored["ledger"] if item["sk"]["S"].endswith("#0001")]
     ledger = stack.function("recorder", "trip").environment["SURESTEP_LEDGER"]
     for item in (run, *(item for item in begun if item["pk"]["S"].startswith("work#"))):
-        aws.client("dynamodb").put_item(TableName=ledger, Item=item)
+        aws_clients.client("dynamodb").put_item(TableName=ledger, Item=item)
     table = stack.outputs["BookingsTableName"]
-    aws.client("dynamodb").put_item(TableName=table, Item=stored["bookings"][0])
+    aws_clients.client("dynamodb").put_item(TableName=table, Item=stored["bookings"][0])
 
 
 def closed(stack, run_id):

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import attempts, ended, eventually, fault, killed_by_lambda, on_task, trip
-from surestep import FencedTable, aws
+from surestep import FencedTable, aws_clients
+from surestep.aws.reconcile import closing_name
+from surestep.aws.world import world_of
 from surestep.core.cursor import Cursor
-from surestep.core.words import Choice
+from surestep.core.terms import Choice
 from surestep.engine.run import Run
 from surestep.engine.verify import read_all
-from surestep.on_aws.reconcile import closing_name
-from surestep.on_aws.world import world_of
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.local.functions import FunctionError, Throttled
 from surestep_lab.grader import is_booked, live_bookings, rows
@@ -148,7 +148,7 @@ def test_a_write_that_lands_after_a_lying_undo_is_found_and_undone(stack, run_id
 def test_a_booking_that_vanishes_before_the_last_read_fails_the_run(stack, run_id):
     def vanish(event, proceed):
         key = {"run_id": run_id, "step": "0001"}
-        aws.table(stack.outputs["BookingsTableName"]).delete_item(Key=key)
+        aws_clients.table(stack.outputs["BookingsTableName"]).delete_item(Key=key)
         return proceed()
 
     with stack.intercept(on_task("read_all", run_id, vanish)):

@@ -4,11 +4,11 @@ import datetime as dt
 
 import pytest
 
-from surestep import Verdict, aws
+from surestep import Verdict, aws_clients
+from surestep.aws.ledger import DynamoLedger
 from surestep.core.records import PlannedStep, Reading, Report, RunRecord, Send, Usage
-from surestep.core.words import After, Answer, Choice
+from surestep.core.terms import After, Answer, Choice
 from surestep.engine.memory import MemoryLedger
-from surestep.on_aws.ledger import DynamoLedger
 
 NOW = dt.datetime(2030, 3, 1, tzinfo=dt.UTC)
 SEND = Send(tool="credit", signature="s", arguments='{"cents": 1.5}', key=2)
@@ -33,7 +33,7 @@ def ledger(request):
     if request.param == "memory":
         return MemoryLedger()
     executor = request.getfixturevalue("stack").function("executor", "trip")
-    table = aws.table(executor.environment["SURESTEP_LEDGER"])
+    table = aws_clients.table(executor.environment["SURESTEP_LEDGER"])
     return DynamoLedger(table if request.param == "dynamodb" else Resending(table))
 
 

@@ -20,7 +20,7 @@ from strands.tools import PythonAgentTool
 
 from guards.scripted_agents import BUCKET, Turn, agent_of, call, on_pointer, replies, results
 from surestep.guards import Budget, LoopGuard, MemoryPointers, Reply, TerminalStates
-from surestep.values import as_text
+from surestep.values.plain_json import as_text
 
 Row = namedtuple("Row", "n day")
 DAY = date(2030, 3, 1)

@@ -5,7 +5,7 @@ from botocore.exceptions import ReadTimeoutError
 
 from operate.servers import refusing, serving, silent
 from support import eventually
-from surestep import Context, Refused, aws
+from surestep import Context, Refused, aws_clients
 from surestep_reference.incident.workflow import Publish
 
 
@@ -16,7 +16,9 @@ def publish(monkeypatch, server):
 
 
 def test_a_put_that_is_slow_is_not_sent_again_and_stays_in_doubt(monkeypatch):
-    monkeypatch.setattr(aws, "_CONFIG", aws._CONFIG.merge(aws.Config(read_timeout=0.2)))
+    monkeypatch.setattr(
+        aws_clients, "_CONFIG", aws_clients._CONFIG.merge(aws_clients.Config(read_timeout=0.2))
+    )
 
     with serving(silent) as server:
         with pytest.raises(ReadTimeoutError):

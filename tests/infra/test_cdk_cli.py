@@ -23,8 +23,8 @@ from infra.ci_tools import tool
 from operate.servers import bedrock, serving
 from support import ROOT, fault, trip
 from surestep import Client
-from surestep.jobs.client import SigV4
-from surestep.on_aws.versions import VERSION_ARN
+from surestep.aws.versions import VERSION_ARN
+from surestep.jobs.signing import SigV4
 from surestep_cli.deployment import Deployment
 from surestep_cli.local.isolation import REGION, isolated
 from surestep_lab import support_grader

@@ -1,7 +1,7 @@
 import re
 
 from support import ROOT
-from surestep.models import DEFAULT_MODEL, DEFAULT_PROFILES
+from surestep.bedrock import DEFAULT_MODEL, DEFAULT_PROFILES
 from surestep_lab.cdk.settings import ReferenceSettings
 
 PAGE = (ROOT / "docs/reference.md").read_text()

@@ -10,10 +10,10 @@ from moto.awslambda.models import lambda_backends
 
 from quotas import FastClock, Quota, in_front_of, throttling
 from support import ended, eventually, on_task, trip
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws import throttling as patience
+from surestep.aws.versions import VERSION_ARN, prune
 from surestep.client.stack import new_run_id
-from surestep.on_aws import throttling as patience
-from surestep.on_aws.versions import VERSION_ARN, prune
 from surestep_cli.local.isolation import ACCOUNT, REGION
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
@@ -145,9 +145,10 @@ def test_old_versions_go_although_open_runs_outnumber_the_calls_that_the_quota_a
         with (
             held_open(stack, new_run_id("later")),
             in_front_of(
-                aws.client("stepfunctions"), Quota({"DescribeStateMachineForExecution": (1, 0)})
+                aws_clients.client("stepfunctions"),
+                Quota({"DescribeStateMachineForExecution": (1, 0)}),
             ),
-            in_front_of(aws.client("lambda"), throttling(3, "DeleteFunction")),
+            in_front_of(aws_clients.client("lambda"), throttling(3, "DeleteFunction")),
         ):
             prune(verifier.machine)
 

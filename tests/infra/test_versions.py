@@ -25,7 +25,7 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_ssm as ssm
 
 from infra.templates import app, definitions, flat, grants, resources, states
-from surestep.on_aws.versions import KEPT_FOR
+from surestep.aws.versions import KEPT_FOR
 from surestep_cdk import VerifiedWorkflow
 from surestep_cdk.storage import PAYLOAD_DAYS, table
 

@@ -16,15 +16,15 @@ from mcp.client.streamable_http import streamable_http_client
 from moto.server import ThreadedMotoServer
 
 from support import SECONDS
-from surestep import Reply, aws
+from surestep import Reply, aws_clients
+from surestep.aws.settings import Environment
+from surestep.aws.world import world_of
 from surestep.engine.memory import MemoryLedger
 from surestep.guards.deadline import within
 from surestep.jobs import job
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.jobs.server import serve
 from surestep.jobs.worker import work
-from surestep.on_aws.world import world_of
-from surestep.settings import Environment
 
 
 @dataclass
@@ -76,8 +76,8 @@ def env():
         start_execution=lambda **_: None,
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(aws, "table", lambda _: table)
-        patch.setattr(aws, "client", {"s3": s3, "stepfunctions": machine}.get)
+        patch.setattr(aws_clients, "table", lambda _: table)
+        patch.setattr(aws_clients, "client", {"s3": s3, "stepfunctions": machine}.get)
         jobs = f"{__name__}:fetch,{__name__}:fetch_later"
         yield Environment(ledger="none", bucket=name, jobs_table=name, jobs=jobs)
     server.stop()

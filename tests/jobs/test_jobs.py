@@ -9,11 +9,12 @@ import pytest
 from strands.tools.mcp import MCPClient
 
 from support import ROOT, SECONDS, attempts, ended, eventually, fault, on_task, trip
-from surestep import Reply, aws
+from surestep import Reply, aws_clients
 from surestep.core.limits import Limits
 from surestep.core.waits import job_waits
-from surestep.jobs.client import SigV4, job_tools
+from surestep.jobs.client import job_tools
 from surestep.jobs.registry import SCOPE_KEY
+from surestep.jobs.signing import SigV4
 from surestep.payloads import PayloadStore
 from surestep_cli.local.functions import FunctionError
 from surestep_lab.grader import is_booked, live_bookings
@@ -71,7 +72,7 @@ def test_an_unknown_foreign_or_expired_handle_is_an_explicit_failure(stack, ask,
     assert ask("check_job", {"handle": "0" * 32}, run_id)["status"] == "FAILED"
     assert ask("check_job", {"handle": ""}, run_id)["status"] == "FAILED"
     assert ask("check_job", {"handle": handle}, "another-run")["status"] == "FAILED"
-    aws.table(stack.function("job_server").environment["SURESTEP_JOBS_TABLE"]).update_item(
+    aws_clients.table(stack.function("job_server").environment["SURESTEP_JOBS_TABLE"]).update_item(
         Key={"handle": handle},
         UpdateExpression="SET expires_at = :past",
         ExpressionAttributeValues={":past": int(time.time()) - 1},
@@ -86,7 +87,7 @@ def test_the_server_may_read_a_stored_result_and_a_steps_agent_is_offered_only_t
     finished(ask, handle, run_id)
     environment = stack.function("job_server").environment
     pointer = PayloadStore(environment["SURESTEP_BUCKET"], run_id).put_text("many fares")
-    aws.table(environment["SURESTEP_JOBS_TABLE"]).update_item(
+    aws_clients.table(environment["SURESTEP_JOBS_TABLE"]).update_item(
         Key={"handle": handle},
         UpdateExpression="SET reply = :reply",
         ExpressionAttributeValues={":reply": Reply.success("Done.", pointer).model_dump_json()},

@@ -20,14 +20,14 @@ from surestep import (
     Verdict,
     Workflow,
     effect,
-    here,
+    in_process,
     resolve_here,
     run_here,
 )
 from surestep.core.limits import Limits
 from surestep.engine.run import Run
 from surestep.engine.world import Wrapper
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 from surestep_cli.deployment import Outcome
 from surestep_cli.lab.experiment import Experiment
 from surestep_cli.lab.inspector import inspect
@@ -50,7 +50,7 @@ class Here(Experiment):
         self.at_first = copy.deepcopy(backend.tables)
 
     def run(self, request):
-        with mock.patch.object(here, "_let_go", wraps=here._let_go) as let_go:
+        with mock.patch.object(in_process, "_let_go", wraps=in_process._let_go) as let_go:
             options = {"settle_seconds": 0, "jobs": [], "approver": lambda question: True}
             receipt = run_here(
                 self.workflow, request, model=scripted_model(), chaos=True, **options

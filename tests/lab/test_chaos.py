@@ -8,7 +8,7 @@ import pytest
 
 import surestep
 from support import fault, replaced, trip
-from surestep.fenced_rows import DynamoRows
+from surestep.backends.fenced_rows import DynamoRows
 from surestep_cli.lab.chaos.campaign import run_campaign, run_trial, summarize
 from surestep_cli.lab.chaos.choose import campaign_for
 from surestep_cli.lab.subject import Subject

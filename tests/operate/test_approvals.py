@@ -7,9 +7,9 @@ import pytest
 from engine.routes_taken import routes_taken, routes_with_a_person
 from operate.bank import UNTOUCHED, UPGRADED, Account
 from support import ended, eventually, on_task, replaced
+from surestep.aws.ledger import DynamoLedger
 from surestep.core.questions import Ruling
-from surestep.core.words import Choice
-from surestep.on_aws.ledger import DynamoLedger
+from surestep.core.terms import Choice
 from surestep.problems import NotAnswerable
 from surestep_cli.local.functions import FunctionError
 

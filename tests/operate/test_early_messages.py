@@ -12,8 +12,8 @@ import pytest
 from operate.bank import UNTOUCHED, UPGRADED
 from reaching.tills import dead_letters, drained, send
 from support import eventually
-from surestep.on_aws import early_messages
-from surestep.on_aws.ledger import DynamoLedger
+from surestep.aws import early_messages
+from surestep.aws.ledger import DynamoLedger
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS
 from surestep_cli.testing import call
 

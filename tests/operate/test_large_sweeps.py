@@ -13,13 +13,13 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 from quotas import FastClock, Quota, in_front_of, refusal
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws import reconcile as sweeps
+from surestep.aws import throttling
+from surestep.aws.ledger import OPEN_INDEX, DynamoLedger
+from surestep.aws.settings import Environment
+from surestep.aws.starting import execution_arn
 from surestep.core.records import RunRecord
-from surestep.on_aws import reconcile as sweeps
-from surestep.on_aws import throttling
-from surestep.on_aws.ledger import OPEN_INDEX, DynamoLedger
-from surestep.on_aws.starting import execution_arn
-from surestep.settings import Environment
 
 pytestmark = pytest.mark.ci
 
@@ -59,7 +59,10 @@ class Deployment:
 
     def sweep(self):
         began = self.clock.seconds
-        with in_front_of(aws.client("stepfunctions"), self.answer), suppress(sweeps.Unclosable):
+        with (
+            in_front_of(aws_clients.client("stepfunctions"), self.answer),
+            suppress(sweeps.Unclosable),
+        ):
             sweeps.reconcile(self.env, None)
         assert self.clock.seconds - began < 120
         self.clock.seconds = began + 300
@@ -102,7 +105,7 @@ def deployment(bank, monkeypatch, run_id):
     for module in (sweeps, throttling):
         monkeypatch.setattr(module, "time", clock)
     keys = {"pk": "HASH", "sk": "RANGE"}
-    aws.client("dynamodb").create_table(
+    aws_clients.client("dynamodb").create_table(
         TableName=run_id,
         BillingMode="PAY_PER_REQUEST",
         KeySchema=[{"AttributeName": name, "KeyType": kind} for name, kind in keys.items()],
@@ -117,8 +120,8 @@ def deployment(bank, monkeypatch, run_id):
             }
         ],
     )
-    yield Deployment(aws.table(run_id), clock, MACHINE)
-    aws.client("dynamodb").delete_table(TableName=run_id)
+    yield Deployment(aws_clients.table(run_id), clock, MACHINE)
+    aws_clients.client("dynamodb").delete_table(TableName=run_id)
 
 
 def test_one_sweep_finds_the_few_ended_runs_among_ten_thousand(deployment):
@@ -164,7 +167,7 @@ def test_a_throttle_raises_no_alarm_and_a_later_sweep_closes_the_run(deployment)
         Quota({"DescribeExecution": (0, 0), "ListExecutions": (0, 0)}),
     )
 
-    with in_front_of(aws.client("stepfunctions"), deployment.answer):
+    with in_front_of(aws_clients.client("stepfunctions"), deployment.answer):
         sweeps.reconcile(deployment.env, "stopped")
         sweeps.reconcile(deployment.env, None)
     assert not deployment.closed

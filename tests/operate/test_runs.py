@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from surestep import Client
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.run_index import shelf, sortable
 from surestep.client.stack import DeployedStack
 from surestep.core.records import RunRecord
-from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.shelves import shelf, sortable
 from surestep.problems import BadInput
 
 NOON = datetime(2030, 1, 31, 12, tzinfo=UTC)

@@ -10,7 +10,7 @@ from operate.bank import STACK, UNTOUCHED, UPGRADED, Account
 from quotas import FastClock, Quota, in_front_of, throttling
 from support import on_task
 from surestep import Client
-from surestep.on_aws import throttling as patience
+from surestep.aws import throttling as patience
 from surestep.problems import Problem, StillOpen
 from surestep_cli.local.functions import FunctionError
 

@@ -7,7 +7,7 @@ import pytest
 
 from manual import example
 from reaching.tills import dead_letters, drained, executions, row, send
-from surestep import aws
+from surestep import aws_clients
 from surestep_cli.local.functions import FunctionError
 
 pytestmark = pytest.mark.ci
@@ -93,7 +93,7 @@ def test_a_senders_id_makes_one_run_of_two_messages_and_refuses_another_request(
 def test_the_ledger_stops_a_second_run_once_step_functions_has_forgotten_the_name(till, run_id):
     sale = {"till_id": run_id}
     till.run("till", sale, run_id)
-    ledger, old = aws.table(till.outputs["TillLedger"]), f"old-{run_id}"
+    ledger, old = aws_clients.table(till.outputs["TillLedger"]), f"old-{run_id}"
     item = ledger.get_item(Key={"pk": f"run#{run_id}", "sk": "run"})["Item"]
     ledger.put_item(Item=item | {"pk": f"run#{old}", "run_id": old})
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from support import eventually
-from surestep import aws
+from surestep import aws_clients
 
 PROJECT = Path(__file__).with_name("project")
 PASSWORDS = ["wr1te-Only%2Fpw", "wr1te-Only/pw", "r3ad-Only-pw"]
@@ -22,7 +22,7 @@ VALUES = {
 
 
 def row(stack, till_id):
-    table = aws.table(stack.outputs["TillsTableName"])
+    table = aws_clients.table(stack.outputs["TillsTableName"])
     return table.get_item(Key={"till_id": till_id}).get("Item", {})
 
 

@@ -14,7 +14,7 @@ from backends.shops import A1, PEN, START, DynamoShop, SqlShop, at
 from batch.batches import Batch
 from stored.samples import AL, HERE, Storage, calls, offline_club
 from support import eventually, fault
-from surestep import GONE, Add, Client, Delete, FencedTable, Insert, Update, aws
+from surestep import GONE, Add, Client, Delete, FencedTable, Insert, Update, aws_clients
 
 TIER, SPEND = ("set_tier", {"tier": "gold"}), ("spend", {"points": 3})
 RENAME, BAN = ("rename", {"name": "Bo"}), ("ban", {})
@@ -120,7 +120,7 @@ class Recorder(Storage):
         table = FencedTable("fences")
         table.write(at(2, "table-written"), {"text": "Welcome."})
         table.undo(at(2, "table-undone"))
-        scan = aws.client("dynamodb").scan
+        scan = aws_clients.client("dynamodb").scan
         tables = {name: scan(TableName=name)["Items"] for name in ("orders", "stock", "fences")}
         self.save("fences", {"tables": tables})
 

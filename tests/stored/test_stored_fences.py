@@ -16,7 +16,7 @@ from backends.conftest import (  # noqa: F401
 )
 from backends.shops import PEN, START, at, state, units
 from stored.samples import HERE
-from surestep import Add, FencedTable, Refused, aws
+from surestep import Add, FencedTable, Refused, aws_clients
 
 TAKE = Add("stock", PEN, {"units": -1})
 
@@ -33,7 +33,7 @@ def sqlite(sqlite_shop):  # noqa: F811
 def dynamodb(moto_shop):  # noqa: F811
     for name, items in json.loads((HERE / "2/fences.json").read_bytes())["tables"].items():
         for item in items:
-            aws.client("dynamodb").put_item(TableName=name, Item=item)
+            aws_clients.client("dynamodb").put_item(TableName=name, Item=item)
     return moto_shop
 
 

@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.world import world_of
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.engine.close import receipt_of
 from surestep.engine.reads import read
 from surestep.engine.run import Run
-from surestep.on_aws.world import world_of
 from surestep_cli.receipt_file import read_receipt
 
 HERE = Path(__file__).parent
@@ -25,7 +25,7 @@ def test_format_1_ledger_items_and_bookings_give_the_same_receipt_and_verdicts(s
     tables = {"ledger": env.ledger, "bookings": stack.outputs["BookingsTableName"]}
     for name, items in stored.items():
         for item in items:
-            aws.client("dynamodb").put_item(TableName=tables[name], Item=item)
+            aws_clients.client("dynamodb").put_item(TableName=tables[name], Item=item)
     run = Run.load(world_of(env.model_copy(update={"chaos": True})), RECEIPT["run_id"])
 
     rebuilt = receipt_of(run, rollback_from=2).model_dump(mode="json")

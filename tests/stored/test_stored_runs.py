@@ -7,8 +7,8 @@ import pytest
 
 from operate.bank import sweep
 from surestep import Client
+from surestep.aws.ledger import DynamoLedger
 from surestep.core.receipt import receipt_key
-from surestep.on_aws.ledger import DynamoLedger
 
 HERE = Path(__file__).parent
 

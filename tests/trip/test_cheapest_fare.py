@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from support import ended, on_task, trip
-from surestep import Context, aws
+from surestep import Context, aws_clients
 from surestep.engine.memory import MemoryObjects
 from surestep_cli.testing import call
 from surestep_lab.grader import is_booked, live_bookings
@@ -54,7 +54,7 @@ def test_the_verifier_refuses_any_other_fare_whatever_the_tool_allowed(stack, ru
     def swap(event, proceed):
         answer = proceed()
         for row in live_bookings(stack, run_id):
-            aws.table(stack.outputs["BookingsTableName"]).put_item(Item=row | fare)
+            aws_clients.table(stack.outputs["BookingsTableName"]).put_item(Item=row | fare)
             assert not is_booked(ONE_LEG, live_bookings(stack, run_id))
         return answer
 

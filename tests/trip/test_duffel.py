@@ -30,7 +30,7 @@ def secrets(monkeypatch):
         return {"SecretString": stored[SecretId]}
 
     clients = {"secretsmanager": SimpleNamespace(get_secret_value=get_secret_value)}
-    monkeypatch.setattr(duffel, "aws", SimpleNamespace(client=clients.get))
+    monkeypatch.setattr(duffel, "aws_clients", SimpleNamespace(client=clients.get))
     return stored
 
 

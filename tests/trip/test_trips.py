@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from support import attempts, ended, fault, on_task, trip
-from surestep import aws
+from surestep import aws_clients
 from surestep_cli.testing import call, turns
 from surestep_lab.grader import is_booked, live_bookings, rows
 from surestep_reference.trip.timetable import Timetable
@@ -90,7 +90,7 @@ def test_a_booking_that_is_not_the_one_asked_for_is_undone(stack, run_id, change
         answer = proceed()
         if event["cursor"]["attempt"] == 1:
             (row,) = live_bookings(stack, run_id)
-            aws.table(stack.outputs["BookingsTableName"]).put_item(Item=row | change)
+            aws_clients.table(stack.outputs["BookingsTableName"]).put_item(Item=row | change)
         return answer
 
     request = trip() | {"legs": trip()["legs"][1:2]}
@@ -141,7 +141,7 @@ def test_a_role_is_refused_a_write_that_is_not_its_own(stack, kind, table, key):
         as_role.put_item(Item=key)
     with pytest.raises(ClientError, match="AccessDenied"):
         as_role.update_item(Key=key, UpdateExpression="REMOVE anything")
-    assert "Item" not in aws.table(name).get_item(Key=key)
+    assert "Item" not in aws_clients.table(name).get_item(Key=key)
 
 
 def test_the_executor_is_refused_a_receipt_and_any_other_model(stack):

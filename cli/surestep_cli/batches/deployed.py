@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from surestep.aws.starting import execution_arn
+from surestep.aws.throttling import patiently
 from surestep.batches.lines import MAX_FILE_BYTES, TOO_LARGE, Line, fingerprint
 from surestep.batches.records import PREFIX, Row, Summary, run_id_of, summary_key
 from surestep.client.stack import DeployedStack, output_key
-from surestep.on_aws.starting import execution_arn
-from surestep.on_aws.throttling import patiently
 from surestep_cli.problem import BadInput, Problem
 
 # Receipts arrive nearly in order, so a look for new ones goes back only this many items.

@@ -12,9 +12,9 @@ import typer
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
+from surestep.aws.vpc_check import OUTPUT
+from surestep.bedrock import UnusableModel, choose_model, remedy
 from surestep.client.stack import users_session
-from surestep.models import UnusableModel, choose_model, remedy
-from surestep.on_aws.reaching import OUTPUT
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
 from surestep_cli.local.isolation import OFFLINE_MARK

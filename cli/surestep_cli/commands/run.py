@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from surestep.aws.starting import check_run_id
 from surestep.client.stack import check_same_run, new_run_id
 from surestep.core.receipt import Receipt
-from surestep.on_aws.starting import check_run_id
 from surestep_cli import answering, options, terminal
 from surestep_cli.deployment import Deployment
 from surestep_cli.extras import Extras, Files, extras_of

@@ -14,11 +14,11 @@ from pydantic import BaseModel
 
 from surestep.engine.contract import Step, Workflow
 from surestep.engine.effect_step import EffectStep, names
-from surestep.engine.fingerprint import public
 from surestep.engine.run import Run
 from surestep.faults.wrong_values import call_of, replaced
 from surestep.guards.schemas import plain
-from surestep.values import as_json
+from surestep.values.fingerprint import public
+from surestep.values.plain_json import as_json
 from surestep_cli.lab.snapshots import NUMBER, texts_in
 
 AN_ID = re.compile(r"(^|[._])(id|key|ref|reference|sku)s?(\.\d+)?$|Ids?$")

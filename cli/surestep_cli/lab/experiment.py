@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from surestep.core.limits import Limits
+from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Delivery
 from surestep.engine.planning import CODE_WRITE
 from surestep.engine.run import Run
 from surestep_cli.deployment import Outcome

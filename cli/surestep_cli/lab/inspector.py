@@ -12,28 +12,28 @@ from pkgutil import resolve_name
 from typing import Any
 from urllib.parse import urlsplit
 
+from surestep.aws.settings import Environment
+from surestep.aws.world import world_of
 from surestep.core import effects
 from surestep.core.cursor import FENCE_FOR_GOOD
-from surestep.core.records import Intent, Send
+from surestep.core.records import Intent, Report, Send
 from surestep.core.rules import REFUSALS
+from surestep.core.terms import Choice, StepOutcome
 from surestep.core.verdicts import Verdict
-from surestep.core.words import Choice, Course
 from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import CodeStep, Step
-from surestep.engine.effect_step import EffectStep, Said
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.engine.run import Run
 from surestep.faults.chaos import named_in
 from surestep.faults.wrong_values import as_written
-from surestep.on_aws.world import world_of
 from surestep.replies import Refused
-from surestep.settings import Environment
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 from surestep_cli.lab.asked import wrongs_of
 from surestep_cli.lab.cutter import cut_off
 from surestep_cli.lab.tried import overlap
 
-SENT = (Course.SEND, Course.MATCHED)
+SENT = (StepOutcome.SEND, StepOutcome.MATCHED)
 
 
 def handler(event: dict[str, Any], context: object) -> Any:
@@ -136,7 +136,7 @@ def _send_anew(run: Run, number: int) -> str | None:
         said = step.write(ctx)
     except Refused:
         return None
-    return None if isinstance(said, Said) and said.answer in REFUSALS else ctx.idempotency_key
+    return None if isinstance(said, Report) and said.answer in REFUSALS else ctx.idempotency_key
 
 
 def _undo_anew(run: Run, number: int) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from surestep import Step, Workflow, aws
+from surestep import Step, Workflow, aws_clients
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.settings import PREFIX, Environment
+from surestep.aws.world import world_of
 from surestep.core.verdicts import Verdict
-from surestep.engine.agent_workflow import AnyWorkflow
+from surestep.engine.contract import AnyWorkflow
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.run import Run
-from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.world import world_of
 from surestep.secrets import OFFLINE
-from surestep.settings import PREFIX, Environment
 from surestep_cli.deployment import Outcome
 from surestep_cli.extras import extras_of
 from surestep_cli.lab.blinder import Blinder, Spoil
@@ -137,7 +137,7 @@ class Subject(Experiment):
 
     def free(self, run: Run) -> None:
         if run.record.named:
-            DynamoLedger(aws.table(self.env.ledger)).resolve(run.id)
+            DynamoLedger(aws_clients.table(self.env.ledger)).resolve(run.id)
 
     @contextmanager
     def behind_a_proxy(self) -> Iterator[BlindRead]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from boto3.dynamodb.types import TypeDeserializer
 
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 from surestep_cli.lab.snapshots import Tables
 
 # It is read before and after each run.

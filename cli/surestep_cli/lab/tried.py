@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from surestep.core.receipt import SUCCESSES, LeftBehind, Receipt
 from surestep.core.records import Intent, PlannedStep
+from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
-from surestep.core.words import Delivery
 from surestep.engine.run import Run
 from surestep_cli.deployment import Outcome
 from surestep_cli.lab import snapshots

@@ -16,9 +16,9 @@ from typing import Any, Self, TypeVar
 
 import boto3
 
+from surestep.aws.settings import PREFIX
 from surestep.client.stack import output_key
 from surestep.secrets import OFFLINE as OFFLINE_DIR
-from surestep.settings import PREFIX
 from surestep_cli.deployment import Deployment
 from surestep_cli.extras import offered
 from surestep_cli.local import bucket_files, iam, queues, scripted, seams

@@ -13,7 +13,7 @@ from strands.types.tools import AgentTool
 from surestep.agents.signatures import as_its_schema_takes
 from surestep.guards.schemas import plain
 from surestep.replies import Reply
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 
 
 class BadArguments(Exception):

@@ -15,19 +15,18 @@ from strands.types.content import Message
 
 from surestep.agents import snapshots
 from surestep.agents.arguments import BadArguments
-from surestep.agents.asking import ask, error_of, tokens_left
-from surestep.agents.asking_again import AskAgain
 from surestep.agents.effect import Effect
 from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
 from surestep.agents.effect_tools import Caller
+from surestep.agents.guarded_run import ask, error_of, tokens_left
 from surestep.agents.hook_memory import HookMemory
 from surestep.agents.old_turns import OldTurns
+from surestep.agents.unusable_replies import AskAgain
 from surestep.core.records import Report
-from surestep.core.words import Choice, Stop
-from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow
+from surestep.core.terms import Choice, StopReason
 from surestep.engine.attempt import Conversing, Progress
 from surestep.engine.context import Context
-from surestep.engine.contract import ContractError
+from surestep.engine.contract import MESSAGE, AgentWorkflow, ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.run import Run
 from surestep.guards.watch import BYTES_PER_TOKEN
@@ -66,7 +65,7 @@ def converse(work: Conversing, model: Model) -> Report:
         raise ContractError(calls.problem)
     if ending.stop == "interrupt" and calls.is_waiting:
         suspendable.put_away(ending)
-        return Report(stop=Stop.CALLED)
+        return Report(stop=StopReason.CALLED)
     if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
         raise snapshots.suspended(suspendable, ending, work)
     if not ending.ok:

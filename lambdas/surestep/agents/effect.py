@@ -9,10 +9,10 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
-from surestep.agents.alone import call_alone
 from surestep.agents.arguments import BadArguments, argument_names, valid_arguments
 from surestep.agents.effect_tools import Answers, Caller, as_tool, check_answers, send
-from surestep.engine import strays
+from surestep.agents.plain_agent import call_alone
+from surestep.engine import nested_calls
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS, ContractError
 from surestep.engine.effect_step import Declaration, EffectStep, Fence, Function
 from surestep.guards.results import result_of
@@ -64,7 +64,7 @@ class Effect(AgentTool, Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Called as a function it is only that, and nothing is read back. A run refuses it."""
-        strays.refuse_inside_a_run(self.tool_name)
+        nested_calls.refuse_inside_a_run(self.tool_name)
         if not self._function:
             raise TypeError(f"{self.tool_name} is not a Python function.")
         result: R = self._function(*args, **kwargs)
@@ -76,7 +76,7 @@ class Effect(AgentTool, Generic[P, R]):
         """On a plain agent. An AgentWorkflow takes its agent's calls before they get here."""
         caller = Caller.on_this_loop(tool_use, invocation_state, kwargs)
         try:
-            strays.refuse_inside_a_run(self.tool_name)
+            nested_calls.refuse_inside_a_run(self.tool_name)
             step = self.step_for(tool_use["input"], caller)
             reply = await call_alone(step, self._function, caller)
         except ContractError as stray:

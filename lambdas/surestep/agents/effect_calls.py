@@ -26,7 +26,7 @@ from surestep.guards.calls import watch_calls
 from surestep.guards.pointer_tools import is_pointer_tool
 from surestep.guards.results import reply_of, result_of, texts_of
 from surestep.replies import Reply
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 
 # Every task of the run loads the arguments of all its calls.
 MAX_ARGUMENT_BYTES = 50_000

@@ -19,17 +19,18 @@ from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep.agents.event_loop import last_of, wait_for
 from surestep.agents.sends import answer_of, refused_by_mcp
-from surestep.core.words import Answer
+from surestep.core.records import Report
+from surestep.core.terms import Answer
 from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import ContractError
-from surestep.engine.effect_step import Function, Said
+from surestep.engine.effect_step import Function
 from surestep.engine.reads import log_failure
-from surestep.error_texts import has_stack_trace
 from surestep.guards.calls import answering_in_json, readable
 from surestep.guards.results import is_empty, texts_of
 from surestep.guards.terminal import in_its_own_words
 from surestep.observability import named
 from surestep.replies import Refused
+from surestep.values.error_texts import has_stack_trace
 
 _CTX: ContextVar[Context] = ContextVar("ctx")
 
@@ -135,7 +136,7 @@ def check_answers(name: str, answers: Answers) -> None:
 
 def send(
     tool: AgentTool, arguments: dict[str, Any], answers: Answers, caller: Caller, ctx: Context
-) -> Said:
+) -> Report:
     name = tool.tool_name
     try:
         event = copy_context().run(_call, tool, arguments, caller, ctx)
@@ -146,16 +147,16 @@ def send(
     result = readable(event.tool_result)
     text = "\n".join(texts_of(result))
     if refused_by_mcp(name, event):
-        return Said(Answer.REFUSED, text, f"{name} refused its arguments")
+        return Report.of_send(Answer.REFUSED, text, f"{name} refused its arguments")
     if not in_its_own_words(result, tool, text) or has_stack_trace(text):
-        return Said(Answer.NONE, error=f"{name} failed with an internal error")
+        return Report.of_send(Answer.NONE, error=f"{name} failed with an internal error")
     answer = _by_the_users_word(answers, text, result)
     if answer is None:
         # A tool that returned nothing has not raised, and has reported no failure.
         silent = result["status"] == "success" and is_empty(result)
         answer = Answer.UNCLEAR if silent else answer_of(ToolResultEvent(result))
     errors = {Answer.REFUSED: f"{name} refused", Answer.FAILED: f"{name} reported a failure"}
-    return Said(answer, text, errors.get(answer, ""))
+    return Report.of_send(answer, text, errors.get(answer, ""))
 
 
 def _call(
@@ -197,15 +198,17 @@ def _call_function(
     return tool._wrap_tool_result(use["toolUseId"], value)
 
 
-def _raised(name: str, error: BaseException, answers: Answers) -> Said:
+def _raised(name: str, error: BaseException, answers: Answers) -> Report:
     refusals = answers.get("refused", ())
     if isinstance(error, Refused) or (
         not isinstance(refusals, str) and isinstance(error, refusals)
     ):
         final = isinstance(error, Refused) and error.final
-        return Said(Answer.DECLINED if final else Answer.REFUSED, str(error), f"{name} refused")
+        return Report.of_send(
+            Answer.DECLINED if final else Answer.REFUSED, str(error), f"{name} refused"
+        )
     log_failure(f"{name} raised", error, private=True)
-    return Said(Answer.NONE, error=f"{name} raised {named(error)}")
+    return Report.of_send(Answer.NONE, error=f"{name} raised {named(error)}")
 
 
 def _by_the_users_word(answers: Answers, text: str, result: ToolResult) -> Answer | None:

@@ -24,7 +24,7 @@ from strands.interventions.registry import InterventionRegistry
 
 from surestep.agents.hook_memory import is_built_in
 from surestep.engine.attempt import OpenCall, Progress
-from surestep.values import as_json
+from surestep.values.plain_json import as_json
 
 
 class HooksOnce(HookRegistry):

@@ -9,7 +9,7 @@ from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopRe
 from strands.types.tools import ToolChoiceAny, ToolSpec
 
 from surestep.core.records import Send
-from surestep.core.words import Answer
+from surestep.core.terms import Answer
 from surestep.guards import Stopped
 from surestep.guards.model_errors import is_bad_request
 

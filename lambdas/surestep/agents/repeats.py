@@ -9,21 +9,21 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
+from surestep.core.terms import StepOutcome
 from surestep.core.verdicts import Found
-from surestep.core.words import Course
-from surestep.engine.agent_workflow import MESSAGE
 from surestep.engine.answers import NOT_SENT
+from surestep.engine.contract import MESSAGE
 from surestep.engine.effect_step import EffectStep, Function
-from surestep.engine.fingerprint import attributes, fingerprint
 from surestep.engine.holds import OF_THIS_PROCESS, Leftover
 from surestep.replies import Reply
+from surestep.values.fingerprint import attributes, fingerprint
 
 # Of one agent, so that one which lives for ever does not grow for ever.
 REMEMBERED_CALLS = 1_000
 # For this long after a call was cancelled, any agent's equal call is taken for its retry.
 RETRY_SECONDS = 600
 
-REPEAT = Reply.failed(NOT_SENT[Course.REPEAT])
+REPEAT = Reply.failed(NOT_SENT[StepOutcome.REPEAT])
 IN_DOUBT = Reply.failed("Not done again: the same call was made before, and may yet take effect.")
 WENT_WRONG = Reply.failed(
     "Not done again: the same call was made before, and its record is not right."
@@ -38,7 +38,7 @@ _cancelled: dict[str, "Call"] = {}
 class Sent(NamedTuple):
     """How a call that was sent ended, and how to read its record again."""
 
-    course: Course | None
+    course: StepOutcome | None
     leftover: Leftover
 
 
@@ -110,16 +110,16 @@ class SentCalls:
             if left.call == call.retry_name and not left.is_elsewhere(step):
                 if not OF_THIS_PROCESS.settle(left):
                     return IN_DOUBT
-                self.note(call, Sent(Course.MATCHED, left))
+                self.note(call, Sent(StepOutcome.MATCHED, left))
         return _objection(sent, step) if (sent := self._by_name.get(call.name)) else None
 
 
 def _objection(sent: Sent, step: EffectStep) -> Reply | None:
-    if sent.course is Course.DECLINED:
+    if sent.course is StepOutcome.DECLINED:
         return DECLINED
     found = sent.leftover.look(step)
     if found is Found.MISMATCH:
-        return None if sent.course is Course.MATCHED else WENT_WRONG
+        return None if sent.course is StepOutcome.MATCHED else WENT_WRONG
     if found is Found.MATCHES and not sent.leftover.settled_by:
         return IN_DOUBT  # Anybody may have moved the counter.
     return {Found.MATCHES: REPEAT, Found.UNKNOWN: IN_DOUBT}.get(found)

@@ -9,17 +9,17 @@ from typing import Any
 from strands import Agent
 from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
 
-from surestep.agents.memory import ToolMemory
 from surestep.agents.signatures import signature
+from surestep.agents.tool_memory import ToolMemory
 from surestep.core.records import Send
-from surestep.core.words import Answer
-from surestep.engine.fingerprint import fingerprint
+from surestep.core.terms import Answer
 from surestep.engine.sender import Blocked, Sender, answer_to
 from surestep.guards.calls import watch_calls
 from surestep.guards.results import reply_of, result_of, terminal_state, texts_of
 from surestep.observability import named
 from surestep.replies import Refused, Reply
-from surestep.values import as_json
+from surestep.values.fingerprint import fingerprint
+from surestep.values.plain_json import as_json
 
 
 class Sends:

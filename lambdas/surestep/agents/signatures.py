@@ -7,8 +7,8 @@ from typing import Any
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 
-from surestep.engine.fingerprint import fingerprint
 from surestep.guards.schemas import plain
+from surestep.values.fingerprint import fingerprint
 
 # What pydantic takes for a boolean.
 _TRUE, _FALSE = {"1", "on", "t", "true", "y", "yes"}, {"0", "off", "f", "false", "n", "no"}

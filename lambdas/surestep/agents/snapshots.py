@@ -20,10 +20,10 @@ from strands.vended_interventions.hitl import HumanInTheLoop
 
 from surestep.agents.hook_memory import HookMemory
 from surestep.agents.hooks_once import HooksOnce
-from surestep.core.asking import is_approved, refusal_in
+from surestep.core.approval import is_approved, refusal_in
 from surestep.core.questions import Question
-from surestep.core.words import WaitFor
-from surestep.engine.ask import question_of
+from surestep.core.terms import WaitFor
+from surestep.engine.approval import question_of
 from surestep.engine.attempt import Progress, Suspend, Work
 from surestep.engine.contract import ContractError
 from surestep.engine.images import NotComparable

@@ -14,26 +14,25 @@ from strands.models import BedrockModel, Model
 from strands.vended_interventions.hitl import HumanInTheLoop
 
 from surestep.agents import conversation, snapshots
-from surestep.agents.asking import ask, error_of, tags_of
-from surestep.agents.asking_again import AskAgain
 from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
+from surestep.agents.guarded_run import ask, error_of, tags_of
 from surestep.agents.hook_memory import HookMemory
-from surestep.agents.memory import ToolMemory
 from surestep.agents.reminder import Reminder
 from surestep.agents.sends import Sends
+from surestep.agents.tool_memory import ToolMemory
+from surestep.agents.unusable_replies import AskAgain
+from surestep.bedrock import sampling
 from surestep.core.records import NO_USAGE, Report, Send, Usage
+from surestep.core.terms import After, StopReason, WaitFor
 from surestep.core.verdicts import Found, shorten
-from surestep.core.words import After, Stop, WaitFor
-from surestep.engine.agent_workflow import AgentWorkflow
 from surestep.engine.attempt import Attempt, Conversing, Suspend, Work
 from surestep.engine.context import STATE_KEY
-from surestep.engine.contract import ContractError, Step
+from surestep.engine.contract import AgentWorkflow, ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.guards import TerminalStates, terminal_state
 from surestep.guards.results import reply_of, texts_of
-from surestep.models import sampling
 
 
 class Review(BaseModel):
@@ -62,7 +61,7 @@ class StrandsAgents:
     def act(self, attempt: Attempt) -> Report:
         step, progress = attempt.step, attempt.progress
         if why := snapshots.why_not_approved(attempt):
-            return Report(stop=Stop.DECLINED, error=why)
+            return Report(stop=StopReason.DECLINED, error=why)
         steps = _steps_for(attempt)
         memory = HookMemory(lambda: next(steps).agent(self._model_for(attempt), attempt.ctx))
         agent, sends = memory.agent, _watch_sends(memory.agent, attempt)
@@ -84,7 +83,7 @@ class StrandsAgents:
             if goes_on or not sends.memory.lost_in_a_snapshot:
                 raise suspend
             if progress.sends:
-                return Report(stop=Stop.ERROR, error=str(suspend))
+                return Report(stop=StopReason.ERROR, error=str(suspend))
             # The tools will have forgotten what the conversation says they know.
             progress.agent, progress.interrupts, progress.open_call = None, [], None
             raise suspend
@@ -118,7 +117,7 @@ class StrandsAgents:
             said = reply.message if (reply := reply_of(result)) else "\n".join(texts_of(result))
             if not (done := terminal_state(result) == "SUCCESS"):
                 break
-        return Report(stop=Stop.RESENT, claimed=said, claimed_done=done, error=sends.error)
+        return Report(stop=StopReason.RESENT, claimed=said, claimed_done=done, error=sends.error)
 
     def review(self, attempt: Attempt, report: Report) -> Report:
         """The reviewer has a whole budget, as the work had."""
@@ -137,7 +136,7 @@ class StrandsAgents:
         ending = ask(attempt, agent, task, NO_USAGE, turns_used=0, writes=(), output=Review)
         if ending.stop in snapshots.MODEL_WAITS:
             raise Suspend(snapshots.MODEL_WAITS[ending.stop], ending.error)
-        if ending.stop == Stop.MODEL_DENIED:
+        if ending.stop == StopReason.MODEL_DENIED:
             report = report.model_copy(update={"stop": ending.stop, "error": ending.error})
         if not (ending.ok and isinstance(review := ending.output, Review)):
             veto = f"the reviewer gave no verdict ({ending.stop}). {error_of(attempt, ending)}"

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from typing import Any
 
-from surestep.engine import typed_json
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
-from surestep.engine.fingerprint import fingerprint
 from surestep.replies import Refused
+from surestep.values import typed_json
+from surestep.values.fingerprint import fingerprint
 
 Row = Mapping[str, Any]
 # The default rounds to 28 digits, and a database keeps more.

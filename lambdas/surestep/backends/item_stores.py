@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
-from surestep import aws
+from surestep import aws_clients
 from surestep.backends import changes
 from surestep.backends.changes import Add, Change, Delete, Insert, Row, Update
+from surestep.backends.fenced_rows import Record, as_dynamodb_keeps_it
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
-from surestep.fenced_rows import Record, as_dynamodb_keeps_it
 from surestep.replies import Refused
 
 _INVALID = {"ValidationException", "ValidationError"}
@@ -38,7 +38,7 @@ class Planned(NamedTuple):
 
 class DynamoItems:
     def get(self, table: str, key: Row) -> Record | None:
-        dynamodb = aws.client("dynamodb")
+        dynamodb = aws_clients.client("dynamodb")
         try:
             found = dynamodb.get_item(TableName=table, Key=_typed(key), ConsistentRead=True)
         except dynamodb.exceptions.ResourceNotFoundException:
@@ -49,7 +49,7 @@ class DynamoItems:
     def commit(self, planned: Sequence[Planned]) -> bool:
         """False if nothing was written because an item has changed, is in use or is throttled."""
         # Sent once. Had boto3 sent it twice, a cancellation would say nothing of the first.
-        dynamodb = aws.client_for_one_write("dynamodb")
+        dynamodb = aws_clients.client_for_one_write("dynamodb")
         try:
             dynamodb.transact_write_items(TransactItems=[_action(one) for one in planned])
         except ClientError as error:

@@ -8,10 +8,10 @@ from typing import Any
 from surestep.backends import changes
 from surestep.backends.changes import Change, Insert, Row, Update
 from surestep.backends.fence import FencedBackend, FenceRow, Transaction
+from surestep.backends.fenced_rows import IN_MEMORY
 from surestep.backends.item_stores import DynamoItems, MemoryItems, Planned
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
-from surestep.fenced_rows import IN_MEMORY
 from surestep.replies import Refused
 
 TRIES = 10

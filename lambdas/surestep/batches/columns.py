@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, PlainValidator, WrapValidator
 
-from surestep.engine.agent_workflow import AgentWorkflow, AnyWorkflow
+from surestep.engine.contract import AgentWorkflow, AnyWorkflow
 from surestep.engine.requests import keys_of
 from surestep.engine.validate import AFTER_KEY
 

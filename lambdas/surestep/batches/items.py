@@ -7,12 +7,12 @@ reach its receipt, and a run that waits for a person can give its place up.
 import json
 from typing import Any
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.settings import Environment
+from surestep.aws.throttling import unless_throttled
 from surestep.batches.marks import Marks
 from surestep.batches.records import Go, Watch
 from surestep.batches.runs import Runs
-from surestep.on_aws.throttling import unless_throttled
-from surestep.settings import Environment
 
 MAX_WAIT_SECONDS = 30
 # About an hour. A run that takes longer goes on, but gives up its place and counts as a failure.
@@ -22,7 +22,7 @@ NOT_FAILURES = ("verified", "answered", "rejected", "waiting")
 
 
 def look(env: Environment, watch: Watch) -> Watch:
-    marks, runs = Marks(aws.table(env.ledger), watch.page), Runs(env, watch.page.batch)
+    marks, runs = Marks(aws_clients.table(env.ledger), watch.page), Runs(env, watch.page.batch)
     with unless_throttled():
         go = (_look_again if watch.looks else _look_first)(watch, marks, runs)
         looks = watch.looks + 1
@@ -67,7 +67,7 @@ def _look_again(watch: Watch, marks: Marks, runs: Runs) -> Go:
 
 def _request(env: Environment, watch: Watch) -> Any:
     first, last = watch.item.offset, watch.item.offset + watch.item.length - 1
-    stored = aws.client("s3").get_object(
+    stored = aws_clients.client("s3").get_object(
         Bucket=env.bucket, Key=watch.page.key("requests"), Range=f"bytes={first}-{last}"
     )
     return json.loads(stored["Body"].read())

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from surestep.aws.starting import check_request
 from surestep.engine.requests import digest
-from surestep.on_aws.starting import check_request
 from surestep.problems import BadInput
 
 MAX_ITEMS = 1_000_000

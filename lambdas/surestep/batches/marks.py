@@ -10,7 +10,7 @@ from typing import Any
 
 from boto3.dynamodb.conditions import Key
 
-from surestep import aws
+from surestep import aws_clients
 from surestep.batches.records import Page
 
 
@@ -52,7 +52,7 @@ class Marks:
 
     def begin(self, item: int, start: int) -> bool:
         """False if another start of the batch has moved the item to a later id."""
-        return aws.update_if(
+        return aws_clients.update_if(
             self.table,
             Key=self._key(item),
             UpdateExpression="SET starts = :start, begun = :now",
@@ -91,7 +91,9 @@ class Marks:
 
     def _query(self, prefix: str) -> list[dict[str, Any]]:
         condition = Key("pk").eq(self.partition) & Key("sk").begins_with(prefix)
-        return aws.query_all(self.table, KeyConditionExpression=condition, ConsistentRead=True)
+        return aws_clients.query_all(
+            self.table, KeyConditionExpression=condition, ConsistentRead=True
+        )
 
     def _get(self, key: dict[str, str]) -> dict[str, Any]:
         return dict(self.table.get_item(Key=key, ConsistentRead=True).get("Item", {}))

@@ -10,7 +10,10 @@ from botocore.exceptions import ClientError
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.executions import machine_of
+from surestep.aws.settings import Environment
+from surestep.aws.world import world_of
 from surestep.batches import lines
 from surestep.batches.lines import BadBatch, Line
 from surestep.batches.marks import Marks
@@ -28,9 +31,6 @@ from surestep.engine.requests import parse
 from surestep.engine.validate import Start
 from surestep.engine.world import Rejected
 from surestep.observability import named
-from surestep.on_aws.executions import machine_of
-from surestep.on_aws.world import world_of
-from surestep.settings import Environment
 
 # Unless the input names a share. With the floor, one failure does not end a short batch.
 FAILED_PERCENT, FAILED_AT_LEAST = 10, 5
@@ -56,14 +56,14 @@ def plan(env: Environment, start: Start) -> dict[str, Any]:
 
 
 def turn_page(env: Environment, cursor: Cursor) -> Cursor:
-    may_fail = cursor.page.may_fail - Marks(aws.table(env.ledger), cursor.page).end()
+    may_fail = cursor.page.may_fail - Marks(aws_clients.table(env.ledger), cursor.page).end()
     number = cursor.page.number + 1
     more = number < cursor.pages
     if more and may_fail >= 0 and not cursor.error:
         page = cursor.page.model_copy(update={"number": number, "may_fail": may_fail})
-        Marks(aws.table(env.ledger), page).open(cursor.execution)
+        Marks(aws_clients.table(env.ledger), page).open(cursor.execution)
         return cursor.model_copy(update={"page": page, "items_key": page.key("items")})
-    why = REDRIVEN if Marks(aws.table(env.ledger), cursor.page).was_stopped() else BROKE
+    why = REDRIVEN if Marks(aws_clients.table(env.ledger), cursor.page).was_stopped() else BROKE
     halted = (TOO_MANY_FAILED if may_fail < 0 else why) if more or cursor.error else ""
     first = cursor.page.turned_to(0)
     return cursor.model_copy(
@@ -95,7 +95,7 @@ def _plan(env: Environment, start: Start) -> Cursor:
     for number in range(pages):
         _store_page(env, page.turned_to(number), found)
     if not order.summary_only:
-        Marks(aws.table(env.ledger), page).open(execution)
+        Marks(aws_clients.table(env.ledger), page).open(execution)
     return Cursor(
         page=page,
         machine=machine_of(start.execution),
@@ -129,7 +129,7 @@ def another_file(batch: str) -> str:
 def _read(uri: str) -> bytes:
     bucket, _, key = uri.removeprefix("s3://").partition("/")
     try:
-        found = aws.client("s3").get_object(Bucket=bucket, Key=key)
+        found = aws_clients.client("s3").get_object(Bucket=bucket, Key=key)
     except ClientError as error:
         if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
             raise
@@ -149,6 +149,6 @@ def _store_page(env: Environment, page: Page, found: list[Line]) -> None:
         place = {"line": line.number, "offset": len(requests), "length": len(text)}
         items.append(Item(number=number, digest=line.digest, refusal=line.refusal, **place))
         requests += text + b"\n"
-    s3 = aws.client("s3")
+    s3 = aws_clients.client("s3")
     s3.put_object(Bucket=env.bucket, Key=page.key("requests"), Body=bytes(requests))
     s3.put_object(Bucket=env.bucket, Key=page.key("items"), Body=to_json(items))

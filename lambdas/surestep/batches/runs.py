@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.run_index import workflow_of
+from surestep.aws.settings import Environment
+from surestep.aws.starting import execution_arn, start_run
 from surestep.batches.marks import Mark
 from surestep.batches.records import Item, ItemStatus, Row, run_id_of
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.core.verdicts import shorten
-from surestep.on_aws.shelves import workflow_of
-from surestep.on_aws.starting import execution_arn, start_run
 from surestep.problems import IdTaken
-from surestep.settings import Environment
 
 # After an item's mark, its function may yet start the execution, which may not show at once.
 STARTING_SECONDS = 120
@@ -28,8 +28,8 @@ class Runs:
 
     def __init__(self, env: Environment, batch: str) -> None:
         self.env, self.batch = env, batch
-        self.s3, self.sfn = aws.client("s3"), aws.client("stepfunctions")
-        self.table = aws.table(env.ledger)
+        self.s3, self.sfn = aws_clients.client("s3"), aws_clients.client("stepfunctions")
+        self.table = aws_clients.table(env.ledger)
 
     def row(self, item: Item, mark: Mark) -> Row:
         if found := self.opened(item, mark):

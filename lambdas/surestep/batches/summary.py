@@ -13,13 +13,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.settings import Environment
+from surestep.aws.starting import execution_arn
+from surestep.aws.throttling import patiently
 from surestep.batches.marks import Mark, Marks
 from surestep.batches.records import OPEN, Cursor, Go, Item, Page, Row, Summary, summary_key
 from surestep.batches.runs import Runs
-from surestep.on_aws.starting import execution_arn
-from surestep.on_aws.throttling import patiently
-from surestep.settings import Environment
 
 # As many as a boto3 client keeps connections.
 READS_AT_ONCE = 10
@@ -55,7 +55,9 @@ def summarise(env: Environment, cursor: Cursor, seconds: float) -> dict[str, Any
     if counts != cursor.published or not goes_on:
         _join_pages(env, cursor, results)
         body = summary.model_dump_json(indent=2).encode()
-        aws.client("s3").put_object(Bucket=env.bucket, Key=summary_key(page.batch), Body=body)
+        aws_clients.client("s3").put_object(
+            Bucket=env.bucket, Key=summary_key(page.batch), Body=body
+        )
     if goes_on:
         again = {"page": page.turned_to(0), "counts": {}, "published": dict(counts)}
         return _state(cursor, next=Go.WAIT, wait=min(cursor.rounds, MAX_WAIT_SECONDS), **again)
@@ -65,7 +67,7 @@ def summarise(env: Environment, cursor: Cursor, seconds: float) -> dict[str, Any
 
 
 def _count_page(env: Environment, machine: str, page: Page) -> Counter[str]:
-    s3, place = aws.client("s3"), {"Bucket": env.bucket, "Key": page.key("rows")}
+    s3, place = aws_clients.client("s3"), {"Bucket": env.bucket, "Key": page.key("rows")}
     settled: dict[int, Row] = {}
     try:
         earlier = s3.get_object(**place)
@@ -81,7 +83,7 @@ def _count_page(env: Environment, machine: str, page: Page) -> Counter[str]:
 
     listed = s3.get_object(Bucket=env.bucket, Key=page.key("items"))["Body"].read()
     patiently(lambda: _end_stopped_starts(env, machine, page))
-    runs, marks = Runs(env, page.batch), Marks(aws.table(env.ledger), page).all()
+    runs, marks = Runs(env, page.batch), Marks(aws_clients.table(env.ledger), page).all()
 
     def row_of(item: Item) -> Row:
         mark = marks.get(item.number, Mark())
@@ -101,7 +103,7 @@ def _end_stopped_starts(env: Environment, machine: str, page: Page) -> None:
     That function writes the item's mark, and then looks whether the page has ended. So once the
     page has, an item with no mark will never start, and "not started" stays true.
     """
-    sfn, table = aws.client("stepfunctions"), aws.table(env.ledger)
+    sfn, table = aws_clients.client("stepfunctions"), aws_clients.table(env.ledger)
     for start, execution in Marks(table, page).still_open().items():
         # It is too new to show yet, or so old that nothing of it can be running.
         with suppress(sfn.exceptions.ExecutionDoesNotExist):
@@ -111,7 +113,7 @@ def _end_stopped_starts(env: Environment, machine: str, page: Page) -> None:
 
 
 def _join_pages(env: Environment, cursor: Cursor, key: str) -> None:
-    s3 = aws.client("s3")
+    s3 = aws_clients.client("s3")
     with tempfile.TemporaryFile() as joined:
         for number in range(cursor.pages):
             rows = cursor.page.turned_to(number).key("rows")

@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
 
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.questions import DynamoQuestions, end_wait
+from surestep.aws.starting import once_visible
+from surestep.aws.throttling import patiently, unless_throttled
 from surestep.client.results import Answered
 from surestep.client.stack import DeployedStack
 from surestep.core.questions import Question, Ruled, Ruling
-from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.questions import DynamoQuestions, end_wait
-from surestep.on_aws.starting import once_visible
-from surestep.on_aws.throttling import patiently, unless_throttled
 from surestep.problems import NotAnswerable
 
 WATCH_SECONDS = 0.5

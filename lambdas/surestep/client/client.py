@@ -11,6 +11,9 @@ from typing import Any, Self
 from botocore.exceptions import ClientError
 from pydantic import BaseModel
 
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.starting import check_run_id, start_run
+from surestep.aws.throttling import patiently
 from surestep.client import listing
 from surestep.client.approvals import Approvals
 from surestep.client.results import Answered, Page, Run, StatusFilter
@@ -20,9 +23,6 @@ from surestep.core.questions import Question, Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.resolution import MAX_NOTE_CHARS, Resolution
 from surestep.engine.requests import as_input
-from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.starting import check_run_id, start_run
-from surestep.on_aws.throttling import patiently
 from surestep.problems import BadInput, NoSuchRun, NotResolvable, Problem
 
 # For a run that has only just been started, and is not in the ledger yet.

@@ -6,11 +6,11 @@ from datetime import datetime
 from itertools import groupby, islice
 from typing import NamedTuple, get_args
 
+from surestep.aws import run_index
+from surestep.aws.run_index import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
 from surestep.client.results import ListedRun, Page
 from surestep.client.stack import DeployedStack
 from surestep.core.receipt import Status
-from surestep.on_aws import shelves
-from surestep.on_aws.shelves import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
 from surestep.problems import BadInput
 
 MAX_PAGE = 1_000
@@ -41,11 +41,11 @@ def page_of(
     if not 1 <= limit <= MAX_PAGE:
         raise BadInput(f"A page holds from 1 to {MAX_PAGE:,} runs.")
     wanted = SHELVES_FOR[status] if status else ALL[1:]
-    oldest, (newest, last) = shelves.sortable(since) if since else "0", _position(page)
+    oldest, (newest, last) = run_index.sortable(since) if since else "0", _position(page)
     if oldest > newest:
         return Page(runs=[])
     streams = (
-        shelves.newest_first(stack.ledger_table(one), shelves.shelf(one, name), oldest, newest)
+        run_index.newest_first(stack.ledger_table(one), run_index.shelf(one, name), oldest, newest)
         for one in workflows
         for name in (UNSORTED, *wanted)
     )
@@ -74,7 +74,7 @@ def _position(page: str | None) -> tuple[str, str]:
 def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Entry]:
     """Runs that started at the same instant are put in order, and one that is moving comes once."""
     for started, together in groupby(items, lambda item: item["started"]):
-        by_id = {shelves.run_id_of(item): item for item in together}
+        by_id = {run_index.run_id_of(item): item for item in together}
         for run_id in sorted(by_id, reverse=True):
             if (started, run_id) < (newest, last):
                 yield Entry(started, run_id, by_id[run_id])
@@ -82,14 +82,14 @@ def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Entry]:
 
 def _shelf_of(stack: DeployedStack, item: Item) -> str:
     workflow, _, name = item["workflow"].partition("#")
-    return name or shelves.status_of_unsorted(item, stack.client("s3"), stack.bucket(workflow))
+    return name or run_index.status_of_unsorted(item, stack.client("s3"), stack.bucket(workflow))
 
 
 def _listed(entry: Entry, name: str) -> ListedRun:
     return ListedRun.model_validate(
         {
             "run_id": entry.run_id,
-            "workflow": shelves.workflow_of(entry.item),
+            "workflow": run_index.workflow_of(entry.item),
             "status": "needs_attention" if name == RESOLVED else name,
             "started": entry.started,
             "question": entry.item.get("question"),

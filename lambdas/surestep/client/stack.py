@@ -13,10 +13,10 @@ from typing import Any, Self, TypeVar
 import boto3
 from botocore.config import Config
 
+from surestep.aws import starting
+from surestep.aws.throttling import patiently, unless_throttled
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.engine.requests import digest
-from surestep.on_aws import starting
-from surestep.on_aws.throttling import patiently, unless_throttled
 from surestep.problems import BadInput, IdTaken, Problem
 
 MACHINE, BUCKET, LEDGER, RESOLVER = "StateMachineArn", "ReceiptBucket", "Ledger", "ResolverArn"

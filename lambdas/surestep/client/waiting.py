@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.starting import once_visible
+from surestep.aws.throttling import unless_throttled
 from surestep.client.results import Run
 from surestep.client.stack import DeployedStack
 from surestep.core.receipt import Receipt
-from surestep.on_aws.ledger import DynamoLedger
-from surestep.on_aws.starting import once_visible
-from surestep.on_aws.throttling import unless_throttled
 from surestep.problems import StillOpen
 
 # The gaps between DescribeExecution calls, as multiples of the stack's `poll_seconds`. The gap

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from surestep.core import effects
 from surestep.core.records import AttemptRecord, Image, RunRecord, StepRecord
+from surestep.core.terms import After, StepOutcome
 from surestep.core.verdicts import Found
-from surestep.core.words import After, Course
 
 Fields = dict[str, Any] | None
 
@@ -47,11 +47,13 @@ class Refusal(BaseModel):
 def change_of(record: StepRecord) -> Change | None:
     """None unless the step is an effect whose images were taken."""
     intent = record.intent
-    if not intent or not (intent.before or intent.expected or intent.course is Course.UNCHANGED):
+    if not intent or not (
+        intent.before or intent.expected or intent.course is StepOutcome.UNCHANGED
+    ):
         return None
     before, expected = _shown(intent.before), _shown(intent.expected)
-    found = expected if record.course is Course.MATCHED else before
-    read = record.course is not Course.SEND
+    found = expected if record.course is StepOutcome.MATCHED else before
+    read = record.course is not StepOutcome.SEND
     left = bool(record.rollback and not record.rollback.undone)
     for reading in record.readings:
         verdict, rolling_back = reading.verdict, reading.after is After.ROLLBACK

@@ -6,8 +6,8 @@ from surestep.core import effects, rules
 from surestep.core.cursor import Cursor
 from surestep.core.events import Decision, Read, State
 from surestep.core.readings import kept
+from surestep.core.terms import After, Choice, Next, StepOutcome
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Choice, Course, Next
 
 
 def after_last_read(state: State, read: Read) -> Decision:
@@ -50,7 +50,7 @@ def conclude(state: State, goal: Read | None) -> Decision:
 
 
 def _of_a_plan(state: State) -> tuple[Choice, str]:
-    skipped = sum(record.course is Course.SKIPPED for record in state.records.values())
+    skipped = sum(record.course is StepOutcome.SKIPPED for record in state.records.values())
     if not (done := len(state.run.plan) - state.run.gathers - skipped):
         return Choice.ROLLBACK, "every step was skipped, and nothing is not a pass"
     rest = f"; {skipped} more skipped" if skipped else ""
@@ -58,7 +58,7 @@ def _of_a_plan(state: State) -> tuple[Choice, str]:
 
 
 def _of_an_agent(state: State) -> tuple[Choice, str]:
-    matched = sum(record.course is Course.MATCHED for record in state.records.values())
+    matched = sum(record.course is StepOutcome.MATCHED for record in state.records.values())
     standing = effects.standing_refusals(state.run, state.records)
     if matched and not standing:
         return Choice.COMMIT, f"each of the agent's changes was read back and matched: {matched}"

@@ -5,8 +5,8 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, field_validator
 
 from surestep.core.questions import Question
+from surestep.core.terms import Next, Phase
 from surestep.core.verdicts import shorten
-from surestep.core.words import Next, Phase
 
 # What a backend is given as the attempt of a rollback's undo, so that it fences off every real one.
 FENCE_FOR_GOOD = 1000

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from surestep.core import asking, committing, effects, preparing, rules, waits
+from surestep.core import approval, committing, effects, preparing, rules, waits
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import (
     AgentPaused,
@@ -30,9 +30,19 @@ from surestep.core.readings import kept
 from surestep.core.records import Report, Send
 from surestep.core.restoring import after_restoring
 from surestep.core.rules import Belief
+from surestep.core.terms import (
+    FATAL,
+    After,
+    Answer,
+    Choice,
+    Delivery,
+    Next,
+    Phase,
+    StepOutcome,
+    StopReason,
+)
 from surestep.core.undoing import after_undo, roll_back, seen_so_far
 from surestep.core.verdicts import Found, Verdict, names_of, shorten
-from surestep.core.words import FATAL, After, Answer, Choice, Course, Delivery, Next, Phase, Stop
 
 LOST = "the code gives no such step any more: a deploy has changed it, or its fields change"
 
@@ -49,7 +59,7 @@ def decide(state: State, event: Event) -> Decision:
         case Looked():
             return preparing.after_looking(state, event)
         case Heard():
-            return asking.after_hearing(state, event)
+            return approval.after_hearing(state, event)
         case Prepared(intent):
             return Decision(preparing.after_preparing(state, intent))
         case Suspended():
@@ -122,10 +132,10 @@ def _after_read_back(state: State, read: Read) -> Decision:
     return replace(decision, ended=after) if state.step.effect else decision
 
 
-def _after_attempt(state: State, verdict: Verdict) -> Cursor | Course:
+def _after_attempt(state: State, verdict: Verdict) -> Cursor | StepOutcome:
     """Where to go with this step or, if the run can go on to the next, how this one ended."""
     cursor, step = state.cursor, state.step
-    if _report(state).stop == Stop.STRAY:
+    if _report(state).stop == StopReason.STRAY:
         return cursor.give_up(f"cannot go on: {_report(state).error}")
     writes = rules.writes_of(step, state.history.sends, cursor.key)
     answered = rules.is_an_answer(verdict)
@@ -139,7 +149,7 @@ def _after_attempt(state: State, verdict: Verdict) -> Cursor | Course:
         return _give_up(state, "shows the expected values, but they may be somebody else's work")
     if verdict.found is Found.MATCHES:
         if believed or rules.belief_in_match(step, writes) is Belief.NOW:
-            return Course.MATCHED
+            return StepOutcome.MATCHED
     elif believed and step.effect:
         return _try_effect_again(state, verdict, writes)
     elif believed:
@@ -185,7 +195,7 @@ def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:
         # The backend dropped it, so the model is not paid to ask again. But a call that fails
         # when code sends it too may be the model's fault.
         acknowledged = all(write.answer is Answer.SUCCESS for write in writes)
-        failed_twice = report.stop == Stop.RESENT and not (writes and acknowledged)
+        failed_twice = report.stop == StopReason.RESENT and not (writes and acknowledged)
         dropped = calls_to_resend(state, cursor.key) and not failed_twice
         return cursor.go(Next.RESEND if dropped else Next.EXECUTE, **fresh)
     if rules.may_undo(step, writes):
@@ -197,7 +207,7 @@ def _try_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor:
     return cursor.go(Next.EXECUTE, **fresh)
 
 
-def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor | Course:
+def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cursor | StepOutcome:
     """Only code tries again, and only on a record that is as it was."""
     if verdict.found is Found.MISMATCH:
         return _give_up(state, f"shows neither what was there nor what was expected ({verdict})")
@@ -208,7 +218,7 @@ def _try_effect_again(state: State, verdict: Verdict, writes: list[Send]) -> Cur
     if refused and effects.was_taken(state.history.sends):
         return _give_up(state, "was refused after a send that was acknowledged and never seen")
     if refused and state.run.agent:
-        return Course.DECLINED if _declined(state) else Course.REFUSED
+        return StepOutcome.DECLINED if _declined(state) else StepOutcome.REFUSED
     if not effects.may_send_anew(state.step, writes):
         return _give_up(state, "depends on what was there, so it is not sent again")
     return _try_again(state, verdict, writes)

@@ -17,13 +17,13 @@ from surestep.core.records import (
     Send,
     StepRecord,
 )
+from surestep.core.terms import Answer, Delivery, StepOutcome
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Answer, Course, Delivery
 
-REFUSED = {Course.REFUSED, Course.DECLINED}
-CHANGED_NOTHING = {Course.SKIPPED, Course.UNCHANGED, Course.REPEAT, *REFUSED}
+REFUSED = {StepOutcome.REFUSED, StepOutcome.DECLINED}
+CHANGED_NOTHING = {StepOutcome.SKIPPED, StepOutcome.UNCHANGED, StepOutcome.REPEAT, *REFUSED}
 # The record showed what these expected, so the last read looks for it again.
-SHOWN = {Course.MATCHED, Course.UNCHANGED}
+SHOWN = {StepOutcome.MATCHED, StepOutcome.UNCHANGED}
 # The evidence of a match that is the lack of a record.
 NO_RECORD = {"record": None}
 # Of the other fields that have changed, a verdict names this many.
@@ -63,7 +63,7 @@ def moved(was: OtherFields, now: OtherFields) -> list[str]:
 def to_look_for(record: StepRecord) -> Intent | None:
     """Once a write has matched, the other fields of its record are anybody's to change."""
     in_rollback = (r.verdict.found for r in record.readings if r.attempt == FENCE_FOR_GOOD)
-    if record.intent and (record.course is not Course.SEND or Found.MATCHES in in_rollback):
+    if record.intent and (record.course is not StepOutcome.SEND or Found.MATCHES in in_rollback):
         return record.intent.model_copy(update={"others": None})
     return record.intent
 
@@ -272,7 +272,7 @@ def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list
             continue
         if record.course in REFUSED:
             standing.append((number, intent))
-        elif record.course is Course.MATCHED:
+        elif record.course is StepOutcome.MATCHED:
             standing = [
                 (n, refused)
                 for n, refused in standing

@@ -18,8 +18,8 @@ from surestep.core.records import (
     StepRecord,
     Stretch,
 )
+from surestep.core.terms import Choice, Hold, StepOutcome, WaitFor
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Choice, Course, Hold, WaitFor
 
 
 @dataclass(frozen=True)
@@ -215,6 +215,6 @@ class Decision:
     ruling: Ruling | None = None
     """Likewise."""
 
-    ended: Course | None = None
+    ended: StepOutcome | None = None
     needs_check: bool = False
     """The effect would be sent again, so the core must first be given `CheckedAgain`."""

@@ -3,7 +3,7 @@
 from surestep.core.cursor import Cursor
 from surestep.core.events import Decision, Read, State
 from surestep.core.records import Reading
-from surestep.core.words import After
+from surestep.core.terms import After
 
 
 def kept(

@@ -22,8 +22,8 @@ from surestep.core.records import (
     Stretch,
     Usage,
 )
+from surestep.core.terms import After, Choice, Next, StepOutcome, StopReason
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Choice, Course, Next, Stop
 
 Status = Literal["verified", "answered", "failed", "rejected", "needs_attention"]
 StepStatus = Literal[
@@ -134,10 +134,10 @@ OUTCOMES: dict[Choice, Status] = {
     Choice.REJECT: "rejected",
     Choice.ROLLBACK: "failed",
 }
-NOT_SENT: dict[Course | None, StepStatus] = {
-    Course.SKIPPED: "skipped",
-    Course.UNCHANGED: "unchanged",
-    Course.REPEAT: "repeat",
+NOT_SENT: dict[StepOutcome | None, StepStatus] = {
+    StepOutcome.SKIPPED: "skipped",
+    StepOutcome.UNCHANGED: "unchanged",
+    StepOutcome.REPEAT: "repeat",
     **dict.fromkeys(effects.REFUSED, "refused"),
 }
 
@@ -228,8 +228,8 @@ def ending(receipt: Receipt, uri: str, *, already_closed: bool) -> Closed:
 
 def _unheard(reports: Sequence[Report]) -> Usage:
     """An agent's call is counted when the agent hears back, and a run may end before that."""
-    calling = [report for report in reports if report.tools or report.stop == Stop.CALLED]
-    return Usage(tool_calls=1) if calling and calling[-1].stop == Stop.CALLED else NO_USAGE
+    calling = [report for report in reports if report.tools or report.stop == StopReason.CALLED]
+    return Usage(tool_calls=1) if calling and calling[-1].stop == StopReason.CALLED else NO_USAGE
 
 
 def _effects_of(receipt: Receipt) -> dict[str, Any]:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from surestep.core.questions import Question
+from surestep.core.terms import After, Answer, Choice, Delivery, StepOutcome, StopReason
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Answer, Choice, Course, Delivery, Stop
 
 
 class Usage(BaseModel, frozen=True):
@@ -161,7 +161,7 @@ class Send(BaseModel, frozen=True):
 class Report(BaseModel):
     """How one invocation of the executor ended. None of it is evidence."""
 
-    stop: Stop | str
+    stop: StopReason | str
     claimed: str = ""
     claimed_done: bool = False
     error: str = ""
@@ -173,6 +173,15 @@ class Report(BaseModel):
 
     tools: tuple[str, ...] = ()
     usage: Usage = NO_USAGE
+    answer: Answer | None = Field(default=None, exclude=True)
+    """If code made the attempt's one send: what came back. The ledger keeps it with that send."""
+
+    @classmethod
+    def of_send(cls, answer: Answer, text: str = "", error: str = "") -> Self:
+        """`text` is the tool's own, for the model. `error` is fit for a run's reason."""
+        stop = StopReason.ERROR if error else StopReason.WRITTEN
+        done = answer in (Answer.SUCCESS, Answer.UNCLEAR)
+        return cls(stop=stop, answer=answer, claimed=text, claimed_done=done, error=error)
 
 
 class AttemptRecord(BaseModel, frozen=True):
@@ -192,7 +201,7 @@ class AttemptRecord(BaseModel, frozen=True):
     @property
     def report(self) -> Report | None:
         """The first report that ended the attempt: a repeated invocation adds others."""
-        return next((report for report in self.reports if report.stop != Stop.WAITING), None)
+        return next((report for report in self.reports if report.stop != StopReason.WAITING), None)
 
     def key_or(self, default: int) -> int:
         return self.sends[0].key if self.sends else default
@@ -200,9 +209,9 @@ class AttemptRecord(BaseModel, frozen=True):
     def report_for(self, step: PlannedStep) -> Report:
         """The report or, where there is none, one that says why."""
         if self.report or not step.acts:
-            return self.report or Report(stop=Stop.NO_AGENT, claimed_done=True)
+            return self.report or Report(stop=StopReason.NO_AGENT, claimed_done=True)
         error = f"the executor ended without a report ({self.task_error or 'cause unknown'})"
-        return Report(stop=Stop.CRASHED, error=error)
+        return Report(stop=StopReason.CRASHED, error=error)
 
     @property
     def claimed(self) -> str:
@@ -214,7 +223,7 @@ class AttemptRecord(BaseModel, frozen=True):
 
     @property
     def pauses(self) -> list[str]:
-        return [r.error for r in self.reports if r.stop == Stop.WAITING and r.error]
+        return [r.error for r in self.reports if r.stop == StopReason.WAITING and r.error]
 
     @property
     def usage(self) -> Usage:
@@ -259,7 +268,7 @@ class OtherFields(BaseModel, frozen=True):
 class Intent(BaseModel, frozen=True):
     """What was settled about a step before anything was sent. The first to be stored stands."""
 
-    course: Course = Course.SEND
+    course: StepOutcome = StepOutcome.SEND
     why: str = ""
     """Of a refusal. It may hold a user's data, so it stays out of the run's reason."""
 
@@ -302,11 +311,11 @@ class StepRecord(BaseModel, frozen=True):
     step: int
     readings: tuple[Reading, ...] = ()
     intent: Intent | None = None
-    ended: Course | None = None
+    ended: StepOutcome | None = None
     """Of an effect that was sent: it matched, or its refusal counted. The first stands."""
 
     @property
-    def course(self) -> Course | None:
+    def course(self) -> StepOutcome | None:
         return self.ended or (self.intent.course if self.intent else None)
 
     @property

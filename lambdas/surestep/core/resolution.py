@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from surestep.core.cursor import Cursor
 from surestep.core.receipt import Receipt
+from surestep.core.terms import Next
 from surestep.core.verdicts import Found
-from surestep.core.words import Next
 
 MAX_NOTE_CHARS = 2_000
 

@@ -2,9 +2,9 @@
 
 from surestep.core import effects
 from surestep.core.events import State
+from surestep.core.terms import After, Answer, Next
 from surestep.core.undoing import Undone, roll_back
 from surestep.core.verdicts import Found, Verdict, names_of
-from surestep.core.words import After, Answer, Next
 
 PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
 COVERED = "a later step's change to the same fields was not undone"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from surestep.core.words import Next, Task
+from surestep.core.terms import Next, Task
 
 # Of a task that raised, unless the loop owns its retry.
 TASK_RETRIES = 2

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 from surestep.core.cursor import Cursor
 from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send, Sight
+from surestep.core.terms import Answer, Choice, Delivery, Phase
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Answer, Choice, Delivery, Phase
 
 REFUSALS = {Answer.REFUSED, Answer.DECLINED}
 SEEMS_DONE = {Answer.SUCCESS, Answer.UNCLEAR}

@@ -6,8 +6,8 @@ from surestep.core import effects, rules
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import State
 from surestep.core.records import Send
+from surestep.core.terms import After, Answer, Delivery, Next, Phase
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import After, Answer, Delivery, Next, Phase
 
 MAY_BE_ANOTHERS = "it sent no write that was taken, so what is there may be somebody else's"
 MAY_BE_UNSEEN = "it was refused after a write that was acknowledged and never seen"

@@ -1,10 +1,10 @@
 """How long a suspended attempt waits, and when it has waited enough."""
 
-from surestep.core.asking import ask
+from surestep.core.approval import ask
 from surestep.core.events import Decision, State, Suspended
 from surestep.core.limits import Limits
 from surestep.core.records import Report
-from surestep.core.words import Next, Stop, WaitFor
+from surestep.core.terms import Next, StopReason, WaitFor
 
 # Pauses in one run: for a throttle or an outage to pass, or to give a reviewer its own time.
 MAX_PAUSES = 60
@@ -35,18 +35,21 @@ def after_suspension(state: State, event: Suspended) -> Decision:
 def wait_for(event: Suspended, limits: Limits) -> tuple[int | None, Report]:
     """The seconds to wait, or None once waiting is over, and the report that says so."""
     if event.question:
-        return 0, Report(stop=Stop.WAITING)
+        return 0, Report(stop=StopReason.WAITING)
     if event.waits_for is WaitFor.JOB:
         wait = next(iter(job_waits(limits.job_seconds)[event.job_waits :]), None)
-        stop, error = Stop.JOB_DEADLINE, f"a job was still running after {limits.job_seconds} s"
+        stop, error = (
+            StopReason.JOB_DEADLINE,
+            f"a job was still running after {limits.job_seconds} s",
+        )
     else:
         wait = _pause(event, limits.throttle_seconds) if event.pauses_in_run < MAX_PAUSES else None
         outage = event.waits_for is WaitFor.MODEL_OUTAGE
-        stop = Stop.MODEL_UNAVAILABLE if outage else Stop.THROTTLED
+        stop = StopReason.MODEL_UNAVAILABLE if outage else StopReason.THROTTLED
         error = f"{event.why} Waiting did not help. {REMEDIES.get(event.waits_for, '')}"
     if wait is None:
         return None, Report(stop=stop, error=error)
-    return wait, Report(stop=Stop.WAITING, error=event.why)
+    return wait, Report(stop=StopReason.WAITING, error=event.why)
 
 
 def waiting(seconds: int, report: Report) -> str:

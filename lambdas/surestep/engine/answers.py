@@ -6,7 +6,7 @@ from typing import Any
 
 from surestep.core import rules
 from surestep.core.records import Intent
-from surestep.core.words import Course
+from surestep.core.terms import StepOutcome
 from surestep.engine.run import Run
 from surestep.payloads import PAYLOADS
 from surestep.redaction import redact_data
@@ -17,8 +17,10 @@ MAX_CLAIMED_CHARS = 4_000
 
 REFUSED = "Refused, and nothing was changed."
 NOT_SENT = {
-    Course.UNCHANGED: "Nothing was changed: the record already holds these values.",
-    Course.REPEAT: "Not done again: the same call was made before, and its work is still there.",
+    StepOutcome.UNCHANGED: "Nothing was changed: the record already holds these values.",
+    StepOutcome.REPEAT: (
+        "Not done again: the same call was made before, and its work is still there."
+    ),
 }
 
 
@@ -32,10 +34,10 @@ def reply_for(run: Run, step: int) -> Reply:
     """For a step that the run has gone on from. It is SUCCESS only after a match."""
     record = run.ledger.step(run.id, step)
     intent = record.intent or Intent()
-    if intent.course is not Course.SEND:
+    if intent.course is not StepOutcome.SEND:
         return Reply.failed(NOT_SENT.get(intent.course) or f"{REFUSED} {intent.why}")
     attempt = run.ledger.attempts(run.id, step)[-1]
-    if record.course is not Course.MATCHED:
+    if record.course is not StepOutcome.MATCHED:
         return Reply.failed(f"{REFUSED} {attempt.claimed}".strip())
     if not (attempt.report and attempt.sends and attempt.sends[-1].answer in rules.SEEMS_DONE):
         return Reply.success(

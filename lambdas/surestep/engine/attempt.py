@@ -11,15 +11,19 @@ from surestep.core.cursor import Cursor
 from surestep.core.events import Suspended
 from surestep.core.questions import Question
 from surestep.core.records import NO_USAGE, PlannedStep, Report, Send, Usage
-from surestep.core.words import WaitFor
-from surestep.engine.agent_workflow import AgentWorkflow
+from surestep.core.terms import StopReason, WaitFor
+from surestep.core.verdicts import shorten
+from surestep.engine.answers import MAX_CLAIMED_CHARS
 from surestep.engine.context import Context
-from surestep.engine.contract import Step
+from surestep.engine.contract import AgentWorkflow, ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.reads import read
+from surestep.engine.reads import log_failure, read
 from surestep.engine.run import Run
 from surestep.engine.sender import Sender
+from surestep.observability import named
 from surestep.payloads import PAYLOADS
+from surestep.redaction import redact, redact_data
+from surestep.replies import Refused
 
 
 class Suspend(Exception):
@@ -185,3 +189,30 @@ class Agents(Protocol):
 
     def effects(self, workflow: AgentWorkflow) -> Callable[[str, Any], EffectStep | None]:
         """Finds the step for a tool's name and arguments, among the agent's own effects."""
+
+
+# Of an agent's answer to its user. Even as escapes, it fits an execution's output.
+MAX_ANSWER_CHARS = 12_000
+
+
+def bounded(report: Report, work: Work) -> Report:
+    """With what the invocation used, and small enough for the ledger."""
+    longest = MAX_ANSWER_CHARS if isinstance(work, Conversing) else MAX_CLAIMED_CHARS
+    claimed, error = redact_data(report.claimed), redact(report.error)
+    texts = {"claimed": shorten(claimed, longest), "error": shorten(error, 600)}
+    return report.model_copy(update=texts | {"usage": work.usage, "tools": tuple(work.tools)})
+
+
+def report_of(error: Exception, *, private: bool = False) -> Report:
+    match error:
+        case Refused():
+            return Report(
+                stop=StopReason.DECLINED if error.final else StopReason.REFUSED,
+                error=str(error) or "refused",
+            )
+        case OutOfTokens():
+            return Report(stop=StopReason.RUN_TOKENS, error=str(error))
+        case ContractError():
+            return Report(stop=StopReason.CONTRACT, error=str(error))
+    log_failure("The attempt raised", error, private=private)
+    return Report(stop=StopReason.ERROR, error=f"the step raised {named(error)}")

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from surestep.core.cursor import Closed, Cursor
 from surestep.core.events import ChoiceMade, Gathered
 from surestep.core.receipt import Receipt, build_receipt, ending, receipt_key
-from surestep.core.words import Choice
+from surestep.core.terms import Choice
 from surestep.engine.run import Run
 from surestep.engine.world import World
 from surestep.redaction import redact_data

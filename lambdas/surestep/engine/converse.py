@@ -6,11 +6,10 @@ from uuid import uuid4
 from surestep.core.cursor import Cursor
 from surestep.core.events import AgentPaused, Suspended
 from surestep.core.records import NO_USAGE, Stretch
+from surestep.core.terms import Next, StepOutcome, StopReason
 from surestep.core.waits import wait_for
-from surestep.core.words import Course, Next, Stop
-from surestep.engine import strays
-from surestep.engine.attempt import Conversing, Progress, Suspend
-from surestep.engine.reports import bounded, report_of
+from surestep.engine import nested_calls
+from surestep.engine.attempt import Conversing, Progress, Suspend, bounded, report_of
 from surestep.engine.run import Run
 from surestep.payloads import PAYLOADS
 
@@ -33,7 +32,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
     question = None
     if run.stretches:
         _resume(work, run.stretches[-1])
-    with strays.watching(lambda: work.seconds_left <= 0) as reached:
+    with nested_calls.watching(lambda: work.seconds_left <= 0) as reached:
         try:
             report = work.agents.converse(work)
         except Suspend as suspend:
@@ -41,7 +40,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
             wait, report = wait_for(_suspended(work, suspend), run.world.limits)
         except Exception as error:
             report = report_of(error, private=True)
-    report = bounded(strays.report_of(reached) if reached else report, work)
+    report = bounded(nested_calls.report_of(reached) if reached else report, work)
     logger.info("The agent paused", extra={"stop": report.stop, **vars(work.usage)})
 
     work.progress.used = work.earlier + work.usage
@@ -62,14 +61,14 @@ def _resume(work: Conversing, last: Stretch) -> None:
     """The budget of an attempt starts afresh with each change that matches."""
     run = work.run
     work.progress = progress = Progress.load(work.ctx, last.progress)
-    if last.report.stop == Stop.CALLED:
+    if last.report.stop == StopReason.CALLED:
         progress.job_waits = 0
-        if run.records[len(run.record.plan)].course is Course.MATCHED:
+        if run.records[len(run.record.plan)].course is StepOutcome.MATCHED:
             progress.turns, progress.used = 0, NO_USAGE
     work.earlier = progress.used
 
 
 def _suspended(work: Conversing, suspend: Suspend) -> Suspended:
     reports = [stretch.report for stretch in work.run.stretches]
-    pauses = sum(report.stop == Stop.WAITING and bool(report.error) for report in reports)
+    pauses = sum(report.stop == StopReason.WAITING and bool(report.error) for report in reports)
     return work.note_wait(suspend, pauses)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from surestep.core.routes import RUN, Callback, Each, End, Fork, Routes, Wait, Work
-from surestep.core.words import Task
+from surestep.core.terms import Task
 
 Json = dict[str, Any]
 

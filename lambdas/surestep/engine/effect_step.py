@@ -12,18 +12,17 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 from surestep.core.effects import behind_a_fence, to_look_for
-from surestep.core.records import Intent
+from surestep.core.records import Intent, Report
+from surestep.core.terms import StepOutcome
 from surestep.core.verdicts import Verdict
-from surestep.core.words import Answer, Course
-from surestep.engine import typed_json
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
-from surestep.engine.fingerprint import fingerprint
-from surestep.engine.images import NotComparable, shown
-from surestep.engine.judging import ErrorBody, Record, verdict_on, with_images
+from surestep.engine.images import ErrorBody, NotComparable, Record, shown, verdict_on, with_images
 from surestep.engine.record_names import what_finds_the_record
-from surestep.error_bodies import is_only_error
 from surestep.replies import Refused
+from surestep.values import typed_json
+from surestep.values.error_bodies import is_only_error
+from surestep.values.fingerprint import fingerprint
 
 MAX_SAVED_BYTES = 100_000
 
@@ -87,17 +86,6 @@ class Declaration:
         return fingerprint([self.kind, {name: arguments[name] for name in names(self.on)}], 3)
 
 
-class Said(NamedTuple):
-    """What came back from an effect's tool."""
-
-    answer: Answer
-    text: str = ""
-    """For the model. It is never logged."""
-
-    error: str = ""
-    """In words fit for a run's reason."""
-
-
 class EffectStep(CodeStep):
     """Args:
     arguments: The tool's, validated.
@@ -109,7 +97,7 @@ class EffectStep(CodeStep):
         self,
         declaration: Declaration,
         arguments: Mapping[str, Any],
-        send: Callable[[Context], Said],
+        send: Callable[[Context], Report],
         wait: Callable[[Awaitable[Any]], Any],
     ) -> None:
         self._declaration, self._arguments = declaration, arguments
@@ -211,14 +199,14 @@ class EffectStep(CodeStep):
         approve = self._declaration.approve
         return (self._call(approve, ctx, before) if callable(approve) else approve) is not False
 
-    def write(self, ctx: Context) -> Said:
+    def write(self, ctx: Context) -> Report:
         return self._send(ctx)
 
     def read_back(self, ctx: Context, intent: Intent | None = None) -> Verdict:
         """Against the step's stored intent or, at the last read, what is left of that."""
         intent = intent or _intent(ctx)
         # A step that sent nothing has no mark.
-        if not (fence := self._declaration.fence) or intent.course is not Course.SEND:
+        if not (fence := self._declaration.fence) or intent.course is not StepOutcome.SEND:
             return verdict_on(self.look(ctx), intent)
         mark, record = fence.mark(ctx), self.look(ctx)
         if fence.mark(ctx) != mark:

@@ -7,14 +7,12 @@ from surestep.core.cursor import Cursor
 from surestep.core.decide import calls_to_resend, decide
 from surestep.core.events import Attempted, Decision, StepLost
 from surestep.core.records import Report
+from surestep.core.terms import Answer, Next, StopReason, WaitFor
 from surestep.core.waits import MAX_PAUSES
-from surestep.core.words import Answer, Next, Stop, WaitFor
-from surestep.engine import answers, strays
-from surestep.engine.attempt import Attempt, Suspend
+from surestep.engine import answers, nested_calls
+from surestep.engine.attempt import Attempt, Suspend, bounded, report_of
 from surestep.engine.contract import CodeStep
-from surestep.engine.effect_step import Said
 from surestep.engine.planning import CODE_WRITE
-from surestep.engine.reports import bounded, report_of
 from surestep.engine.run import Run
 from surestep.engine.sender import Blocked, answer_to
 from surestep.observability import named
@@ -38,13 +36,13 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
 
     ctx = run.context(cursor.step, cursor.attempt, cursor.key)
     attempt = Attempt(run, cursor, ctx, deadline, earlier=record.usage, step=step)
-    with strays.watching(lambda: attempt.seconds_left <= 0) as reached:
+    with nested_calls.watching(lambda: attempt.seconds_left <= 0) as reached:
         try:
             decision = _advance(attempt)
         except Exception as error:
             decision = decide(run.state(cursor), Attempted(report_of(error)))
     if reached:
-        decision = decide(run.state(cursor), Attempted(strays.report_of(reached)))
+        decision = decide(run.state(cursor), Attempted(nested_calls.report_of(reached)))
 
     assert decision.report
     run.ledger.add_report(which, bounded(decision.report, attempt))
@@ -95,7 +93,7 @@ def _write(attempt: Attempt, step: CodeStep) -> Report:
     try:
         number = sender.announce(CODE_WRITE, CODE_WRITE, "{}")
     except Blocked as objection:
-        return Report(stop=Stop.ERROR, error=f"not sent: {objection}")
+        return Report(stop=StopReason.ERROR, error=f"not sent: {objection}")
     try:
         returned: object = step.write(attempt.ctx)
     except Exception as error:
@@ -103,21 +101,16 @@ def _write(attempt: Attempt, step: CodeStep) -> Report:
         if not isinstance(error, Refused):
             logger.exception("The write raised")
         why = error if isinstance(error, Refused) else named(error)
-        return Report(stop=Stop.ERROR, error=f"write raised {why}")
-    if isinstance(returned, Said):
+        return Report(stop=StopReason.ERROR, error=f"write raised {why}")
+    if isinstance(returned, Report) and returned.answer:
         sender.answer(number, returned.answer)
-        return _report_effect(attempt, returned)
+        answers.keep(attempt.run, attempt.cursor.step, attempt.cursor.attempt, returned.claimed)
+        return returned
     if isinstance(returned, Reply) and returned.status != "SUCCESS":
         sender.answer(number, Answer.FAILED)
-        return Report(stop=Stop.ERROR, error=f"write answered {returned.status}")
+        return Report(stop=StopReason.ERROR, error=f"write answered {returned.status}")
     sender.answer(number, Answer.SUCCESS)
-    return Report(stop=Stop.WRITTEN, claimed="written", claimed_done=True)
-
-
-def _report_effect(attempt: Attempt, said: Said) -> Report:
-    answers.keep(attempt.run, attempt.cursor.step, attempt.cursor.attempt, said.text)
-    stop, done = Stop.ERROR if said.error else Stop.WRITTEN, said.answer in rules.SEEMS_DONE
-    return Report(stop=stop, claimed=said.text, claimed_done=done, error=said.error)
+    return Report(stop=StopReason.WRITTEN, claimed="written", claimed_done=True)
 
 
 def _pauses(run: Run) -> int:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from surestep.core.effects import has_let_go
 from surestep.core.records import RunRecord
+from surestep.core.terms import Hold
 from surestep.core.verdicts import Found
-from surestep.core.words import Hold
 from surestep.engine.context import Context
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read

@@ -6,10 +6,13 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-from surestep.core.records import Image, OtherFields
-from surestep.engine.fingerprint import fingerprint
+from surestep.core.effects import judge, moved, same, with_other_fields
+from surestep.core.records import Image, Intent, OtherFields
+from surestep.core.verdicts import Verdict
 from surestep.redaction import redact_data
-from surestep.values import as_json, as_text
+from surestep.values.error_bodies import is_only_error, may_be_error
+from surestep.values.fingerprint import fingerprint
+from surestep.values.plain_json import as_json, as_text
 
 MAX_FIELDS = 100
 # Of JSON, for a whole image. A verdict's evidence holds 8,000 bytes.
@@ -152,3 +155,48 @@ def _digest(name: str, value: Any) -> str:
         return fingerprint(value, only_data=True)
     except TypeError as error:
         raise NotComparable(f"the field {name} cannot be compared: {error}") from None
+
+
+Record = Mapping[str, Any] | None
+
+
+class ErrorBody(Exception):
+    def __str__(self) -> str:
+        return "it gave what looks like an error. If that is a record, let `on` give its id too"
+
+
+def with_images(draft: Intent, before: Record, expected: Record) -> Intent:
+    """Raises NotComparable or ErrorBody."""
+    fields = expected.keys() if expected else None
+    was, wanted = image(before, fields), image(expected, fields)
+    images: dict[str, Any] = {"before": was, "expected": wanted}
+    if before is not None and fields:
+        images["others"] = other_fields(before, fields)
+        images["looks_like_error"] = may_be_error(shown(before))
+        if images["looks_like_error"] and same(was, wanted) and fields.isdisjoint(before):
+            raise ErrorBody
+    return draft.model_copy(update=images)
+
+
+def verdict_on(record: Record, intent: Intent) -> Verdict:
+    """Raises NotComparable or ErrorBody."""
+    if record is None:
+        return judge(intent, None)
+    fields = intent.expected.digests if intent.expected else None
+    was = intent.others
+    now = was and other_fields(record, fields or (), was)
+    seen = whole_image(record, fields, moved(was, now) if was and now else ())
+    if _is_error_body(record, seen, intent):
+        raise ErrorBody
+    verdict = judge(intent, seen)
+    return with_other_fields(verdict, seen, was, now) if was and now else verdict
+
+
+def _is_error_body(record: Mapping[str, Any], seen: Image, intent: Intent) -> bool:
+    compared = intent.expected or intent.before
+    named = compared.digests.keys() if compared else set()
+    if record.keys() <= named or (named <= record.keys() and same(seen, intent.expected)):
+        return False  # The effect's own fields may well describe a failure.
+    if named.isdisjoint(record) and not intent.looks_like_error and may_be_error(seen.shown):
+        return True
+    return is_only_error(seen.shown)

@@ -14,7 +14,7 @@ from surestep.core.records import (
     StepRecord,
     Stretch,
 )
-from surestep.core.words import Answer, Choice, Course
+from surestep.core.terms import Answer, Choice, StepOutcome
 
 AttemptId = tuple[str, int, int]
 """A run's id, a step and an attempt."""
@@ -43,7 +43,7 @@ class Ledger(Protocol):
     def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
         """Store it unless the step has one, and return the one that it has then."""
 
-    def fix_end(self, run_id: str, step: int, ended: Course) -> None:
+    def fix_end(self, run_id: str, step: int, ended: StepOutcome) -> None:
         """Unless the step has ended before."""
 
     def step(self, run_id: str, step: int) -> StepRecord: ...

@@ -22,7 +22,7 @@ from surestep.core.records import (
     Stretch,
 )
 from surestep.core.rules import REFUSALS
-from surestep.core.words import Answer, Choice, Course
+from surestep.core.terms import Answer, Choice, StepOutcome
 from surestep.engine.ledger import AttemptId
 
 
@@ -71,7 +71,7 @@ class MemoryLedger:
             self._change_step(run_id, step, intent=intent)
             return intent
 
-    def fix_end(self, run_id: str, step: int, ended: Course) -> None:
+    def fix_end(self, run_id: str, step: int, ended: StepOutcome) -> None:
         with self._lock:
             self._change_step(run_id, step, ended=self.step(run_id, step).ended or ended)
 

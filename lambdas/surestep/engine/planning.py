@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from surestep.core.records import PlannedStep
+from surestep.core.terms import Delivery
 from surestep.core.verdicts import shorten
-from surestep.core.words import Delivery
 from surestep.engine.contract import CodeStep, Gather, Step, defines
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.fingerprint import attributes, compared, fingerprint, public
+from surestep.values.fingerprint import attributes, compared, fingerprint, public
 
 CODE_WRITE = "write"
 

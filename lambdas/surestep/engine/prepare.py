@@ -7,30 +7,30 @@ from dataclasses import replace
 from typing import Any
 
 from surestep.core import effects
+from surestep.core.approval import is_approved
 from surestep.core.cursor import Cursor
-from surestep.core.events import Looked, Prepared, StepLost
+from surestep.core.events import CheckedAgain, Looked, Prepared, StepLost
 from surestep.core.questions import Question
 from surestep.core.records import Intent, PlannedStep
+from surestep.core.terms import Hold, Next, StepOutcome
 from surestep.core.verdicts import Found, Verdict
-from surestep.core.words import Course, Hold, Next
-from surestep.engine.approvals import (
+from surestep.engine.approval import (
     asked_about,
     may_be_asked_about,
     question_about,
+    question_of,
     was_declined_before,
 )
-from surestep.engine.ask import question_of
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.fingerprint import compared, fingerprint
 from surestep.engine.holds import OF_THIS_PROCESS
-from surestep.engine.images import shown
-from surestep.engine.judging import ErrorBody, Record
+from surestep.engine.images import ErrorBody, Record, shown, verdict_on
 from surestep.engine.reads import explained, log_authors_error, log_failure, read
 from surestep.engine.run import Run
 from surestep.engine.world import Clock
 from surestep.replies import Refused
+from surestep.values.fingerprint import compared, fingerprint
 
 
 def prepare(run: Run, cursor: Cursor) -> Cursor:
@@ -54,7 +54,7 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
         log_failure("skip_if or needs_approval raised", error, private=state.step.effect)
         return cursor.give_up(f"cannot go on: skip_if or needs_approval raised {explained(error)}")
     if skipped:
-        intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=Course.SKIPPED))
+        intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=StepOutcome.SKIPPED))
         return run.advance(state, Prepared(intent))
     # Before the record, so that an approval counts only with a read that came after it.
     asked = run.world.questions.of(run.id) if may_be_asked_about(run, step) else []
@@ -148,7 +148,7 @@ def _check(
 def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:
     """Of the newest equal call that matched, under that call's own key."""
     for earlier in effects.equal_calls(run.record, number):
-        if run.records[earlier].course is Course.MATCHED:
+        if run.records[earlier].course is StepOutcome.MATCHED:
             return read(step, run.context(earlier, 1))
     return None
 
@@ -159,3 +159,31 @@ def _as_it_was_called(planned: PlannedStep) -> Intent:
         if isinstance(arguments := json.loads(planned.arguments or ""), dict):
             return Intent(arguments=shown(arguments), record=planned.record)
     return Intent(record=planned.record)
+
+
+def check_again(
+    run: Run, step: Step, ctx: Context, intent: Intent | None, verdict: Verdict
+) -> CheckedAgain:
+    """Before an effect is sent again: its `check` must pass, and its approval must still fit."""
+    assert isinstance(step, EffectStep)
+    assert intent
+    may_ask, objection = may_be_asked_about(run, step), ""
+    asked = asked_about(ctx, run.world.questions.of(run.id)) if may_ask else []
+    try:
+        now = verdict_on(record := step.look(ctx), intent)
+        if (now.found, now.moved) != (verdict.found, verdict.moved):
+            verdict = Verdict.unknown("the record changed between two reads")
+        else:
+            step.check(ctx, record)
+            # A counter that shows just what was agreed to is sent only under the same key.
+            as_agreed = now.found is Found.MATCHES
+            if not as_agreed and (asked or step.asks(ctx, record)):
+                question = question_about(step, ctx, record, step.expected(ctx, record))
+                if not is_approved(asked, question.id):
+                    objection = "nobody has approved it on the record as it is now"
+    except Refused:
+        objection = "its `check` now refuses it"
+    except Exception as error:
+        log_authors_error(error)
+        verdict = Verdict.unknown(f"checking it again raised {explained(error)}")
+    return CheckedAgain(verdict, run.world.clock.now(), objection)

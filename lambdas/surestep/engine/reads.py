@@ -11,8 +11,7 @@ from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.images import NotComparable
-from surestep.engine.judging import ErrorBody
+from surestep.engine.images import ErrorBody, NotComparable
 from surestep.observability import named
 from surestep.redaction import redact, redact_data
 from surestep.secrets import OFFLINE

@@ -9,9 +9,9 @@ from surestep.core.effects import first_before
 from surestep.core.receipt import OUTCOMES, LeftBehind, Receipt, receipt_key
 from surestep.core.records import RunRecord
 from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve
+from surestep.core.terms import Choice, Next
 from surestep.core.undoing import may_yet_land
 from surestep.core.verdicts import Found, Verdict, shorten
-from surestep.core.words import Choice, Next
 from surestep.engine.close import Document, store_once, stored
 from surestep.engine.reads import read
 from surestep.engine.run import Run

@@ -12,10 +12,9 @@ from surestep.core.cursor import Cursor
 from surestep.core.decide import decide
 from surestep.core.events import Decision, Event, Prepared, State
 from surestep.core.records import NO_HISTORY, History, PlannedStep, RunRecord, StepRecord, Stretch
-from surestep.core.words import Answer, Next, Stop
-from surestep.engine.agent_workflow import AgentWorkflow
+from surestep.core.terms import Answer, Next, StopReason
 from surestep.engine.context import Context
-from surestep.engine.contract import Step, Workflow
+from surestep.engine.contract import AgentWorkflow, Step, Workflow
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.ledger import Ledger
 from surestep.engine.planning import identities, label_of, plan_of
@@ -97,7 +96,9 @@ class Run:
         return History(self.ledger.step(self.id, step), attempts, undos)
 
     def state(self, cursor: Cursor, history: History = NO_HISTORY) -> State:
-        ended = any(s.report.stop not in (Stop.CALLED, Stop.WAITING) for s in self.stretches)
+        ended = any(
+            s.report.stop not in (StopReason.CALLED, StopReason.WAITING) for s in self.stretches
+        )
         return State(cursor, self.record, self.world.limits, history, self.records, ended)
 
     def advance(self, state: State, event: Event) -> Cursor:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from surestep.core import rules
 from surestep.core.records import PlannedStep, Send, Sight
+from surestep.core.terms import Answer
 from surestep.core.verdicts import Verdict
-from surestep.core.words import Answer
-from surestep.engine.fingerprint import fingerprint
 from surestep.engine.ledger import AttemptId, Ledger
 from surestep.replies import Refused
+from surestep.values.fingerprint import fingerprint
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from surestep.core.cursor import Cursor
 from surestep.core.resolution import Resolving
-from surestep.core.words import Task
+from surestep.core.terms import Task
 from surestep.engine import close, resolve, verify
-from surestep.engine.ask import ask, wait_for_answer
+from surestep.engine.approval import ask, wait_for_answer
 from surestep.engine.converse import converse
 from surestep.engine.execute import execute
 from surestep.engine.prepare import prepare

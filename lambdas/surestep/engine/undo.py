@@ -2,8 +2,8 @@
 
 from surestep.core.cursor import Cursor
 from surestep.core.events import State
+from surestep.core.terms import Answer
 from surestep.core.undoing import must_announce_undo, should_undo
-from surestep.core.words import Answer
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.ledger import AttemptId
 from surestep.engine.reads import log_failure

@@ -10,15 +10,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from surestep.core.asking import declined_in
+from surestep.core.approval import declined_in
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import Opened
 from surestep.core.receipt import Receipt
 from surestep.core.records import RunRecord
+from surestep.core.terms import Choice, Next
 from surestep.core.verdicts import shorten
-from surestep.core.words import Choice, Next
-from surestep.engine.agent_workflow import MESSAGE, AgentWorkflow, AnyWorkflow
-from surestep.engine.contract import ContractError, Gather, Step, check_whole
+from surestep.engine.contract import (
+    MESSAGE,
+    AgentWorkflow,
+    AnyWorkflow,
+    ContractError,
+    Gather,
+    Step,
+    check_whole,
+)
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.planning import plan_of
 from surestep.engine.requests import digest, parse

@@ -15,10 +15,10 @@ from surestep.core.events import (
     UndoRead,
 )
 from surestep.core.records import History, Intent
+from surestep.core.terms import Next, StepOutcome
 from surestep.core.undoing import must_announce_undo
-from surestep.core.words import Course, Next
+from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of
-from surestep.engine.resend_check import check_again
 from surestep.engine.run import Run
 from surestep.engine.undo import undo_id
 
@@ -58,7 +58,7 @@ def read_all(run: Run, cursor: Cursor, deadline: float) -> Cursor:
         record, planned = records[cursor.step], run.record.plan[cursor.step - 1]
         cursor = cursor.model_copy(update={"attempt": record.last_attempt})
         expected = still_expected(records, cursor.step)
-        if record.course is Course.SKIPPED or (planned.effect and not expected):
+        if record.course is StepOutcome.SKIPPED or (planned.effect and not expected):
             cursor = run.advance(run.state(cursor), PassedOver())
         else:
             cursor = _read(run, cursor, History(record), LastRead, expected)

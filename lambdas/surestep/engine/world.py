@@ -12,13 +12,14 @@ from typing import Any
 from surestep.core.limits import Limits
 from surestep.core.receipt import Receipt
 from surestep.core.records import RunRecord
-from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.context import Context
-from surestep.engine.contract import Step
+from surestep.engine.contract import AnyWorkflow, Step
 from surestep.engine.holds import Holds, ProcessHolds
 from surestep.engine.ledger import Ledger
 from surestep.engine.planning import UnusedSteps
 from surestep.engine.questions import MemoryQuestions, Questions
+
+FAULTS = "faults"
 
 
 class Rejected(Exception):
@@ -48,10 +49,15 @@ class Clock:
 
 
 class Wrapper:
-    """Stands between the tasks and a workflow's code. This one changes nothing."""
+    """Stands between the tasks and a workflow's code. This one lets no fault in."""
 
     def take(self, fields: dict[str, Any]) -> dict[str, str]:
         """Remove from a request what is not the workflow's, to be kept as the run's extras."""
+        if fields.pop(FAULTS, None):
+            raise Rejected(
+                "faults: only run_here(chaos=True), or a stack synthesized with -c chaos=true, "
+                "accepts them"
+            )
         return {}
 
     def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:

@@ -8,24 +8,21 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from surestep.bedrock import SCRIPTED_MODEL
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.receipt import FaultCount, Receipt
-from surestep.core.records import RunRecord
+from surestep.core.records import Report, RunRecord
+from surestep.core.terms import Answer
 from surestep.core.verdicts import Verdict
-from surestep.core.words import Answer
-from surestep.engine.agent_workflow import AnyWorkflow
 from surestep.engine.context import Context
-from surestep.engine.contract import CodeStep, Step
-from surestep.engine.effect_step import EffectStep, Said
+from surestep.engine.contract import AnyWorkflow, CodeStep, Step
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.requests import parse
-from surestep.engine.world import Rejected, Wrapper
+from surestep.engine.world import FAULTS, Rejected, Wrapper
 from surestep.faults import plan
 from surestep.faults.counts import Counts
 from surestep.faults.plan import FAULT_LIST, Fault, Faults, faults_of, with_faults
 from surestep.faults.wrong_values import as_written
-from surestep.settings import SCRIPTED_MODEL
-
-KEY = "faults"
 
 
 class _Injection(BaseModel):
@@ -39,12 +36,12 @@ class Chaos(Wrapper):
     """Ends the task as a crash would."""
 
     def take(self, fields: dict[str, Any]) -> dict[str, str]:
-        if not (given := fields.pop(KEY, None)):
+        if not (given := fields.pop(FAULTS, None)):
             return {}
-        named = parse(_Injection, json.dumps({KEY: given})).faults
+        named = parse(_Injection, json.dumps({FAULTS: given})).faults
         if len(named) > plan.MAX_FAULTS:
             raise Rejected(f"faults: the limit is {plan.MAX_FAULTS}")
-        return {KEY: FAULT_LIST.dump_json(named).decode()}
+        return {FAULTS: FAULT_LIST.dump_json(named).decode()}
 
     def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:
         known = (*plan.GENERIC, *plan.AIMED, *plan.OWN_KINDS.get(workflow.request, ()), *plan.MODEL)
@@ -62,7 +59,7 @@ class Chaos(Wrapper):
         return with_faults(ctx, Faults(named, run.run_id, ctx.step, self.counts)) if named else ctx
 
     def step(self, run: RunRecord, step: Step) -> Step:
-        if KEY not in run.extras:
+        if FAULTS not in run.extras:
             return step
         faulty, wrapped = copy.copy(step), _Wrapped(step, self.die)
         names = ["read_back", "undo", "prompt", "write" if isinstance(step, CodeStep) else "agent"]
@@ -124,7 +121,7 @@ class _Wrapped:
         if fault and fault.kind == "crash":
             self.die()
         if fault and fault.kind == "empty_reply" and isinstance(self.real, EffectStep):
-            return Said(Answer.UNCLEAR)
+            return Report.of_send(Answer.UNCLEAR)
         if fault and fault.kind != "silent_drop":
             raise ConnectionError(f"injected {fault.kind}")
         return returned
@@ -148,4 +145,4 @@ def _is_the_last_read(ctx: Context) -> bool:
 
 
 def named_in(run: RunRecord) -> list[Fault]:
-    return FAULT_LIST.validate_json(run.extras[KEY]) if KEY in run.extras else []
+    return FAULT_LIST.validate_json(run.extras[FAULTS]) if FAULTS in run.extras else []

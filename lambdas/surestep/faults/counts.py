@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from boto3.dynamodb.conditions import Key
 
-from surestep import aws
+from surestep import aws_clients
 
 
 class Counts(Protocol):
@@ -51,7 +51,7 @@ class DynamoCounts:
         self.table = table
 
     def count(self, run_id: str, index: int, limit: int | None) -> bool:
-        return aws.update_if(
+        return aws_clients.update_if(
             self.table,
             Key={"pk": f"fault#{run_id}", "sk": f"fired#{index}"},
             UpdateExpression="ADD fired :one",
@@ -61,7 +61,9 @@ class DynamoCounts:
 
     def fired(self, run_id: str) -> dict[int, int]:
         condition = Key("pk").eq(f"fault#{run_id}") & Key("sk").begins_with("fired#")
-        items = aws.query_all(self.table, KeyConditionExpression=condition, ConsistentRead=True)
+        items = aws_clients.query_all(
+            self.table, KeyConditionExpression=condition, ConsistentRead=True
+        )
         return {int(item["sk"].removeprefix("fired#")): int(item["fired"]) for item in items}
 
     def hold(self, run_id: str, name: str, value: Any) -> None:

@@ -27,7 +27,7 @@ from strands.types.tools import ToolResult, ToolResultContent
 
 from surestep.guards.results import media_of, result_of, texts_of
 from surestep.replies import Reply
-from surestep.values import as_json, as_text
+from surestep.values.plain_json import as_json, as_text
 
 # What Strands calls such a tool when it sends the conversation back to the model.
 INVALID_NAME = "INVALID_TOOL_NAME"

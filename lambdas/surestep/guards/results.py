@@ -7,10 +7,10 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from strands.types.tools import ToolResult
 
-from surestep.error_bodies import is_only_error, shows_error
 from surestep.payloads import MAX_BYTES
 from surestep.replies import Reply
-from surestep.values import as_json
+from surestep.values.error_bodies import is_only_error, shows_error
+from surestep.values.plain_json import as_json
 
 State = Literal["SUCCESS", "FAILED", "PENDING"]
 

@@ -10,7 +10,6 @@ from strands.tools import PythonAgentTool
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolResult
 
-from surestep.error_texts import has_stack_trace
 from surestep.guards.calls import INVALID_NAME
 from surestep.guards.guard import Guard
 from surestep.guards.results import (
@@ -25,6 +24,7 @@ from surestep.guards.results import (
 from surestep.guards.writes import Writes
 from surestep.payloads import PayloadError, StorageFailed
 from surestep.replies import Refused, Reply
+from surestep.values.error_texts import has_stack_trace
 
 logger = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.settings import Environment
 from surestep.batches.items import look
 from surestep.batches.records import Watch
 from surestep.observability import logger
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

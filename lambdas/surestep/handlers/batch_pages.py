@@ -2,12 +2,12 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.settings import Environment
 from surestep.batches.plan import plan, turn_page
 from surestep.batches.records import Cursor
 from surestep.batches.summary import summarise
 from surestep.engine.validate import Start
 from surestep.observability import logger
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -4,9 +4,9 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.settings import Environment
 from surestep.jobs.server import serve
 from surestep.observability import logger
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -2,10 +2,10 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.settings import Environment
+from surestep.aws.world import world_of
 from surestep.jobs.worker import work
 from surestep.observability import logger
-from surestep.on_aws.world import world_of
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -3,12 +3,12 @@
 from aws_lambda_powertools.utilities.data_classes import EventBridgeEvent
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws import unresolved
+from surestep.aws.reconcile import Unclosable, reconcile
+from surestep.aws.settings import Environment
+from surestep.aws.versions import prune
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
-from surestep.on_aws import unresolved
-from surestep.on_aws.reconcile import Unclosable, reconcile
-from surestep.on_aws.versions import prune
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

@@ -2,11 +2,11 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep import aws
-from surestep.engine.ask import NotWaiting
+from surestep import aws_clients
+from surestep.aws.questions import end_wait
+from surestep.engine.approval import NotWaiting
 from surestep.handlers.tasks import Event, handle
 from surestep.observability import logger
-from surestep.on_aws.questions import end_wait
 
 
 @logger.inject_lambda_context(clear_state=True)
@@ -15,5 +15,5 @@ def handler(event: Event, context: LambdaContext) -> Event:
         return handle(event, context, "recorder")
     except NotWaiting:
         # Failing would end the wait too, but Lambda would count an error and raise the alarm.
-        end_wait(aws.client("stepfunctions"), event["token"])
+        end_wait(aws_clients.client("stepfunctions"), event["token"])
         return {}

@@ -4,12 +4,12 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.settings import Environment
+from surestep.aws.tracing import tag_trace
+from surestep.aws.world import world_of
 from surestep.core.routes import TASKS_OF
 from surestep.engine.tasks import run_task
 from surestep.observability import logger, tags
-from surestep.on_aws.world import world_of
-from surestep.settings import Environment
-from surestep.tracing import tag_trace
 
 Event = dict[str, Any]
 

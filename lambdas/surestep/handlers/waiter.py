@@ -5,10 +5,10 @@ from datetime import datetime
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from surestep.aws.intake import take_kept
+from surestep.aws.settings import Environment
 from surestep.handlers.tasks import Event
 from surestep.observability import logger
-from surestep.on_aws.intake import take_kept
-from surestep.settings import Environment
 
 
 @logger.inject_lambda_context(clear_state=True)

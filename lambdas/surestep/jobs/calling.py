@@ -10,12 +10,12 @@ from pydantic import ConfigDict, validate_call
 from pydantic_core import to_json
 
 from surestep.engine.context import Context
-from surestep.error_bodies import is_only_error
-from surestep.error_texts import has_stack_trace
 from surestep.observability import named
 from surestep.payloads import PayloadStore
 from surestep.replies import Refused, Reply
-from surestep.values import as_json, as_text
+from surestep.values.error_bodies import is_only_error
+from surestep.values.error_texts import has_stack_trace
+from surestep.values.plain_json import as_json, as_text
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
 from surestep.agents.conversation import FINDING_EFFECTS
 from surestep.agents.snapshots import JOB_INTERRUPT, SERVER_THROTTLED
-from surestep.core.words import WaitFor
+from surestep.aws.settings import Environment
+from surestep.core.terms import WaitFor
 from surestep.engine.attempt import Suspend
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
@@ -27,7 +28,6 @@ from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS, in_place
 from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
 from surestep.replies import Reply
-from surestep.settings import Environment
 
 __all__ = ["SigV4", "job_tools"]
 

@@ -13,11 +13,11 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
+from surestep.aws.settings import Environment
 from surestep.jobs import registry
 from surestep.jobs.store import JobStore, Scope
 from surestep.payloads import BadQuery, PayloadError, PayloadStore, StorageFailed
 from surestep.replies import Reply
-from surestep.settings import Environment
 
 # A run id cannot hold a dot, so this is no run's.
 DIRECT = "direct.mcp"

@@ -10,7 +10,7 @@ import httpx
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 
-from surestep import aws
+from surestep import aws_clients
 
 # The longest sleep before each further try. A longer wait would hold the room that Lambda lacks.
 BACKOFF_SECONDS = (0.1, 0.3, 0.6)
@@ -20,7 +20,7 @@ class SigV4:
     """An `auth` for httpx or httpx2 that signs requests to a Function URL with IAM auth."""
 
     def __init__(self, session: Any = None) -> None:
-        self.session = session or aws.session()
+        self.session = session or aws_clients.session()
 
     def __call__(self, request: Any) -> Any:
         signed = AWSRequest(request.method, str(request.url), data=request.content)

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from surestep import aws
+from surestep import aws_clients
+from surestep.aws.settings import Environment
 from surestep.jobs.registry import CHECK_TOOL
 from surestep.replies import Reply
-from surestep.settings import Environment
 
 KEEP_SECONDS = 24 * 3600
 # Beyond the worker's own timeout: room for it to be throttled before it starts.
@@ -55,7 +55,7 @@ def _pending(handle: str) -> Reply:
 
 class JobStore:
     def __init__(self, env: Environment) -> None:
-        self.env, self.table = env, aws.table(env.jobs_table)
+        self.env, self.table = env, aws_clients.table(env.jobs_table)
 
     def start(self, scope: Scope, tool: str, arguments: dict[str, Any]) -> Reply:
         """The handle is derived, so the same call in the same attempt is the same job."""
@@ -69,9 +69,11 @@ class JobStore:
             expires_at=now + KEEP_SECONDS,
         )
         item = job.model_dump(exclude_none=True)
-        aws.put_if(self.table, Item=item, ConditionExpression="attribute_not_exists(handle)")
+        aws_clients.put_if(
+            self.table, Item=item, ConditionExpression="attribute_not_exists(handle)"
+        )
         # Also when the item was there: whoever wrote it may have died before this line.
-        sfn = aws.client("stepfunctions")
+        sfn = aws_clients.client("stepfunctions")
         with suppress(sfn.exceptions.ExecutionAlreadyExists):
             sfn.start_execution(
                 stateMachineArn=self.env.state_machine,
@@ -97,7 +99,7 @@ class JobStore:
 
     def finish(self, handle: str, reply: Reply) -> None:
         """The first answer stands."""
-        aws.update_if(
+        aws_clients.update_if(
             self.table,
             Key={"handle": handle},
             UpdateExpression="SET reply = :reply",

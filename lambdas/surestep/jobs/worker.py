@@ -2,6 +2,7 @@
 
 import json
 
+from surestep.aws.settings import Environment
 from surestep.engine.context import Context
 from surestep.engine.run import Run
 from surestep.engine.world import World
@@ -9,7 +10,6 @@ from surestep.jobs import registry
 from surestep.jobs.calling import call_job
 from surestep.jobs.store import Job, JobStore
 from surestep.observability import logger
-from surestep.settings import Environment
 
 
 def work(env: Environment, world: World, handle: str) -> None:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from surestep import aws
+from surestep import aws_clients
 from surestep.payloads.errors import CorruptPayload, PayloadTooLarge, StorageFailed, UnknownPointer
 
 CHUNK = 256 * 1024
@@ -67,7 +67,7 @@ class Blobs:
     @property
     def _s3(self) -> Any:
         # Made on first use: most invocations never store anything.
-        return self.client or aws.client("s3")
+        return self.client or aws_clients.client("s3")
 
 
 @contextmanager

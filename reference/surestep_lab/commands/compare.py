@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from surestep.settings import SCRIPTED_MODEL
+from surestep.bedrock import SCRIPTED_MODEL
 from surestep_cli import options, pages, terminal
 from surestep_cli.offline import describe_model, offline_stack
 from surestep_cli.problem import EXIT, OUTCOME_UNKNOWN, BadInput

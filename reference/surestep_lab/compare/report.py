@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from surestep.settings import SCRIPTED_MODEL
+from surestep.bedrock import SCRIPTED_MODEL
 from surestep_cli import terminal
 from surestep_lab.compare.results import GRADES, NOT_MEASURED, Group
 from surestep_lab.cost import SCRIPTED_AS, token_prices

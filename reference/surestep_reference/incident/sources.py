@@ -12,7 +12,7 @@ from typing import Any, Literal
 from botocore.exceptions import ClientError
 from pydantic import BaseModel
 
-from surestep import Context, Refused, aws
+from surestep import Context, Refused, aws_clients
 from surestep.payloads import PayloadStore
 from surestep_reference.incident import faults
 from surestep_reference.incident.logs import Record, lines_of, read_log
@@ -124,7 +124,7 @@ def _locate(uri: str, own: str) -> tuple[str, str]:
 
 def _download(bucket: str, key: str) -> bytes:
     try:
-        found = aws.client("s3").get_object(Bucket=bucket, Key=key)
+        found = aws_clients.client("s3").get_object(Bucket=bucket, Key=key)
     except ClientError as error:
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
         if why := {403: "forbidden", 404: "missing"}.get(status):

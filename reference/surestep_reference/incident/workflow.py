@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import ClientError, ConnectTimeoutError, EndpointConnectionError
 from pydantic import ValidationError
 
-from surestep import CodeStep, Context, Gather, Refused, Step, Verdict, Workflow, aws
+from surestep import CodeStep, Context, Gather, Refused, Step, Verdict, Workflow, aws_clients
 from surestep.payloads import PayloadStore, UnknownPointer
 from surestep_reference.faults import OWN_KINDS
 from surestep_reference.incident import findings, report, sources
@@ -130,7 +130,7 @@ class Publish(CodeStep):
             # Any other error would leave it open whether a report is on its way.
             raise Refused(f"the report could not be rendered: {type(error).__name__}") from error
         try:
-            aws.client_for_one_write("s3").put_object(
+            aws_clients.client_for_one_write("s3").put_object(
                 **_place(ctx), Body=body, ContentType="text/markdown; charset=utf-8"
             )
         except (ConnectTimeoutError, EndpointConnectionError):
@@ -145,7 +145,7 @@ class Publish(CodeStep):
             raise
 
     def read_back(self, ctx: Context) -> Verdict:
-        s3, place = aws.client("s3"), _place(ctx)
+        s3, place = aws_clients.client("s3"), _place(ctx)
         try:
             published = s3.get_object(**place)["Body"].read()
         except s3.exceptions.NoSuchKey:
@@ -157,7 +157,7 @@ class Publish(CodeStep):
         return Verdict.matches(where | {"bytes": len(published), "sha256": checksum})
 
     def undo(self, ctx: Context) -> None:
-        aws.client("s3").delete_object(**_place(ctx))
+        aws_clients.client("s3").delete_object(**_place(ctx))
 
     def render(self, ctx: Context) -> bytes:
         drafting = replace(ctx, step=ctx.step - 1)

@@ -15,7 +15,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from surestep import Context, Refused, aws
+from surestep import Context, Refused, aws_clients
 
 Order = dict[str, Any]
 
@@ -24,7 +24,7 @@ OPEN, CANCELLED, SHIPPED = "open", "cancelled", "shipped"
 
 
 def table() -> Any:
-    return aws.table(os.environ["ORDERS_TABLE"])
+    return aws_clients.table(os.environ["ORDERS_TABLE"])
 
 
 def find(order_id: str) -> Order | None:
@@ -113,7 +113,7 @@ def _once(
     """
     # DynamoDB reserves the first two words, and refuses a name that an expression does not use.
     names = {"#status": "status", "#items": "items", "#name": name}
-    done = aws.update_if(
+    done = aws_clients.update_if(
         table(),
         Key={"order_id": order_id},
         UpdateExpression=f"{update} ADD applied :keys",

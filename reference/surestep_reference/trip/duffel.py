@@ -15,7 +15,7 @@ import httpx
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
-from surestep import aws
+from surestep import aws_clients
 from surestep.replies import Refused
 from surestep_reference.trip.fares import Offer
 
@@ -103,7 +103,7 @@ class Duffel:
     def _token(self) -> str:
         """Read for each search, so that a rotated token is used at once."""
         try:
-            secret = aws.client("secretsmanager").get_secret_value(SecretId=self.secret)
+            secret = aws_clients.client("secretsmanager").get_secret_value(SecretId=self.secret)
         except (BotoCoreError, ClientError) as error:
             raise Refused(
                 f"Duffel's secret could not be read ({type(error).__name__}). "

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from surestep import Context, FencedTable, Verdict
-from surestep.fenced_rows import TOMBSTONE, Record
+from surestep.backends.fenced_rows import TOMBSTONE, Record
 from surestep_reference.faults import faults_of
 from surestep_reference.trip.fares import Offer
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from strands import Agent
 from strands.interventions import Deny, InterventionHandler, Proceed
 
-from surestep import AgentWorkflow, Refused, Reply, aws, effect
+from surestep import AgentWorkflow, Refused, Reply, aws_clients, effect
 
 loops = set()
 
@@ -19,7 +19,7 @@ class Chat(BaseModel):
 
 
 def table():
-    return aws.table(os.environ["DEALS_TABLE"])
+    return aws_clients.table(os.environ["DEALS_TABLE"])
 
 
 def stored(deal_id):

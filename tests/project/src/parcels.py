@@ -5,7 +5,7 @@ import os
 from pydantic import BaseModel
 from strands import Agent, tool
 
-from surestep import AgentWorkflow, Reply, Verdict, Workflow, aws, effect
+from surestep import AgentWorkflow, Reply, Verdict, Workflow, aws_clients, effect
 from surestep.jobs import job
 from surestep.jobs.client import job_tools
 
@@ -16,7 +16,7 @@ class Parcel(BaseModel):
 
 
 def table():
-    return aws.table(os.environ["PARCELS_TABLE"])
+    return aws_clients.table(os.environ["PARCELS_TABLE"])
 
 
 def parcel(parcel_id):

@@ -5,8 +5,8 @@ from typing import Any
 
 from surestep.core.receipt import Receipt
 from surestep.core.records import PlannedStep
+from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
-from surestep.core.words import Delivery
 from surestep.faults.plan import (
     AFTER_WRITE,
     GENERIC,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from surestep.core.records import PlannedStep
+from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
-from surestep.core.words import Delivery
 from surestep_cli.lab import snapshots
 from surestep_cli.lab.asked import Wrong
 from surestep_cli.lab.experiment import Experiment

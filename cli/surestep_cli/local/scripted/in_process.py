@@ -12,8 +12,8 @@ import boto3
 from botocore.exceptions import ClientError
 from strands.models import BedrockModel
 
+from surestep.bedrock import SCRIPTED_MODEL
 from surestep.core.limits import Limits
-from surestep.settings import SCRIPTED_MODEL
 from surestep_cli.local import scripted
 from surestep_cli.local.converse import BedrockError, Json
 from surestep_cli.local.isolation import NOWHERE, REGION

@@ -7,17 +7,17 @@ from pydantic import BaseModel
 from strands import Agent, tool
 from strands.vended_interventions.hitl import HumanInTheLoop
 
-from surestep import AgentWorkflow, Reply, Step, Verdict, Workflow, aws, effect
+from surestep import AgentWorkflow, Reply, Step, Verdict, Workflow, aws_clients, effect
 
 
 def account(account_id):
-    table = aws.table(os.environ["ACCOUNTS_TABLE"])
+    table = aws_clients.table(os.environ["ACCOUNTS_TABLE"])
     return table.get_item(Key={"account_id": account_id}, ConsistentRead=True).get("Item")
 
 
 def store(account_id, field, value):
     changes = {field: {"Value": value}, "writes": {"Action": "ADD", "Value": 1}}
-    table = aws.table(os.environ["ACCOUNTS_TABLE"])
+    table = aws_clients.table(os.environ["ACCOUNTS_TABLE"])
     table.update_item(Key={"account_id": account_id}, AttributeUpdates=changes)
     return Reply.success("Stored.")
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from surestep import CodeStep, Refused, Verdict, Workflow, aws, secret
+from surestep import CodeStep, Refused, Verdict, Workflow, aws_clients, secret
 
 
 class Sale(BaseModel):
@@ -18,7 +18,7 @@ class Sale(BaseModel):
 
 
 def tills():
-    return aws.table(os.environ["TILLS_TABLE"])
+    return aws_clients.table(os.environ["TILLS_TABLE"])
 
 
 def login():

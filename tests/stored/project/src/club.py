@@ -15,7 +15,7 @@ from surestep import (
     Refused,
     Reply,
     Workflow,
-    aws,
+    aws_clients,
     effect,
 )
 
@@ -24,12 +24,12 @@ notes = FencedTable(os.environ.get("NOTES", "notes"))
 
 
 def member(member_id):
-    table = aws.table(os.environ["MEMBERS"])
+    table = aws_clients.table(os.environ["MEMBERS"])
     return table.get_item(Key={"id": member_id}, ConsistentRead=True).get("Item")
 
 
 def store(member_id, field, value):
-    table = aws.table(os.environ["MEMBERS"])
+    table = aws_clients.table(os.environ["MEMBERS"])
     table.update_item(Key={"id": member_id}, AttributeUpdates={field: {"Value": value}})
     return Reply.success("Stored.")
 

@@ -1,0 +1,208 @@
+"""Knows the usual ways in which a service or a tool says that a call failed.
+
+The two questions differ in what they risk. A write that may have failed must not pass as done, so
+any sign of an error counts. A read may well describe something that failed, such as a payment,
+so it has failed only if its answer is an error and nothing else.
+"""
+
+import json
+import re
+from typing import Any
+
+from surestep.values import error_texts
+
+# Keys are compared in lower case and without punctuation: errorType, error_type, ErrorType.
+_STATE_KEYS = {"status", "state", "result", "outcome", "resultcode"}
+# Not "rejected" or "cancelled": a tool that rejects or cancels something answers so when it works.
+_FAILED_STATES = {
+    *("fail", "failed", "failure", "errored", "timeout", "timedout"),
+    *("notfound", "unauthorized", "forbidden"),
+}
+_SUCCESS_FLAGS = {"ok", "success", "succeeded", "successful", "issuccess"}
+_HTTP_KEYS = {"status", "statuscode", "httpstatus", "httpstatuscode", "httpcode", "responsecode"}
+_ERROR_KEYS = {
+    *("error", "errors", "err", "iserror", "haserrors", "exception", "fault", "usererrors"),
+    *("errormessage", "errormessages", "errormsg", "errmsg", "errortype", "errorcode", "errcode"),
+    "functionerror",
+}
+# How AWS says that a part of a batch was not written, under HTTP 200.
+_PARTIAL_COUNTS = {"failedentrycount", "failedrecordcount", "failedputcount"}
+_PARTIAL_LISTS = {"failed", "failures", "unprocesseditems", "batchitemfailures"}
+_EXIT_CODES = {"exitcode", "exitstatus", "returncode"}
+# Not "created" or "updated", which are false when there was nothing to do.
+_DONE_FLAGS = {"result", "sent", "saved", "written", "booked", "acknowledged"}
+# Where one service passes on the answer of another.
+_WRAPPER_KEYS = {"body", "payload", "response", "result", "responsemetadata"}
+# What else an error body holds. Any other key is data.
+_ABOUT_AN_ERROR = {
+    *("message", "msg", "detail", "details", "description", "errordescription", "reason", "cause"),
+    *("code", "type", "title", "instance", "object", "path", "hint", "documentationurl", "fields"),
+    *("at", "time", "timestamp", "requestid", "traceid", "correlationid", "extensions", "headers"),
+    *("retry", "retryable", "retryafter", "stack", "stacktrace", "traceback", "trace", "jsonrpc"),
+    *("isbase64encoded", "executedversion", "httpheaders", "retryattempts", "hostid"),
+    *("kind", "apiversion", "metadata", "erroruri", "param"),
+}
+_ERROR_BODY_KEYS = (
+    _STATE_KEYS | _SUCCESS_FLAGS | _HTTP_KEYS | _ERROR_KEYS | _WRAPPER_KEYS | _ABOUT_AN_ERROR
+)
+_NO_ERROR = {"", "0", "none", "null", "false", "ok", "success", "noerror", "na"}
+_ERROR_NAME = re.compile(r"(?:Error|Exception)$|(?i:not_?found|denied|^invalid|^unauth|^forbidden)")
+
+# Wrappers are opened this deep. An object with more keys than this is a table.
+_DEPTH, _MOST_KEYS = 3, 1000
+
+
+def shows_error(value: Any, depth: int = _DEPTH) -> bool:
+    """Whether the answer of a tool that may write, as JSON data or text, has any sign of one."""
+    if isinstance(value, str):
+        return error_texts.shows_error(value)
+    if isinstance(value, list):
+        if len(value) == 2 and value[0] is False and isinstance(value[1], str):
+            return True  # Python's `return False, "why"`.
+        return bool(value) and all(isinstance(v, dict) and is_only_error(v) for v in value)
+    if not isinstance(value, dict):
+        return value is False
+    fields = _fields(value)
+    if _word(fields.get("status")) == "success" and fields.keys() <= {"status", "message", "data"}:
+        return False  # A Reply, whose data may be anything.
+    return (
+        _names_error(fields)
+        or any(_word(fields.get(key)) in _FAILED_STATES for key in _STATE_KEYS)
+        or any(fields.get(key) for key in _PARTIAL_COUNTS)
+        or any(type(fields.get(key)) is int and fields[key] for key in _EXIT_CODES)
+        or any(fields.get(key) is False for key in _DONE_FLAGS)
+        or any(isinstance(fields.get(key), list | dict) and fields[key] for key in _PARTIAL_LISTS)
+        or any(_refused_mutation(answer) for answer in _fields(fields.get("data")).values())
+        or (depth > 0 and any(shows_error(inner, depth - 1) for inner in _wrapped(fields)))
+    )
+
+
+def is_only_error(value: Any, depth: int = _DEPTH) -> bool:
+    """Whether the answer of a tool that only reads is an error, with no data beside it."""
+    if isinstance(value, str):
+        return error_texts.is_only_error(value)
+    fields = _fields(value)
+    if "jsonrpc" in fields:
+        return bool(fields.get("error"))
+    if _is_problem(fields):
+        return True
+    data = fields.pop("data", None)
+    # GraphQL gives null for each field that failed.
+    has_data = any(v is not None for v in data.values()) if isinstance(data, dict) else bool(data)
+    if has_data or not all(_is_no_data(key, fields[key]) for key in fields):
+        return False
+    if fields.keys() == {"state"}:
+        return False  # That of a machine or a task.
+    if any(_word(fields.get(key)) == "failed" for key in _STATE_KEYS):
+        return False  # The state of a payment or a job, perhaps with its reason.
+    if isinstance(errors := fields.get("errors"), list) and errors and not _are_messages(errors):
+        return False
+    inner = _wrapped(fields) if depth else []
+    return _names_error(fields) or any(is_only_error(body, depth - 1) for body in inner)
+
+
+def may_be_error(value: dict[str, Any]) -> bool:
+    """Whether an object has any sign of an error, or a message, as most errors have."""
+    return bool(_fields(value).keys() & {"message", "msg", "detail"}) or shows_error(value)
+
+
+def _is_no_data(key: str, value: Any) -> bool:
+    """A search that failed often keeps its shape, with an empty list and a count of 0."""
+    nothing = value in (None, [], {}) or (key in ("count", "total") and value == 0)
+    return nothing or key in _ERROR_BODY_KEYS
+
+
+def _names_error(fields: dict[str, Any]) -> bool:
+    return (
+        any(_is_error(key, fields[key]) for key in _ERROR_KEYS & fields.keys())
+        or any(_word(fields.get(key)) == "error" for key in _STATE_KEYS)
+        or any(_word(fields.get(key)) == "false" for key in _SUCCESS_FLAGS)
+        or any(_is_http_error(fields.get(key)) for key in _HTTP_KEYS)
+        or _is_problem(fields)
+        or _is_code_and_message(fields)
+    )
+
+
+def _is_error(key: str, value: Any) -> bool:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        # Under `error` or `errors`, a number is a measurement or a count.
+        return bool(value) and (key.endswith("code") or (key == "error" and _is_http_error(value)))
+    if key == "errors" and isinstance(value, dict):
+        return any(_is_error(key, item) for item in value.values())
+    return _is_set(value)
+
+
+def _is_problem(fields: dict[str, Any]) -> bool:
+    """RFC 9457, which allows any further keys."""
+    typed = str(fields.get("type"))[:12].startswith(("http://", "https://", "about:", "urn:", "/"))
+    return (
+        typed
+        and "title" in fields
+        and (
+            _is_http_error(fields.get("status")) or ("detail" in fields and "status" not in fields)
+        )
+    )
+
+
+def _is_code_and_message(fields: dict[str, Any]) -> bool:
+    """An error with no key that says so, as from gRPC, FastAPI, API Gateway or AWS's JSON APIs."""
+    message = fields.get("message") or fields.get("msg") or fields.get("detail")
+    if not message or not fields.keys() <= _ERROR_BODY_KEYS:
+        return False
+    code = fields.get("code") or fields.get("type")
+    if isinstance(code, int):
+        grpc = code <= 16 and "details" in fields
+        return code < 0 or grpc or _is_http_error(code)
+    if isinstance(message, list):  # FastAPI's check of a request.
+        return "loc" in _fields(message[0])
+    named = _ERROR_NAME.search(str(code)[:200])
+    return bool(named) or fields.keys() == {"detail"} or error_texts.is_http_reason(str(message))
+
+
+def _refused_mutation(answer: Any) -> bool:
+    """Many GraphQL schemas give a mutation's errors as its data."""
+    fields = _fields(answer)
+    denied = any(fields.get(key) is False for key in _SUCCESS_FLAGS)
+    return denied or _are_messages(fields.get("usererrors")) or _are_messages(fields.get("errors"))
+
+
+def _are_messages(errors: Any) -> bool:
+    """As against records of errors, such as the entries of a log."""
+    if not (isinstance(errors, list) and errors):
+        return False
+    keys = _fields(errors[0]).keys()
+    says_why = isinstance(errors[0], str) or bool(keys & {"message", "detail", "title", "code"})
+    return says_why and not keys & {"level", "timestamp", "time", "at", "line"}
+
+
+def _wrapped(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """Objects only: a `body` that is text may be an email's."""
+    inner = (_parsed(fields[key]) for key in _WRAPPER_KEYS & fields.keys())
+    return [body for body in inner if isinstance(body, dict)]
+
+
+def _parsed(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict) or len(value) > _MOST_KEYS:
+        return {}
+    return {_word(key): item for key, item in value.items()}
+
+
+def _is_http_error(value: Any) -> bool:
+    return isinstance(value, int | str) and bool(re.match(r"[45]\d\d(?: |$)", str(value)))
+
+
+def _is_set(value: Any) -> bool:
+    says_none = isinstance(value, str) and value.isascii() and _word(value) in _NO_ERROR
+    return bool(value) and not says_none
+
+
+def _word(value: Any) -> str:
+    text = str(value)[:100] if isinstance(value, str | bool) else ""
+    return re.sub(r"[^a-z0-9]", "", text.lower())

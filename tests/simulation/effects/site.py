@@ -1,0 +1,150 @@
+"""One run of effects, with its approver and its customers. A second shares its ledger."""
+
+import json
+from dataclasses import replace
+from datetime import timedelta
+from math import inf
+
+from simulation.clock import EPOCH, Process
+from simulation.cloud import TIMEOUT
+from simulation.effects.agent import Chooser
+from simulation.effects.checker import Approval, Outcome
+from simulation.effects.holds import HoldsTable, holds_in
+from simulation.effects.scenario import Call, Job
+from simulation.effects.shop import Shop
+from simulation.effects.tools import HOPELESS, Tools
+from simulation.operated import Operated, Request
+from simulation.scenario import Fault
+from surestep import AgentWorkflow, Context, Step, Workflow
+from surestep.core.limits import Limits
+from surestep.core.questions import Question, Ruled, Ruling
+from surestep.engine.contract import AnyWorkflow
+from surestep.engine.driver import Json, TaskFailed
+from surestep.engine.memory import MemoryLedger
+from surestep.engine.questions import MemoryQuestions
+from surestep.engine.tasks import run_task
+
+# Longer than any delay that a fault makes.
+APPROVAL_SECONDS = 5000
+# The key under which a task's answer tells the next what it read. Surestep ignores it.
+SEEN = "simulation_seen"
+
+
+class Site(Operated):
+    outcome: Outcome
+
+    def __init__(
+        self, run_id: str, job: Job, shop: Shop, ledger: MemoryLedger, table: HoldsTable
+    ) -> None:
+        super().__init__(Outcome(run_id), run_id, shop.clock, shop.dice, ledger)
+        self.job, self.shop, self.scenario = job, shop, shop.scenario
+        self.seen: dict[Process, int] = {}
+        self.led_by: dict[Process, int | None] = {}
+        self.gone = ""
+        """The tool that a deploy has taken away."""
+
+        if self.scenario.storm_waits:
+            self.dice.hold_back()
+        self.tools, self._questions = Tools(self), Approver(self)
+        self._plan = [self.tools.step(call) for call in job.calls + (HOPELESS,) * job.fails]
+        for number in job.skips:
+            self._plan[number - 1] = self._plan[number - 1].unless(_always)
+        limits = Limits(
+            settle_seconds=self.scenario.settle_seconds, approval_seconds=APPROVAL_SECONDS
+        )
+        world = self.world_of(self._workflow(), Chooser(self), limits)
+        self._world = replace(
+            world,
+            holds=holds_in(table, world.ledger, self.cloud),
+            questions=self.cloud.unreliable(self._questions),
+        )
+
+    def task(self, event: Json) -> Json:
+        task, process, cursor = event["task"], self.clock.process, event.get("cursor", {})
+        self.led_by[process] = cursor.get(SEEN)
+        if task != "validate":
+            self._interfere(cursor["step"])
+        if task == "choose_rollback":
+            self.dice.let_go()
+        if task == "write_receipt":
+            self.cloud.send(lambda: None)  # A closer then goes over the rollback once more.
+        if task == "prepare":
+            self.outcome.prepared.setdefault(cursor["step"], self.clock.time)
+        if task == "read_all":
+            self.outcome.last_read = min(self.outcome.last_read, self.clock.time)
+            self.race_the_commit(cursor)
+        return run_task(replace(self._world), event, TIMEOUT) | {SEEN: self.seen.get(process)}
+
+    def wait_for_person(self, cursor: Json) -> None:
+        due = self._questions.due.get(cursor["question"]["id"], inf) - self.clock.time
+        self.clock.sleep(max(min(due + 0.001, cursor["wait"]), 0))
+        if due > cursor["wait"]:
+            raise TaskFailed("States.Timeout")
+
+    def _workflow(self) -> AnyWorkflow:
+        if not self.job.agent:
+            return Workflow(name="simulated", request=Request, steps=lambda _: self._steps())
+        return AgentWorkflow(
+            name="simulated",
+            request=Request,
+            agent=lambda model: NotImplemented,  # `Chooser` stands in for Strands.
+            goal=self.tools.goal if self.job.goal else None,
+            may_answer=self.job.may_answer,
+        )
+
+    def _steps(self) -> list[Step]:
+        return [step for step in self._plan if step.label != self.gone]
+
+    def _interfere(self, step: int) -> None:
+        self.close_early()
+        if self.dice.strikes(Fault.DEPLOY):
+            self.gone = "" if self.gone else self.dice.random.choice(self.scenario.tools)
+            self.clock.log(f"the code now lacks {self.gone or 'nothing'}")
+        if self.dice.coin() and self.dice.strikes(Fault.SOMEONE_MEDDLES):
+            calls, run = self._calls(), self.ledger.find_run(self.run_id)
+            assert run
+            number = self.dice.random.randint(1, len(calls))
+            number = step if 0 < step <= len(calls) and self.dice.coin() else number
+            edit = lambda: self.shop.meddle(calls[number - 1], run.key(number))  # noqa: E731
+            self.clock.start("customer", edit, self.dice.delay() if self.dice.coin() else 0)
+
+    def _calls(self) -> list[Call]:
+        made = (call for one in self.ledger.stretches(self.run_id) for call in one.calls)
+        return [Call(*json.loads(call.arguments or "")) for call in made] or list(self.job.calls)
+
+
+class Approver(MemoryQuestions):
+    def __init__(self, site: Site) -> None:
+        super().__init__()
+        self._site = site
+        self.due: dict[str, float] = {}
+
+    def add(self, question: Question) -> None:
+        super().add(question)
+        self._site.outcome.asked[question.step] = question.label
+
+    def announce(self, question: Question, token: str) -> None:
+        site, clock = self._site, self._site.clock
+        assert question.expires
+        expires = (question.expires - EPOCH).total_seconds()
+        if question.id in self.due or site.scenario.approver == "silent":
+            return
+        waits = {"prompt": 0, "slow": 100, "late": expires - clock.time + 0.002}
+        due = self.due[question.id] = clock.time + max(waits[site.scenario.approver], 0)
+        agrees = not site.dice.strikes(Fault.VETOES)
+        ruling = Ruling(
+            outcome=Ruled.APPROVED if agrees else Ruled.DECLINED, at=EPOCH + timedelta(seconds=due)
+        )
+
+        def answer() -> None:
+            clock.log(f"question {question.id} is {ruling.outcome}")
+            self._answers[question.id] = ruling
+            call = Call(question.label, **question.arguments)
+            if agrees and due <= expires:
+                site.outcome.approvals.append(Approval(question.step, call, question.record, due))
+
+        clock.start("approver", answer, after=due - clock.time)
+
+
+def _always(ctx: Context) -> bool:
+    return True

@@ -1,0 +1,118 @@
+"""A user's effects on the shop, declared as `@effect` would declare them."""
+
+from typing import TYPE_CHECKING, Any
+
+from simulation.backend import Reply
+from simulation.effects.scenario import COUNTER, SETS, Call, wanted_by
+from simulation.effects.shop import THEIRS, Row, Send
+from simulation.scenario import Fault
+from simulation.steps import ANSWERS, raise_for
+from surestep import GONE, Context, Refused, Verdict
+from surestep.core.records import Report
+from surestep.engine.effect_step import Declaration, EffectStep, Function, Mark
+
+if TYPE_CHECKING:
+    from simulation.effects.site import Site
+
+# The last step of a plan that fails. There is no such order.
+HOPELESS = Call("move", "nowhere", "a")
+
+
+class Tools:
+    """It is also the fence of those that have one."""
+
+    def __init__(self, site: "Site") -> None:
+        self.site, self.shop = site, site.shop
+        self._steps: dict[Call, EffectStep] = {}
+
+    def step(self, call: Call) -> EffectStep:
+        if call not in self._steps:
+            arguments = {"order": call.order, "value": call.value}
+            self._steps[call] = EffectStep(
+                self._declare(call), arguments, lambda ctx: self._write(call, ctx), _never_async
+            )
+        return self._steps[call]
+
+    def order(self, order: str) -> Row:
+        if self.site.dice.strikes(Fault.READS_AN_ERROR, True):
+            return {"code": "service_unavailable", "status": 503}
+        return self._read(order)
+
+    def stock(self) -> Row:
+        return self._read(COUNTER)
+
+    def refund(self, ctx: Context) -> Row:
+        return self._read(ctx.key)
+
+    def goal(self, request: object) -> Verdict:
+        for (order, name), value in wanted_by(list(self.site.job.calls)).items():
+            if (self._read(order) or {}).get(name) != value:
+                return Verdict.absent()
+        return Verdict.matches({"goal": "met"})
+
+    def mark(self, ctx: Context) -> Mark:
+        return self.site.cloud.reach(lambda: Mark(**vars(self.shop.marks[ctx.key])))
+
+    def close(self, ctx: Context) -> None:
+        self.site.cloud.request("closing", lambda: self.shop.close(ctx.key, ctx.attempt))
+
+    def _declare(self, call: Call) -> Declaration:
+        scenario = self.shop.scenario
+        promise = scenario.promises[call.kind]
+        ons: dict[str, Function] = {"order": self.order, "take": self.stock, "refund": self.refund}
+
+        def undo(before: Row, ctx: Context) -> None:
+            raise_for(self._send(call, ctx, undoes=True, before=before))
+
+        return Declaration(
+            name=call.tool,
+            on=ons[call.kind],
+            expect=EXPECTS[call.tool],
+            check=may_change if call.tool in SETS else None,
+            approve=call.tool in scenario.need_approval and (lambda: scenario.asks_first(call)),
+            undo=None if call.tool in scenario.irreversible else undo,
+            visible_within=promise.bound,
+            idempotent=promise.delivery == "idempotent",
+            fence=self if promise.delivery == "fenced" else None,
+        )
+
+    def _read(self, name: str) -> Row:
+        def read() -> Row:
+            row, self.site.seen[self.site.clock.process] = self.shop.read(name)
+            return row
+
+        if self.site.dice.strikes(Fault.READ_FAILS, True):
+            raise ConnectionError
+        return self.site.cloud.reach(read)
+
+    def _write(self, call: Call, ctx: Context) -> Report:
+        reply = self._send(call, ctx, undoes=False, before=None)
+        return Report.of_send(
+            ANSWERS[reply], reply, error="" if reply in ("success", "text") else reply
+        )
+
+    def _send(self, call: Call, ctx: Context, *, undoes: bool, before: Row) -> Reply:
+        keys, seen = (ctx.key, ctx.idempotency_key), self.site.led_by[self.site.clock.process]
+        send = Send(ctx.run_id, ctx.step, *keys, ctx.attempt, call, undoes, before, seen)
+        return self.site.cloud.send(lambda: self.shop.take(send))
+
+
+def may_change(before: Row) -> None:
+    if before is None:
+        raise Refused("There is no such order.")
+    if str(before["status"]).startswith(THEIRS):
+        raise Refused("The customer has taken the order over.")
+
+
+def _never_async(awaitable: Any) -> Any:
+    raise TypeError("No function of the simulation is async.")
+
+
+EXPECTS: dict[str, Function] = {
+    "move": lambda value: {"address": value},
+    "mark": lambda value: {"status": value},
+    "amend": lambda value: {"address": value, "status": value},
+    "delete": lambda: GONE,
+    "take": lambda before, value: {"n": before["n"] + value},
+    "refund": lambda value: {"n": value},
+}

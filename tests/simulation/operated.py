@@ -1,0 +1,115 @@
+"""One run as it is operated: its executions, the closers that follow them, and stray tasks."""
+
+import json
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from simulation.checker import Outcome
+from simulation.clock import Delay, VirtualClock
+from simulation.cloud import Cloud
+from simulation.execution import Stoppable
+from simulation.scenario import Dice, Fault
+from surestep.core.limits import Limits
+from surestep.engine.contract import AnyWorkflow
+from surestep.engine.driver import Json
+from surestep.engine.memory import MemoryLedger, MemoryObjects
+from surestep.engine.validate import CLOSE_KEY
+from surestep.engine.world import World
+
+CLOSERS = 4
+
+
+class Request(BaseModel):
+    pass
+
+
+class Bucket(MemoryObjects):
+    """Notes every receipt that it accepts, and when the first came."""
+
+    def __init__(self, outcome: Outcome, clock: VirtualClock) -> None:
+        super().__init__()
+        self._outcome, self._clock = outcome, clock
+
+    def put_object(self, *, Bucket: str, Key: str, Body: Any, **options: Any) -> None:
+        super().put_object(Bucket=Bucket, Key=Key, Body=Body, **options)
+        if Key.startswith("receipts/"):
+            self._outcome.receipts.append(json.loads(Body))
+            self._outcome.receipt_stored = min(self._outcome.receipt_stored, self._clock.time)
+
+
+class Operated(ABC):
+    def __init__(
+        self, outcome: Outcome, run_id: str, clock: VirtualClock, dice: Dice, ledger: MemoryLedger
+    ) -> None:
+        self.outcome, self.name, self.run_id = outcome, outcome.owner, run_id
+        self.clock, self.dice, self.ledger = clock, dice, ledger
+        self.cloud = Cloud(clock, dice, self.task)
+        outcome.crashes = self.cloud.crashes
+        self._closers = 0
+
+    @abstractmethod
+    def task(self, event: Json) -> Json: ...
+
+    def wait_for_person(self, cursor: Json) -> None:
+        """Return once the cursor's question has an answer, or raise as a timeout would."""
+        raise NotImplementedError
+
+    def world_of(self, workflow: AnyWorkflow, agents: object, limits: Limits) -> World:
+        bucket = self.cloud.unreliable(Bucket(self.outcome, self.clock))
+        return World(
+            name=workflow.name,
+            workflow=lambda: workflow,
+            agents=lambda: agents,
+            limits=limits,
+            ledger=self.cloud.unreliable(self.ledger),
+            s3=lambda: bucket,
+            bucket="bucket",
+            is_running=lambda run, asker: run.execution in self.cloud.running,
+            clock=self.clock,
+        )
+
+    def start(self, after: Delay = 0) -> None:
+        self.clock.start(self.name, lambda: self._execute(self.run_id, {}), after)
+
+    def sweep(self) -> None:
+        """Close the run if it is open, as the reconciler does."""
+        if self._is_open():
+            self._close(after=0)
+
+    def close_early(self) -> None:
+        if self._closers < CLOSERS and self.dice.strikes(Fault.EARLY_CLOSE, True):
+            self._close(after=0)
+
+    def race_the_commit(self, cursor: Json) -> None:
+        """Somebody invokes one of a rollback's tasks by hand."""
+        if Fault.STRAY_TASK not in self.dice.odds:
+            return
+        task = self.dice.random.choice(("undo", "choose_rollback"))
+        if self.dice.strikes(Fault.STRAY_TASK, recoverable=task == "undo"):
+            stray = {"task": task, "cursor": cursor | {"phase": "rollback"}}
+            self.cloud.invoke(f"{self.name} stray {task}", stray, lambda answer: None)
+
+    def _execute(self, name: str, request: Json) -> None:
+        ended = partial(self._ended, name)
+        Stoppable(self.cloud, f"{self.name}:{name}", ended, self.wait_for_person).follow(request)
+
+    def _ended(self, name: str, ending: str) -> None:
+        self.clock.log(f"execution {name} ends: {ending or 'succeeded'}")
+        self.outcome.endings.append((name == self.run_id, ending))
+        for _ in range(1 + self.dice.coin()):
+            if self._is_open() and self._closers < CLOSERS and not self.cloud.running:
+                self._close(after=self.dice.delay() if self.dice.coin() else 0)
+
+    def _close(self, after: Delay) -> None:
+        self._closers += 1
+        name = f"close{self._closers}"
+        request = {CLOSE_KEY: self.run_id}
+        self.clock.start(f"{self.name}.{name}", lambda: self._execute(name, request), after)
+
+    def _is_open(self) -> bool:
+        run = self.ledger.find_run(self.run_id)
+        self.outcome.opened = run is not None
+        return bool(run and run.open_workflow)
