@@ -24,7 +24,7 @@ from surestep_lab.compare import measure, trips, warm_up
 
 GROWTH_ROUNDS, COLD_ROUNDS, AT_ONCE = 3, 9, 20
 WORKFLOW = "surestep_reference.trip.workflow"
-REFERENCE = Path(__file__).resolve().parents[1] / "reference/surestep_reference"
+REFERENCE = Path(__file__).resolve().parents[1] / "lambdas/surestep_reference"
 LIBRARIES = ["boto3", "pydantic.main", "pydantic.fields"]
 
 

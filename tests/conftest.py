@@ -30,6 +30,7 @@ from surestep_cli.local.cloud import Cloud  # noqa: E402
 from surestep_cli.local.stack import LocalStack  # noqa: E402
 
 SLOW = ("test_review.py", "test_compare.py", "test_account_limits.py", "test_chaos.py")
+SHARE_A_PROCESS = ("incident", "infra", "guards", "vpc_secrets_queues")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -41,7 +42,7 @@ def pytest_collection_modifyitems(items):
         folder = item.path.parent.name
         if folder == "infra" or (item.path.name in SLOW and "stack" in item.fixturenames):
             item.add_marker(pytest.mark.ci)  # A synth for each variant, or many whole executions.
-        shared = folder if folder in ("incident", "infra", "guards", "reaching") else item.path.name
+        shared = folder if folder in SHARE_A_PROCESS else item.path.name
         own = [name for name in ("own_stack", "bank") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(own[0] if own else shared))
 

@@ -18,7 +18,6 @@ FOLDERS = (
     "docs",
     "examples",
     "examples/fulfilment",
-    "reference",
     "tests/simulation",
     "benchmarks",
 )
@@ -50,13 +49,13 @@ def test_the_drawing_of_the_state_machine_is_its_definition(stack):
 
 
 def test_the_trips_documented_request_is_verified(stack):
-    request = json.loads(example("reference/trip.md", "passenger", "json"))
+    request = json.loads(example("examples/trip.md", "passenger", "json"))
 
     assert ended(stack.run("trip", request)) == "verified"
 
 
 def test_the_reference_lists_every_fault():
-    page = (ROOT / "docs/reference.md").read_text() + (ROOT / "reference/trip.md").read_text()
+    page = (ROOT / "docs/reference.md").read_text() + (ROOT / "examples/trip.md").read_text()
 
     assert [kind for kind in (*GENERIC, *MODEL, *KINDS) if f"`{kind}`" not in page] == []
 

@@ -10,8 +10,8 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from surestep.aws.vpc_check import OUTPUT
-from surestep_cdk.reaching import CanReachAws
 from surestep_cdk.settings import SettingsError
+from surestep_cdk.vpc_check import CanReachAws
 
 # The other functions load the workflow but call only AWS. Outside the VPC they need no
 # endpoints, and can still close a run when the network is what broke.

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 from surestep_cdk.bundle import HOST_PYTHON, Bundle
 
-REFERENCE = ROOT / "reference/surestep_reference"
+REFERENCE = ROOT / "lambdas/surestep_reference"
 
 
 @pytest.fixture(scope="session")

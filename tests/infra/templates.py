@@ -8,7 +8,8 @@ from aws_cdk import App, Validations
 from cdk_nag import AwsSolutionsChecks
 
 from surestep_cli.local.synth import UNBUNDLED
-from surestep_lab.cdk.app import FEATURE_FLAGS, add_stacks
+from surestep_reference_cdk.app import add_stacks
+from surestep_reference_cdk.settings import FEATURE_FLAGS
 
 # As strings, which is how `cdk -c` passes them.
 VARIANTS = {

@@ -34,7 +34,7 @@ LAMBDA = default_environment() | {
     "platform_system": "Linux",
     "platform_machine": "aarch64",
 }
-REFERENCE = ROOT / "reference/surestep_reference"
+REFERENCE = ROOT / "lambdas/surestep_reference"
 RUNTIME_CLIENT = "awslambdaric==4.2.3"
 ARM64, X86_64 = 183, 62
 

@@ -11,7 +11,7 @@ from cdk_nag import AwsSolutionsChecks
 
 from infra.ci_tools import tool
 from infra.templates import VARIANTS, app, definitions, flat, synthesize
-from infra.test_reaching import everything, of_type
+from infra.test_vpc_secrets_queues import everything, of_type
 from surestep_cdk import VerifiedWorkflow
 
 TRIP = "surestep_reference.trip.workflow:workflow"

@@ -2,7 +2,7 @@ import re
 
 from support import ROOT
 from surestep.bedrock import DEFAULT_MODEL, DEFAULT_PROFILES
-from surestep_lab.cdk.settings import ReferenceSettings
+from surestep_reference_cdk.settings import ReferenceSettings
 
 PAGE = (ROOT / "docs/reference.md").read_text()
 

@@ -5,7 +5,7 @@ from aws_cdk import aws_lambda as lambda_
 from infra.templates import app, flat, grants, listed, properties
 from surestep_cdk import SettingsError, VerifiedWorkflow
 from surestep_cdk.model import grant_model, model_of
-from surestep_lab.cdk.app import add_stacks
+from surestep_reference_cdk.app import add_stacks
 
 NOVA = "amazon.nova-2-lite-v1:0"
 HAIKU = "anthropic.claude-haiku-4-5-20251001-v1:0"

@@ -11,7 +11,7 @@ from surestep.engine.contract import ContractError
 from surestep_cdk import Settings, SettingsError, VerifiedWorkflow
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS, checked_worst_case
 from surestep_cdk.jobs import NO_FUNCTION_URLS
-from surestep_lab.cdk.app import add_stacks
+from surestep_reference_cdk.app import add_stacks
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from operate.bank import UNTOUCHED, UPGRADED
-from reaching.tills import dead_letters, drained, send
 from support import eventually
 from surestep.aws import early_messages
 from surestep.aws.ledger import DynamoLedger
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS
 from surestep_cli.testing import call
+from vpc_secrets_queues.tills import dead_letters, drained, send
 
 pytestmark = pytest.mark.ci
 

@@ -14,7 +14,8 @@ from surestep_cdk.settings import SettingsError
 from surestep_cli.aws_errors import explain
 from surestep_cli.local.iam import Access
 from surestep_cli.local.synth import UNBUNDLED
-from surestep_lab.cdk.app import FEATURE_FLAGS, add_stacks
+from surestep_reference_cdk.app import add_stacks
+from surestep_reference_cdk.settings import FEATURE_FLAGS
 
 pytestmark = pytest.mark.ci
 

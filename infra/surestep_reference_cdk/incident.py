@@ -16,10 +16,10 @@ from surestep_cdk import Storage, VerifiedWorkflow
 from surestep_cdk.findings import accept
 from surestep_cdk.functions import expiring_logs
 from surestep_cdk.storage import PAYLOAD_DAYS, grant_objects, table
-from surestep_lab.cdk.settings import ReferenceSettings
 from surestep_reference.incident.sample import sample_log
 from surestep_reference.incident.sources import PREFIX, UPLOADS
 from surestep_reference.incident.workflow import REPORTS
+from surestep_reference_cdk.settings import ReferenceSettings
 
 SAMPLE = "payments.log"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from reaching.tills import PROJECT, VALUES
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project
+from vpc_secrets_queues.tills import PROJECT, VALUES
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,18 @@
-"""The settings that only the trip and the incident have."""
+"""The app's CDK feature flags, and the settings that only the trip and the incident have."""
 
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from surestep_cdk import Settings
+
+FEATURE_FLAGS = {
+    "@aws-cdk/core:validateAgainstDefaultRules": True,
+    "@aws-cdk/core:checkSecretUsage": True,
+    "@aws-cdk/core:enablePartitionLiterals": True,
+    "@aws-cdk/core:defaultCrossStackReferences": "strong",
+    "@aws-cdk/aws-iam:minimizePolicies": True,
+}
 
 
 class ReferenceSettings(Settings):

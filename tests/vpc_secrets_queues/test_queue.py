@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 from manual import example
-from reaching.tills import dead_letters, drained, executions, row, send
 from surestep import aws_clients
 from surestep_cli.local.functions import FunctionError
+from vpc_secrets_queues.tills import dead_letters, drained, executions, row, send
 
 pytestmark = pytest.mark.ci
 

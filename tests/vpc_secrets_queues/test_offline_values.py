@@ -7,11 +7,11 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from reaching.tills import PASSWORDS, PROJECT, READER, VALUES, WRITER, row
 from surestep.secrets import IDS, ids_in
 from surestep_cli.local.synth import OFFLINE, Project
 from surestep_cli.local.values import Values
 from surestep_cli.problem import Problem
+from vpc_secrets_queues.tills import PASSWORDS, PROJECT, READER, VALUES, WRITER, row
 
 pytestmark = pytest.mark.ci
 
