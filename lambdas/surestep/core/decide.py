@@ -121,6 +121,7 @@ def _after_read_back(state: State, read: Read) -> Decision:
             # The record, or anything else that `check` reads, may have changed since the last send.
             if not isinstance(read, CheckedAgain):
                 return Decision(state.cursor, needs_check=True)
+            after = after.model_copy(update={"next": Next.SEND})
             if read.objection:
                 after = _give_up(
                     state, f"is not confirmed, and is not sent again: {read.objection}"

@@ -110,7 +110,8 @@ def _hold_wait(state: State) -> int:
 def after_preparing(state: State, intent: Intent) -> Cursor:
     cursor, label = state.cursor, state.step.label
     if intent.course is StepOutcome.SEND:
-        return cursor.go(Next.EXECUTE, note=f"{label} may be sent")
+        then = Next.SEND if state.step.effect else Next.EXECUTE
+        return cursor.go(then, note=f"{label} may be sent")
     note = f"{label} is not sent: {intent.course}"
     if intent.course in effects.REFUSED and not state.run.agent:
         return cursor.give_up("was refused before anything was sent").noting(note)

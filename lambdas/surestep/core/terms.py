@@ -171,6 +171,7 @@ class Next(StrEnum):
     WAIT_FOR_ANSWER = auto()
     EXECUTE = auto()
     RESEND = auto()
+    SEND = auto()
     WAIT_FOR_JOB = auto()
     PAUSE = auto()
     READ_BACK = auto()

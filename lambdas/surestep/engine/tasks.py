@@ -4,7 +4,7 @@ from typing import Any
 
 from surestep.core.cursor import Cursor
 from surestep.core.resolution import Resolving
-from surestep.core.terms import Task
+from surestep.core.terms import Next, Task
 from surestep.engine import close, resolve, verify
 from surestep.engine.approval import ask, wait_for_answer
 from surestep.engine.converse import converse
@@ -26,6 +26,8 @@ def run_task(world: World, event: Json, seconds: float) -> Json:
     if task in (Task.READ_LEFTOVERS, Task.WRITE_RESOLUTION):
         settle = resolve.read_leftovers if task is Task.READ_LEFTOVERS else resolve.write_resolution
         return settle(world, Resolving.model_validate(event["cursor"])).model_dump(mode="json")
+    if task is Task.PREPARE and event["cursor"]["next"] not in (Next.PREPARE, Next.PREPARE_AGAIN):
+        return dict(event["cursor"])  # The agent called no effect, so there is nothing to prepare.
     run = Run.load(world, event["cursor"]["run_id"])
     return do_task(run, event, deadline).model_dump(mode="json")
 
