@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from guards.scripted_agents import agent_of, call, replies
 
 WRITES, ROUNDS = 10, 100
-MOST_MILLISECONDS, MOST_TRANSITIONS = 5, 8
+MOST_MILLISECONDS, MOST_TRANSITIONS = 5, 6
 
 ORDERS = {"A1": {"address": "1 Old Road"}}
 

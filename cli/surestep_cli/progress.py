@@ -11,7 +11,7 @@ from surestep_cli.changes import as_text, refused, rows, show_change
 NOT_VERIFIED = "Nothing shows that the request was met. Each change that is listed was read back."
 
 # The tasks that are about one attempt at one step.
-OF_A_STEP = {"Execute", "Read back", "Undo", "Read undo back", "Gather source", "Check source"}
+OF_A_STEP = {"Send", "Execute", "Read back", "Undo", "Read undo back", "Gather source", "Check source"}
 # The notes of these say what they wait for.
 SAY_THEIR_WAIT = {"Undo", "Agent", "Prepare"}
 
@@ -19,6 +19,8 @@ SAY_THEIR_WAIT = {"Undo", "Agent", "Prepare"}
 def show_task(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     if name == "Wait for approval":
         return  # Its note is that of the Ask before it, and the Ask after it says how it ended.
+    if name == "Prepare" and after == before:
+        return  # The agent called no effect, and its own note has been shown.
     if error := after.get("error"):
         note, style = f"the task failed with {error.get('Error')}", "red"
     elif name == "Validate" or not (note := after.get("note", "")):

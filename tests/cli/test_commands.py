@@ -55,7 +55,7 @@ class TestWithAStack:
         addresses = [row["address"] for row in report["support"]]
         assert addresses == ["1 Old Road, Springfield", "2 New Street"]
         assert [(row["claims"], row["rows"]) for row in report["rows"]] == [(3, 2), (3, 3)]
-        assert "step 1, attempt 2  execute             change_address" in done.stderr
+        assert "step 1, attempt 2  send                change_address" in done.stderr
         assert "Synthesizing" not in done.stderr
         assert "scripted model" in done.stderr
         assert "step 2, attempt 2" in done.stderr

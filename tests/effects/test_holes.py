@@ -99,11 +99,11 @@ def test_a_refusal_that_comes_after_the_read_cannot_end_a_step_that_is_sent_agai
     def is_slow_to_refuse(store):
         run.at = "Read back"  # The execution has given up on this task.
         copies.append(run.until("Settle").until("Read back").copy())
-        run.until("Execute")
+        run.until("Send")
         return "refuse"
 
     store, copies = Store(is_slow_to_refuse, idempotent=True), []
-    run = start(store.workflow(), MOVE).until("Execute")
+    run = start(store.workflow(), MOVE).until("Send")
     run.copy().step()
     copies[0].step()
 

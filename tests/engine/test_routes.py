@@ -116,10 +116,11 @@ SCENARIOS = {
         None,
     ),
     "prepared report": ("incident", INCIDENT, {"count_gathered": then_says("prepare")}, None),
-    "effects": (
+    "effects": ("support", SUPPORT, {"prepare": first_says("prepare_again")}, None),
+    "sent again": (
         "support",
-        SUPPORT,
-        {"agent": first_says("agent_again"), "prepare": first_says("prepare_again")},
+        example("support-one-drop"),
+        {"agent": first_says("agent_again")},
         None,
     ),
     "effects undone": ("support", SUPPORT | {"faults": [breaks_after(2)]}, {}, "Failed"),
@@ -173,7 +174,7 @@ def test_a_scenario_ends_as_stated_and_changes_nothing_unless_it_is_verified(sta
     assert len(live_bookings(stack, execution["name"])) == booked
     if workflow == "support":
         orders = support_grader.found(stack, support_grader.suffix_of(stack, execution["name"]))
-        assert (orders != support_grader.after()) == (name == "effects")
+        assert (orders != support_grader.after()) == (name in ("effects", "sent again"))
 
 
 def test_the_scenarios_take_every_route(played):

@@ -126,3 +126,11 @@ def test_progress_names_the_step_that_waits_for_a_record(capsys):
 
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines == ["agent calls refund", "step 1 prepare waiting 2 s"]
+
+
+def test_progress_shows_the_agents_note_once_when_there_is_nothing_to_prepare(capsys):
+    ended = {"step": 1, "next": "read_all", "note": "ends its turn"}
+    show_task("Agent", {"step": 2}, ended)
+    show_task("Prepare", ended, ended)
+
+    assert capsys.readouterr().out.split() == ["agent", "ends", "its", "turn"]

@@ -122,24 +122,18 @@ RUN: Routes = {
     "Gather": Each(SOURCE, "Count sources", on_error="Choose rollback"),
     "Count sources": Work(Task.COUNT_GATHERED, "Enough?", on_error="Choose rollback"),
     "Enough?": Fork({Next.PREPARE: "Prepare", Next.EXECUTE: "Execute"}, "Choose rollback"),
-    "Agent": Work(Task.AGENT, "Called?", on_error="Choose rollback"),
-    "Called?": Fork(
-        {
-            Next.PREPARE: "Prepare",
-            Next.ASK: "Ask",
-            Next.AGENT_AGAIN: "Wait for agent",
-            Next.READ_ALL: "Read all and commit",
-        },
-        "Choose rollback",
-    ),
+    # The agent has usually called an effect. If it has not, "Prepare" passes its answer on.
+    "Agent": Work(Task.AGENT, "Prepare", on_error="Choose rollback"),
     "Wait for agent": Wait("Agent"),
     "Prepare": Work(Task.PREPARE, "Send?", on_error="Choose rollback"),
     "Send?": Fork(
         {
+            Next.SEND: "Send",
             Next.EXECUTE: "Execute",
             Next.ASK: "Ask",
             Next.PREPARE_AGAIN: "Wait for record",
             Next.AGENT: "Agent",
+            Next.AGENT_AGAIN: "Wait for agent",
             Next.PREPARE: "Prepare",
             Next.READ_ALL: "Read all and commit",
         },
@@ -157,6 +151,8 @@ RUN: Routes = {
         "Choose rollback",
     ),
     "Wait for approval": Callback(Task.WAIT_FOR_ANSWER, "Ask"),
+    # An effect never waits for a job, a model or a person, so no fork follows its send.
+    "Send": Work(Task.EXECUTE, "Read back", on_error="Read back"),
     "Execute": Work(Task.EXECUTE, "Waiting?", on_error="Read back"),
     "Waiting?": Fork(
         {Next.WAIT_FOR_JOB: "Wait for job", Next.PAUSE: "Pause", Next.ASK: "Ask"}, "Read back"
@@ -166,6 +162,7 @@ RUN: Routes = {
     "Read back": Work(Task.READ_BACK, "Verdict?", on_error="Choose rollback"),
     "Verdict?": Fork(
         {
+            Next.SEND: "Send",
             Next.EXECUTE: "Execute",
             Next.RESEND: "Execute",
             Next.READ_AGAIN: "Settle",
@@ -248,7 +245,7 @@ RESOLVE: Routes = {
     "Not stored": End("Surestep.NotStored", "No resolution is known: the recorder's log says why."),
 }
 
-_OF_AN_AGENT = {"Agent", "Called?", "Wait for agent", "Answered"}
+_OF_AN_AGENT = {"Agent", "Wait for agent", "Answered"}
 
 # For a planned workflow, which has no function for an agent.
 PLANNED: Routes = {
