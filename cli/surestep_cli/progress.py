@@ -11,7 +11,15 @@ from surestep_cli.changes import as_text, refused, rows, show_change
 NOT_VERIFIED = "Nothing shows that the request was met. Each change that is listed was read back."
 
 # The tasks that are about one attempt at one step.
-OF_A_STEP = {"Send", "Execute", "Read back", "Undo", "Read undo back", "Gather source", "Check source"}
+OF_A_STEP = {
+    "Send",
+    "Execute",
+    "Read back",
+    "Undo",
+    "Read undo back",
+    "Gather source",
+    "Check source",
+}
 # The notes of these say what they wait for.
 SAY_THEIR_WAIT = {"Undo", "Agent", "Prepare"}
 
