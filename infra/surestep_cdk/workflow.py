@@ -92,7 +92,6 @@ class VerifiedWorkflow(Construct):
         super().__init__(scope, id)
         stack, settings = Stack.of(self), Settings.of(self)
         self.storage = storage = storage or Storage.of(self)
-        worst = bounds.checked_worst_case(settings, jobs=bool(jobs))
         model = model_of(stack, settings.model)
 
         self._network = Network(self, vpc, vpc_subnets, security_groups)
@@ -104,6 +103,8 @@ class VerifiedWorkflow(Construct):
             raise SettingsError(f"{workflow} is not a surestep.Workflow or AgentWorkflow.")
         check_defined_steps(sys.modules[workflow.partition(":")[0]])
         self.definition, self.name = definition, definition.name
+        routes = RUN if isinstance(definition, AgentWorkflow) else PLANNED
+        worst = bounds.checked_worst_case(routes, settings, jobs=bool(jobs))
         service = f"{stack.stack_name}-{self.name}"
         functions.environment |= settings.environment() | storage.environment()
         functions.environment |= {
@@ -115,7 +116,10 @@ class VerifiedWorkflow(Construct):
             "PYTHONHASHSEED": "0",
         }
 
-        self.recorder = functions.add("Recorder", "recorder", bounds.RECORDER_SECONDS)
+        def add(id: str, role: str) -> lambda_.Function:
+            return functions.add(id, role, bounds.function_seconds(role, settings))
+
+        self.recorder = add("Recorder", "recorder")
         storage.grant_ledger(self.recorder, "run", put=True)
         for prefix in ("receipts/", "resolutions/"):
             grant_objects(self.recorder, storage.bucket, prefix, "GetObject", "PutObject")
@@ -123,24 +127,24 @@ class VerifiedWorkflow(Construct):
         self.questions.grant_publish(self.recorder)
         self.recorder.add_environment("SURESTEP_QUESTIONS_TOPIC", self.questions.topic_arn)
 
-        self.executor = functions.add("Executor", "executor", settings.attempt_seconds)
+        self.executor = add("Executor", "executor")
         storage.grant_ledger(self.executor, "work", "fault")
         storage.grant_payloads(self.executor)
 
         self._agent: lambda_.Function | None = None
         if isinstance(definition, AgentWorkflow):
-            self._agent = functions.add("Agent", "agent", settings.attempt_seconds)
+            self._agent = add("Agent", "agent")
             storage.grant_ledger(self._agent, "agent", "fault")
             storage.grant_payloads(self._agent)
         grant_model(self._agent or self.executor, model)
         if jobs:
             jobs.connect(self._agent or self.executor)
 
-        self.verifier = functions.add("Verifier", "verifier", bounds.VERIFIER_SECONDS)
+        self.verifier = add("Verifier", "verifier")
         storage.grant_ledger(self.verifier, "run", "work", "undo", "hold", "fault")
         grant_objects(self.verifier, storage.bucket, "receipts/", "GetObject")
 
-        self.undoer = functions.add("Undoer", "undoer", bounds.UNDOER_SECONDS)
+        self.undoer = add("Undoer", "undoer")
         storage.grant_ledger(self.undoer, "undo", "fault")
 
         roles = {
@@ -152,7 +156,7 @@ class VerifiedWorkflow(Construct):
         }
         grant_secrets(secrets or {}, roles)
         versions.publish(list(roles.values()))
-        loop = VerifyLoop(self, "Loop", RUN if self._agent else PLANNED, roles)
+        loop = VerifyLoop(self, "Loop", routes, roles)
         self.state_machine = state_machine(self, loop.start, worst.seconds, list(roles.values()))
         settling = {name: roles[name] for name in ("verifier", "recorder")}
         resolver = VerifyLoop(self, "Resolver", RESOLVE, settling)

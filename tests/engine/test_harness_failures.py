@@ -336,6 +336,7 @@ def test_redriving_any_task_of_a_closed_run_changes_nothing_and_cannot_succeed(
 @pytest.mark.ci
 def test_the_longest_trip_with_every_attempt_used_stays_within_its_bounds(stack, run_id):
     from surestep.core.limits import Limits
+    from surestep.core.routes import PLANNED
     from surestep_cdk.bounds import worst_case
 
     legs = trip()["legs"] * 16 + trip()["legs"][:2]
@@ -352,7 +353,7 @@ def test_the_longest_trip_with_every_attempt_used_stays_within_its_bounds(stack,
     assert (ended(outcome), attempts(outcome)) == ("failed", [3] * 50)
     assert live_bookings(stack, run_id) == []
     history = stack.history("trip", run_id)
-    assert len(history) < worst_case(Limits(), jobs=True).events < 25_000
+    assert len(history) < worst_case(PLANNED, Limits(), jobs=True).events < 25_000
     outputs = [
         e["stateExitedEventDetails"]["output"] for e in history if "stateExitedEventDetails" in e
     ]

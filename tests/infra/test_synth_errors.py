@@ -7,6 +7,7 @@ from aws_cdk import Stack
 
 from infra.templates import app
 from support import ROOT
+from surestep.core.routes import PLANNED
 from surestep.engine.contract import ContractError
 from surestep_cdk import Settings, SettingsError, VerifiedWorkflow
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS, checked_worst_case
@@ -73,14 +74,14 @@ def test_a_worst_case_over_a_limit_is_refused_with_a_setting_that_fits(context, 
         add_stacks(app(**context), "us-east-1")
 
     advised = int(re.search(r"max_steps=(\d+)", str(refusal.value))[1])
-    worst = checked_worst_case(Settings(**context | {"max_steps": advised}), jobs=True)
+    worst = checked_worst_case(PLANNED, Settings(**context | {"max_steps": advised}), jobs=True)
     assert worst.events < MAX_HISTORY_EVENTS
 
 
 def test_waiting_cannot_make_a_run_outlive_its_payloads():
     settings = Settings(attempt_seconds=600, waiting_seconds=7 * 86_400)
 
-    assert checked_worst_case(settings, jobs=True).seconds < 14 * 86_400
+    assert checked_worst_case(PLANNED, settings, jobs=True).seconds < 14 * 86_400
 
 
 def test_a_step_with_no_read_back_fails_at_synth(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from infra.templates import definitions, flat, grants, properties, resources, states, synthesize
 from surestep.core.limits import Limits
+from surestep.core.routes import PLANNED
 from surestep_cdk.bounds import worst_case
 
 both = pytest.mark.parametrize("variant", ["default", "everything"])
@@ -74,7 +75,7 @@ def test_every_task_outlasts_its_function_and_retries_a_throttled_invocation(var
 
 def test_the_machine_is_given_time_for_the_worst_run():
     (trip,) = (d for id, d in definitions("default").items() if id.startswith("TripMachine"))
-    assert trip["TimeoutSeconds"] == worst_case(Limits(), jobs=True).seconds
+    assert trip["TimeoutSeconds"] == worst_case(PLANNED, Limits(), jobs=True).seconds
 
 
 def test_no_choice_falls_through_to_success():
