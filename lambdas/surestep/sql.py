@@ -12,7 +12,7 @@ except ImportError as error:
 from sqlalchemy.dialects import postgresql, sqlite
 
 from surestep.backends.changes import Change, Row
-from surestep.backends.fence import FencedBackend, FenceRow, Transaction
+from surestep.backends.fence import FencedBackend, FenceRow
 from surestep.backends.sql_engine import DatabaseError, connected
 from surestep.backends.sql_rows import Rows
 from surestep.core.verdicts import Verdict
@@ -25,7 +25,7 @@ __all__ = ["DatabaseError", "FencedDatabase"]
 OwnSql = Callable[[sa.Connection], object]
 
 
-class FencedDatabase(FencedBackend):
+class FencedDatabase(FencedBackend[sa.Connection]):
     """Writes to PostgreSQL or SQLite that land once or never, in tables that stay as they are.
 
     Each call opens a connection of its own, to the primary. In PostgreSQL a statement may take
@@ -120,7 +120,7 @@ class FencedDatabase(FencedBackend):
         with self.reading() as connection:
             return FenceRow(*connection.execute(self._select_fence(key)).first() or ())
 
-    def _transact(self, key: str, work: Callable[[Transaction], None]) -> None:
+    def _transact(self, key: str, work: Callable[[FenceRow, sa.Connection], FenceRow]) -> None:
         fences, now = self._fences, sa.func.now()
         with self._connected() as connection:
             self._require_fence_table(connection)
@@ -130,13 +130,27 @@ class FencedDatabase(FencedBackend):
             first = insert(fences).values(step_key=key, attempt=0, changed_at=now)
             connection.execute(first.on_conflict_do_nothing())
             held = FenceRow(*connection.execute(self._select_fence(key).with_for_update()).one())
-            transaction = _Transaction(connection, self._tables, held)
             with _kept_open(connection):
-                work(transaction)
-            if transaction.fence != held:
+                fence = work(held, connection)
+            if fence != held:
                 own = fences.update().where(fences.c.step_key == key)
-                connection.execute(own.values(**transaction.fence._asdict(), changed_at=now))
+                connection.execute(own.values(**fence._asdict(), changed_at=now))
                 connection.commit()
+
+    def _apply(self, connection: sa.Connection, change: Change | OwnSql) -> Change | None:
+        if isinstance(change, Change):
+            return Rows(connection, change.table, self._tables).apply(change)
+        if not callable(change):
+            raise ContractError("A write takes Insert, Update, Delete, Add or a function.")
+        if isinstance(change(connection), sa.Executable):
+            raise ContractError("The function returned a statement: it must execute it.")
+        return None
+
+    def _take_back(self, connection: sa.Connection, back: Change | OwnSql) -> None:
+        if isinstance(back, Change):
+            Rows(connection, back.table, self._tables).take_back(back)
+        else:
+            self._apply(connection, back)
 
     def _select_fence(self, key: str) -> sa.Select[Any, Any]:
         columns = self._fences.c
@@ -153,26 +167,6 @@ class FencedDatabase(FencedBackend):
 
     def _connected(self) -> Any:
         return connected(self._url() if callable(self._url) else self._url)
-
-
-class _Transaction:
-    def __init__(self, connection: sa.Connection, tables: dict[str, sa.Table], fence: FenceRow):
-        self._connection, self._tables, self.fence = connection, tables, fence
-
-    def apply(self, change: Change | OwnSql) -> Change | None:
-        if isinstance(change, Change):
-            return Rows(self._connection, change.table, self._tables).apply(change)
-        if not callable(change):
-            raise ContractError("A write takes Insert, Update, Delete, Add or a function.")
-        if isinstance(change(self._connection), sa.Executable):
-            raise ContractError("The function returned a statement: it must execute it.")
-        return None
-
-    def take_back(self, back: Change | OwnSql) -> None:
-        if isinstance(back, Change):
-            Rows(self._connection, back.table, self._tables).take_back(back)
-        else:
-            self.apply(back)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 
+from backends.shops import at
 from core.shop import run
 from surestep import CodeStep, FencedTable
 
@@ -51,7 +52,9 @@ def test_a_fenced_table_refuses_a_status_that_it_would_overwrite():
 def test_a_table_in_memory_is_seen_from_another_thread():
     table = FencedTable("seats")
     with FencedTable.in_memory() as tables, ThreadPoolExecutor() as pool:
-        assert pool.submit(lambda: table.store).result().rows is tables["seats"]
+        pool.submit(table.write, at(1), {"email": "a@example.com"}).result()
+
+    assert [row["email"] for row in tables["seats"]] == ["a@example.com"]
 
 
 def test_evidence_holds_all_that_dynamodb_can():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Self
 
-from surestep.backends.fenced_rows import OWNER, TOMBSTONE
+from surestep.backends.fenced_table import OWNER, TOMBSTONE
 
 Tables = dict[str, dict[str, dict[str, Any]]]
 """Rows as JSON, by their tables' names and then by their keys."""

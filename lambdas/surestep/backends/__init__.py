@@ -1,1 +1,1 @@
-"""Fenced writes to tables that already exist, with the fence in a side table."""
+"""Writes to a user's own tables that land once or never. `fence.py` has the rules."""

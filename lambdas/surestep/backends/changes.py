@@ -16,12 +16,14 @@ from surestep.values import typed_json
 from surestep.values.fingerprint import fingerprint
 
 Row = Mapping[str, Any]
-# The default rounds to 28 digits, and a database keeps more.
+# Decimal's default context rounds to 28 digits, and a database keeps more.
 _EXACT = Context(prec=1000)
 
 
 @dataclass(frozen=True, repr=False)
 class Change:
+    """A change to one row of a table. Raises ContractError if it could never be made."""
+
     table: str
     key: Row
     """The fields that pick out one row, such as its primary key."""
@@ -43,7 +45,7 @@ class Change:
 
     @property
     def place(self) -> str:
-        """The same for two changes to one row."""
+        """A digest of the table and the key, which is equal for two changes to one row."""
         return fingerprint([self.table, self.key])
 
 
@@ -94,7 +96,7 @@ class Add(Change):
 
 @dataclass(frozen=True, repr=False)
 class _Unadd(Add):
-    """Counters that are still as the write `left` them become exactly what they `were`."""
+    """The undo of an Add. A counter that is as the write `left` it gets its old value exactly."""
 
     were: Row
     left: Row
@@ -113,7 +115,7 @@ class Restore(Change):
 
 @dataclass(frozen=True, repr=False)
 class _Uninsert(Delete):
-    """`only_if` is the whole row, so a field that somebody has added stops it too."""
+    """The undo of an Insert. `only_if` is the whole row, so a field added since stops it too."""
 
 
 _KINDS: dict[str, type[Change]] = {
@@ -128,29 +130,26 @@ _KINDS: dict[str, type[Change]] = {
 
 
 def check(change: Change, row: Row | None) -> None:
-    """Raise Refused unless the change can be made to the row as it is now."""
-    if why := _objection(change, row):
-        # Not final: the same change may be possible once the row has changed.
-        raise Refused(why)
+    """Raise Refused unless the change can be made to the row as it is now.
 
-
-def _objection(change: Change, row: Row | None) -> str:
+    The refusal is not final, because the same change may be possible once the row has changed.
+    """
     if isinstance(change, Insert):
-        return "" if row is None else f"There is such a row in {change.table} already."
-    if row is None:
-        return f"There is no such row in {change.table}."
-    if isinstance(change, Update | Delete):
+        if row is not None:
+            raise Refused(f"There is such a row in {change.table} already.")
+    elif row is None:
+        raise Refused(f"There is no such row in {change.table}.")
+    elif isinstance(change, Update | Delete):
         others = dict.fromkeys(row) if isinstance(change, _Uninsert) else {}
         if wrong := differing(row, {**others, **change.only_if}):
-            return f"The row in {change.table} has another {', '.join(wrong)}."
-    if isinstance(change, Add):
+            raise Refused(f"The row in {change.table} has another {', '.join(wrong)}.")
+    elif isinstance(change, Add):
         for name, amount in change.values.items():
             if not _is_number(row.get(name)):
-                return f"The row in {change.table} has no number in {name}."
+                raise Refused(f"The row in {change.table} has no number in {name}.")
             floor = change.floor(name)
             if amount < 0 and floor is not None and _moved(change, row, name) < floor:
-                return f"The row in {change.table} has too little left in {name}."
-    return ""
+                raise Refused(f"The row in {change.table} has too little left in {name}.")
 
 
 def _is_number(value: Any) -> bool:
@@ -186,8 +185,8 @@ def differing(row: Row, wanted: Row) -> list[str]:
 
 
 def changed(change: Change, row: Row | None) -> Row | None:
-    """What the change makes of a row that `check` has passed."""
-    after = {**(row or change.key)}
+    """The row as it is after the change, or None if it is deleted."""
+    after = dict(change.key if row is None or isinstance(change, Insert) else row)
     if isinstance(change, Add):
         return after | {name: _moved(change, after, name) for name in change.values}
     if isinstance(change, Insert | Update):
@@ -219,7 +218,7 @@ def inverse(change: Change, before: Row | None, after: Row | None) -> Change:
 
 
 def dumps(changes: Sequence[Change | None]) -> str:
-    """None stands for the user's own SQL."""
+    """The changes as the text of a journal. None stands for the user's own SQL."""
     names = {kind: name for name, kind in _KINDS.items()}
     try:
         return typed_json.dumps([one and [names[type(one)], vars(one)] for one in changes])
@@ -227,5 +226,7 @@ def dumps(changes: Sequence[Change | None]) -> str:
         raise ContractError(f"The row cannot be kept for the undo: {error}.") from None
 
 
-def loads(text: str) -> list[Change | None]:
-    return [one and _KINDS[one[0]](**one[1]) for one in typed_json.loads(text)]
+def loads(journal: str | None) -> list[Change | None]:
+    """The changes that `dumps` stored, or none if there is no journal."""
+    stored = typed_json.loads(journal) if journal else []
+    return [one and _KINDS[one[0]](**one[1]) for one in stored]

@@ -1,12 +1,20 @@
-"""The rules of the fence, which are the same in every database.
+"""The rules of the fence, which are the same for every backend.
 
-A side table has one row for each step. Every write, undo and close changes that row in the same
-transaction as the user's rows, so of any two that race, the second sees all that the first did.
+Each step has one row that holds an attempt number, and says whether that attempt's write stands.
+
+- A write lands only if no other write of the step stands, so it lands once or never.
+- An undo leaves a marker with its attempt number. A delayed write from that attempt, or from an
+  earlier one, finds the marker and is refused.
+- A delayed undo leaves the write or the marker of a later attempt alone.
+
+The row changes together with the work, so of any two calls that race, the second sees all that the
+first did. In a `FencedTable` that row is the record itself. A `FencedBackend` keeps it in a side
+table, and changes it in the same transaction as the user's rows.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from surestep.backends import changes
 from surestep.backends.changes import Add, Change, Delete, Insert, Restore, Row, Update
@@ -20,27 +28,39 @@ from surestep.replies import Refused, Reply
 MAX_CHANGES = 99
 ROWS_IN_EVIDENCE = 20
 
+Transaction = TypeVar("Transaction")
+
+
+def mark_of(attempt: int, *, written: bool) -> Mark:
+    """What a step's row means. A write that stands has ended every attempt before its own."""
+    return Mark(written, tombstone=attempt - 1 if written else attempt)
+
+
+def accepts_write(mark: Mark, attempt: int) -> bool:
+    """True unless a write stands, or this attempt has been undone."""
+    return not mark.written and attempt > mark.tombstone
+
+
+def accepts_undo(mark: Mark, attempt: int) -> bool:
+    """True unless this attempt has been undone already, or the row is a later attempt's."""
+    return attempt > mark.tombstone
+
 
 class FenceRow(NamedTuple):
+    """A step's row in a side table."""
+
     attempt: int = 0
-    """Of the write that has landed or, with no journal, the newest attempt that is refused."""
+    """The attempt whose write stands or, with no journal, the newest attempt that is refused."""
 
     journal: str | None = None
-    """While a write has landed: the changes that would take it back."""
+    """While a write stands: the changes that would take it back."""
+
+    @property
+    def mark(self) -> Mark:
+        return mark_of(self.attempt, written=bool(self.journal))
 
 
-class Transaction(Protocol):
-    fence: FenceRow
-    """Nobody else changes it before the commit. What is assigned here is committed too."""
-
-    def apply(self, change: Any) -> Change | None:
-        """Make the change and give its inverse, or raise Refused."""
-
-    def take_back(self, back: Any) -> None:
-        """Make a change that `apply` gave, or raise Refused."""
-
-
-class FencedBackend(ABC):
+class FencedBackend(ABC, Generic[Transaction]):
     """What `FencedDatabase` and `FencedItems` share. Pass one to `effect` as `fence=`."""
 
     @abstractmethod
@@ -57,16 +77,15 @@ class FencedBackend(ABC):
         if not 0 < len(wanted) <= MAX_CHANGES or len(set(places)) < len(places):
             raise ContractError(f"A write takes 1 to {MAX_CHANGES} changes, each to its own row.")
 
-        def work(transaction: Transaction) -> None:
-            attempt, journal = transaction.fence
-            if journal and attempt == ctx.attempt:
-                raise ContractError("A step writes once: give all its changes to one write().")
-            if journal:
-                raise Refused("Another attempt at this step has made its write.")
-            if attempt >= ctx.attempt:
+        def work(fence: FenceRow, transaction: Transaction) -> FenceRow:
+            if accepts_write(fence.mark, ctx.attempt):
+                inverses = [self._apply(transaction, change) for change in wanted]
+                return FenceRow(ctx.attempt, changes.dumps(inverses))
+            if not fence.journal:
                 raise Refused("This attempt has been undone.")
-            inverses = [transaction.apply(change) for change in wanted]
-            transaction.fence = FenceRow(ctx.attempt, changes.dumps(inverses))
+            if fence.attempt == ctx.attempt:
+                raise ContractError("A step writes once: give all its changes to one write().")
+            raise Refused("Another attempt at this step has made its write.")
 
         self._transact(ctx.key, work)
         return Reply.success("Done.")
@@ -81,16 +100,14 @@ class FencedBackend(ABC):
     def close(self, ctx: Context) -> None:
         """Unless a write has landed, refuse those of this attempt and earlier ones."""
 
-        def work(transaction: Transaction) -> None:
-            if not transaction.fence.journal and transaction.fence.attempt < ctx.attempt:
-                transaction.fence = FenceRow(ctx.attempt)
+        def work(fence: FenceRow, _: Transaction) -> FenceRow:
+            return FenceRow(ctx.attempt) if accepts_write(fence.mark, ctx.attempt) else fence
 
         self._transact(ctx.key, work)
 
     def mark(self, ctx: Context) -> Mark:
         """Whether the step's write has landed, and up to which attempt writes are undone."""
-        attempt, journal = self._read_fence(ctx.key)
-        return Mark(written=True, tombstone=attempt - 1) if journal else Mark(tombstone=attempt)
+        return self._read_fence(ctx.key).mark
 
     def added(self, ctx: Context, table: str, key: Row) -> dict[str, Any] | None:
         """How far this step has moved a row's counters, whatever others have done to them.
@@ -98,7 +115,7 @@ class FencedBackend(ABC):
         It gives the amounts of the step's `Add`, or None. Use it as that effect's `on`.
         """
         place = Change(table, key).place
-        for back in changes.loads(self._read_fence(ctx.key).journal or changes.dumps([])):
+        for back in changes.loads(self._read_fence(ctx.key).journal):
             if isinstance(back, Add) and back.place == place:
                 return _moves(back)
         return None
@@ -138,17 +155,16 @@ class FencedBackend(ABC):
             wrong += [name for name in back.were if name not in change.values]
         return [f"not as expected in {change.table}: {', '.join(wrong)}"] if wrong else []
 
-    def _undo(self, ctx: Context, own: Callable[..., object] | None) -> None:
-        def work(transaction: Transaction) -> None:
-            attempt, journal = transaction.fence
-            if attempt > ctx.attempt:
-                return  # This undo is late, and what is there belongs to a later attempt.
-            made = changes.loads(journal) if journal else []
-            if None in made and not own:
+    def _undo(self, ctx: Context, own_undo: Callable[..., object] | None) -> None:
+        def work(fence: FenceRow, transaction: Transaction) -> FenceRow:
+            if not accepts_undo(fence.mark, ctx.attempt):
+                return fence
+            made = changes.loads(fence.journal)
+            if None in made and not own_undo:
                 raise ContractError("This step ran SQL of its own, so it needs undo_with().")
             for back in reversed(made):
-                transaction.take_back(back or own)
-            transaction.fence = FenceRow(ctx.attempt)
+                self._take_back(transaction, back or own_undo)
+            return FenceRow(ctx.attempt)
 
         self._transact(ctx.key, work)
 
@@ -156,8 +172,19 @@ class FencedBackend(ABC):
     def _read_fence(self, key: str) -> FenceRow: ...
 
     @abstractmethod
-    def _transact(self, key: str, work: Callable[[Transaction], None]) -> None:
-        """Commit all that `work` does, or nothing if it raises."""
+    def _transact(self, key: str, work: Callable[[FenceRow, Transaction], FenceRow]) -> None:
+        """Commit all that `work` does, with the row that it returns, or nothing if it raises.
+
+        Nobody else changes the row that `work` is given before the commit.
+        """
+
+    @abstractmethod
+    def _apply(self, transaction: Transaction, change: Any) -> Change | None:
+        """Make the change and give its inverse, or raise Refused."""
+
+    def _take_back(self, transaction: Transaction, back: Any) -> None:
+        """Make a change that `_apply` gave, or raise Refused."""
+        self._apply(transaction, back)
 
 
 def _moves(back: Add) -> dict[str, Any]:

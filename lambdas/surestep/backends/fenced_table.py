@@ -1,4 +1,4 @@
-"""A DynamoDB backend that honours the key and the fence: one record for each step."""
+"""A DynamoDB table with one record for each step, in which the record is its own fence row."""
 
 import base64
 import json
@@ -8,20 +8,19 @@ from decimal import Decimal
 from typing import Any
 
 from surestep import aws_clients
-from surestep.backends.fenced_rows import (
-    IN_MEMORY,
-    LIVE,
-    OWNER,
-    TOMBSTONE,
-    DynamoRows,
-    MemoryRows,
-    Record,
-    is_own,
-)
+from surestep.backends.changes import Insert, Update
+from surestep.backends.fence import accepts_undo, accepts_write, mark_of
+from surestep.backends.item_stores import IN_MEMORY, TRIES, Record, item_store, planned
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
+from surestep.engine.effect_step import Mark
 from surestep.replies import Refused
+
+LIVE = "confirmed"
+TOMBSTONE = "cancelled"
+# This field holds `ctx.key`, which tells apart two deployments' runs that have the same id.
+OWNER = "surestep_key"
 
 
 class FencedTable:
@@ -59,17 +58,24 @@ class FencedTable:
         """
         if record.get("status", LIVE) != LIVE:
             raise Refused("FencedTable sets `status` itself: rename that field.", final=True)
-        return self.store.put(self.item(ctx, record))
+        return self.put(self.item(ctx, record))
+
+    def put(self, item: Record) -> bool:
+        """The second half of `write`: store what `item` has built, if the fence accepts it."""
+        key = {"run_id": item["run_id"], "step": item["step"]}
+        values = {name: value for name, value in item.items() if name not in key}
+        return self._change_if(accepts_write, Insert(self.name, key, values))
 
     def undo(self, ctx: Context) -> None:
         """Cancel what attempts up to this one wrote, and leave a marker that stops any still on
         their way."""
-        own = self.key(ctx)["step"]
-        # The marker goes first, so that no write can slip in behind the search for surplus.
-        self.store.cancel(self.key(ctx), ctx.attempt, ctx.key)
+        key, marker = self.key(ctx), {"status": TOMBSTONE, "attempt": ctx.attempt, OWNER: ctx.key}
+        # The marker goes first, so that no write can slip in after the search for duplicates.
+        self._change_if(accepts_undo, Update(self.name, key, marker))
         for row in self.rows(ctx):
-            if row["step"] != own:
-                self.store.cancel(self.key(ctx) | {"step": row["step"]}, ctx.attempt, ctx.key)
+            if row["step"] != key["step"]:
+                duplicate = key | {"step": row["step"]}
+                self._change_if(accepts_undo, Update(self.name, duplicate, marker))
 
     def verdict(self, ctx: Context, problems: Callable[[Record], list[str]]) -> Verdict:
         """Read the step back. `problems(record)` lists what is wrong with its record.
@@ -81,14 +87,13 @@ class FencedTable:
     def judge(
         self, ctx: Context, rows: list[Record], problems: Callable[[Record], list[str]]
     ) -> Verdict:
-        live = [row for row in rows if row.get("status") != TOMBSTONE and is_own(row, ctx.key)]
+        """The second half of `verdict`: what these rows of the step show."""
+        live = [row for row in rows if _mark(row, ctx.key).written]
         if not live:
-            mark = next((row for row in rows if row["step"] == self.key(ctx)["step"]), None)
-            if mark and not is_own(mark, ctx.key):
-                # That row never goes, and so fences this run off as a rollback would.
-                taken = "another deployment's run has this run's id in the table"
-                return Verdict.absent(taken, tombstone=FENCE_FOR_GOOD)
-            return Verdict.absent("no record", tombstone=int(mark["attempt"]) if mark else 0)
+            marker = next((row for row in rows if row["step"] == self.key(ctx)["step"]), {})
+            taken = "another deployment's run has this run's id in the table"
+            why = "no record" if marker.get(OWNER, ctx.key) == ctx.key else taken
+            return Verdict.absent(why, tombstone=_mark(marker, ctx.key).tombstone)
         where = {"records": [{"run_id": row["run_id"], "step": row["step"]} for row in live]}
         if len(live) > 1:
             return Verdict.mismatch(f"{len(live)} records where there should be one", where)
@@ -102,8 +107,8 @@ class FencedTable:
         return Verdict.matches(self.evidence(record))
 
     def rows(self, ctx: Context) -> list[Record]:
-        """Everything stored for the step, surplus and tombstones too, by a consistent read."""
-        return self.store.starting_with(self.key(ctx))
+        """Everything stored for the step, duplicates and markers too, by a consistent read."""
+        return item_store().starting_with(self.name, **self.key(ctx))
 
     def evidence(self, record: Record) -> dict[str, Any]:
         """The part of a matching record that is kept. Override it if records are large."""
@@ -111,6 +116,7 @@ class FencedTable:
         return plain
 
     def item(self, ctx: Context, record: Record) -> Record:
+        """The record with the fields that the table sets itself."""
         return {**record, **self.key(ctx), "attempt": ctx.attempt, "status": LIVE, OWNER: ctx.key}
 
     @staticmethod
@@ -119,18 +125,39 @@ class FencedTable:
 
     @property
     def table(self) -> Any:
-        """boto3's, made on first use so that importing a workflow needs no AWS region."""
+        """boto3's Table, made on first use so that importing a workflow needs no AWS region."""
         return aws_clients.table(self.name)
 
-    @property
-    def store(self) -> DynamoRows | MemoryRows:
-        if IN_MEMORY:
-            return MemoryRows(IN_MEMORY[-1].setdefault(self.name, []))
-        return DynamoRows(self.table)
+    def _change_if(self, accepts: Callable[[Mark, int], bool], change: Insert | Update) -> bool:
+        """Make the change if the fence's rule accepts it for the stored row. True if it is made.
+
+        The executor may not read the table. So the first try assumes that there is no row. If
+        there is one, DynamoDB refuses the write and sends the row back, for the next try.
+        """
+        row = None
+        for _ in range(TRIES):
+            if not accepts(_mark(row, change.values[OWNER]), change.values["attempt"]):
+                return False
+            made, row = item_store().write(planned(change, row, ("status", "attempt", OWNER)))
+            if made:
+                return True
+        raise Refused(f"Others changed the record first, {TRIES} times in a row.")
+
+
+def _mark(row: Record | None, owner: str) -> Mark:
+    """What a stored row means to the step whose `ctx.key` is `owner`."""
+    if not row:
+        return Mark()
+    if row.get(OWNER, owner) != owner:
+        # Another deployment's row never goes, so it stops every attempt, as a rollback would.
+        return Mark(tombstone=FENCE_FOR_GOOD)
+    if row.get("status") == TOMBSTONE:
+        return mark_of(int(row.get("attempt", FENCE_FOR_GOOD)), written=False)
+    return mark_of(int(row.get("attempt", 0)), written=True)
 
 
 def _plain(value: Any) -> Any:
-    """For what DynamoDB has and JSON lacks. A number that a float would round stays text."""
+    """A number, a set or bytes, as JSON. A number that a float would round stays text."""
     if isinstance(value, Decimal):
         if value == int(value):
             return int(value)

@@ -1,39 +1,43 @@
-"""The transaction under FencedItems, in DynamoDB and in memory."""
+"""Reads and conditional writes of items, in DynamoDB and in memory. Neither knows the fence."""
 
-import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from boto3.dynamodb.conditions import Key
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
 from surestep import aws_clients
 from surestep.backends import changes
 from surestep.backends.changes import Add, Change, Delete, Insert, Row, Update
-from surestep.backends.fenced_rows import Record, as_dynamodb_keeps_it
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
 from surestep.replies import Refused
 
+Record = dict[str, Any]
+
+# The open `in_memory()` blocks. Not a ContextVar: a thread would miss it, and write to AWS.
+IN_MEMORY: list[dict[str, list[Record]]] = []
+# How often a write is built anew because others changed its items first.
+TRIES = 10
 _INVALID = {"ValidationException", "ValidationError"}
 
 
 class Planned(NamedTuple):
     change: Change
-    before: Row | None
-    """The item as it was read."""
+    unchanged: Row
+    """What the item must still hold for the change to be made, with GONE for a missing field."""
 
-    @property
-    def unchanged(self) -> Row:
-        """What the item must still hold at the commit, with GONE for a field that it lacked."""
-        change, before = self.change, self.before or {}
-        names = list(change.key)
-        if isinstance(change, Update):
-            names += [*change.values, *change.only_if]
-        if isinstance(change, Delete):
-            names += [*before, *change.only_if]
-        return {name: before.get(name, GONE) for name in names}
+
+def planned(change: Change, before: Row | None, watched: Iterable[str]) -> Planned:
+    """The change, on condition that the key and the `watched` fields are as they were `before`."""
+    names = (*change.key, *watched)
+    return Planned(change, {name: (before or {}).get(name, GONE) for name in names})
+
+
+def item_store() -> "DynamoItems | MemoryItems":
+    return MemoryItems(IN_MEMORY[-1]) if IN_MEMORY else DynamoItems()
 
 
 class DynamoItems:
@@ -43,21 +47,35 @@ class DynamoItems:
             found = dynamodb.get_item(TableName=table, Key=_typed(key), ConsistentRead=True)
         except dynamodb.exceptions.ResourceNotFoundException:
             raise ContractError(f"DynamoDB has no table {table}.") from None
-        item: Record | None = found.get("Item")
-        return item and TypeDeserializer().deserialize({"M": item})
+        return _plain(found.get("Item"))
 
-    def commit(self, planned: Sequence[Planned]) -> bool:
-        """False if nothing was written because an item has changed, is in use or is throttled."""
+    def starting_with(self, table: str, run_id: str, step: str) -> list[Record]:
+        """The run's items whose `step` starts so, in order, by a consistent read."""
+        condition = Key("run_id").eq(run_id) & Key("step").begins_with(step)
+        return aws_clients.query_all(
+            aws_clients.table(table), KeyConditionExpression=condition, ConsistentRead=True
+        )
+
+    def write(self, plan: Planned) -> tuple[bool, Record | None]:
+        """Make one change. Gives whether it was made and, if not, the item that stopped it."""
+        dynamodb, (verb, action) = aws_clients.client("dynamodb"), _action(plan)
+        send = getattr(dynamodb, f"{verb.lower()}_item")
+        try:
+            send(**action, ReturnValuesOnConditionCheckFailure="ALL_OLD")
+        except dynamodb.exceptions.ConditionalCheckFailedException as error:
+            return False, _plain(error.response.get("Item"))
+        return True, None
+
+    def commit(self, plans: Sequence[Planned]) -> bool:
+        """Make all the changes or none. False if an item has changed, is in use or is throttled."""
         # Sent once. Had boto3 sent it twice, a cancellation would say nothing of the first.
         dynamodb = aws_clients.client_for_one_write("dynamodb")
         try:
-            dynamodb.transact_write_items(TransactItems=[_action(one) for one in planned])
+            dynamodb.transact_write_items(TransactItems=[dict([_action(plan)]) for plan in plans])
         except ClientError as error:
-            code, reasons = (
-                error.response["Error"]["Code"],
-                error.response.get("CancellationReasons"),
-            )
-            if _INVALID & {code, *(reason.get("Code") for reason in reasons or ())}:
+            code = error.response["Error"]["Code"]
+            reasons = error.response.get("CancellationReasons", ())
+            if _INVALID & {code, *(reason.get("Code") for reason in reasons)}:
                 # Not chained, because DynamoDB's message may quote the value.
                 raise Refused("DynamoDB refused a value, or its size.") from None
             if code != "TransactionCanceledException":
@@ -67,6 +85,8 @@ class DynamoItems:
 
 
 class MemoryItems:
+    """Does what `DynamoItems` does, on lists of items by their tables' names."""
+
     _lock = threading.RLock()
 
     def __init__(self, tables: dict[str, list[Record]]) -> None:
@@ -74,29 +94,42 @@ class MemoryItems:
 
     def get(self, table: str, key: Row) -> Record | None:
         with self._lock:
-            found = (row for row in self.tables.get(table, ()) if not changes.differing(row, key))
-            item = next(found, None)
-            return item and as_dynamodb_keeps_it(copy.deepcopy(item))
+            rows = self.tables.get(table, ())
+            return next((_as_stored(row) for row in rows if key.items() <= row.items()), None)
 
-    def commit(self, planned: Sequence[Planned]) -> bool:
+    def starting_with(self, table: str, run_id: str, step: str) -> list[Record]:
+        with self._lock:
+            of_run = [row for row in self.tables.setdefault(table, []) if row["run_id"] == run_id]
+            found = [_as_stored(row) for row in of_run if row["step"].startswith(step)]
+        return sorted(found, key=lambda row: row["step"])
+
+    def write(self, plan: Planned) -> tuple[bool, Record | None]:
+        with self._lock:
+            made = self.commit([plan])
+            return made, None if made else self.get(plan.change.table, plan.change.key)
+
+    def commit(self, plans: Sequence[Planned]) -> bool:
         with self._lock:
             results = []
-            for one in planned:
-                now = self.get(one.change.table, one.change.key)
-                if changes.differing(now or {}, one.unchanged):
+            for change, unchanged in plans:
+                now = self.get(change.table, change.key)
+                if changes.differing(now or {}, unchanged):
                     return False
-                changes.check(one.change, now)
-                after = changes.changed(one.change, now)
-                results.append((one.change, [as_dynamodb_keeps_it({**after})] if after else []))
+                if isinstance(change, Add | Delete):  # These depend on more than `unchanged`.
+                    changes.check(change, now)
+                after = changes.changed(change, now)
+                results.append((change, [_as_stored(after)] if after else []))
             for change, new in results:
                 rows = self.tables.setdefault(change.table, [])
-                rows[:] = [row for row in rows if changes.differing(row, change.key)] + new
+                found = (n for n, row in enumerate(rows) if change.key.items() <= row.items())
+                index = next(found, len(rows))
+                rows[index : index + 1] = new
             return True
 
 
-def _action(planned: Planned) -> dict[str, Any]:
-    """One entry of TransactWriteItems. Every name and value goes in as a placeholder."""
-    change = planned.change
+def _action(plan: Planned) -> tuple[str, dict[str, Any]]:
+    """DynamoDB's verb for the change, and its arguments. Every name and value is a placeholder."""
+    change = plan.change
     names: dict[str, str] = {}
     values: dict[str, Any] = {}
 
@@ -109,7 +142,7 @@ def _action(planned: Planned) -> dict[str, Any]:
 
     conditions = [
         f"attribute_not_exists({name(field)})" if held is GONE else f"{name(field)} = {value(held)}"
-        for field, held in planned.unchanged.items()
+        for field, held in plan.unchanged.items()
     ]
     verb, action = "Update", dict[str, Any](Key=_typed(change.key))
     if isinstance(change, Add):
@@ -137,9 +170,17 @@ def _action(planned: Planned) -> dict[str, Any]:
         "ConditionExpression": " AND ".join(conditions),
         "ExpressionAttributeNames": {placeholder: field for field, placeholder in names.items()},
     }
-    return {verb: action | ({"ExpressionAttributeValues": _typed(values)} if values else {})}
+    return verb, action | ({"ExpressionAttributeValues": _typed(values)} if values else {})
 
 
 def _typed(row: Row) -> Record:
-    typed: Record = TypeSerializer().serialize(dict(row))["M"]
-    return typed
+    return {name: TypeSerializer().serialize(value) for name, value in row.items()}
+
+
+def _plain(item: Record | None) -> Record | None:
+    return item and {name: TypeDeserializer().deserialize(value) for name, value in item.items()}
+
+
+def _as_stored(row: Row) -> Record:
+    """A copy as DynamoDB would keep it: a float is refused, and every number is a Decimal."""
+    return _plain(_typed(row)) or {}

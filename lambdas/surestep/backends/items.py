@@ -6,20 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from surestep.backends import changes
-from surestep.backends.changes import Change, Insert, Row, Update
-from surestep.backends.fence import FencedBackend, FenceRow, Transaction
-from surestep.backends.fenced_rows import IN_MEMORY
-from surestep.backends.item_stores import DynamoItems, MemoryItems, Planned
+from surestep.backends.changes import Change, Delete, Insert, Row, Update
+from surestep.backends.fence import FencedBackend, FenceRow
+from surestep.backends.item_stores import TRIES, Planned, item_store, planned
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import GONE
 from surestep.replies import Refused
 
-TRIES = 10
 # Longer than a Step Functions execution can last.
 KEPT_SECONDS = 400 * 86_400
 
 
-class FencedItems(FencedBackend):
+class FencedItems(FencedBackend[list[Planned]]):
     """Writes to DynamoDB that land once or never, in tables that stay as they are.
 
     A write is one TransactWriteItems. If others change its items first, it is built again, up to
@@ -42,53 +40,37 @@ class FencedItems(FencedBackend):
 
     def get(self, table: str, key: Row) -> dict[str, Any] | None:
         """One item by a consistent read, or None. Raises ContractError if there is no table."""
-        return _store().get(table, key)
+        return item_store().get(table, key)
 
     def _read_fence(self, key: str) -> FenceRow:
         return _fence_in(self.get(self.fence_table, _fence_key(key)))
 
-    def _transact(self, key: str, work: Callable[[Transaction], None]) -> None:
+    def _transact(self, key: str, work: Callable[[FenceRow, list[Planned]], FenceRow]) -> None:
         """DynamoDB has no locks: read, and then write on condition that nothing has changed."""
         for tries in range(TRIES):
             time.sleep(random.uniform(0, min(0.02 * (2**tries - 1), 1)))
             item = self.get(self.fence_table, _fence_key(key))
-            transaction = _Transaction(_fence_in(item))
-            work(transaction)
-            if transaction.fence == _fence_in(item):
+            plans: list[Planned] = []
+            if (fence := work(_fence_in(item), plans)) == _fence_in(item):
                 return
-            fence = self._change_of_fence(key, item, transaction.fence)
-            if _store().commit([Planned(fence, item), *transaction.planned]):
+            expiry = int(time.time()) + KEPT_SECONDS
+            new = {"attempt": fence.attempt, "journal": fence.journal or GONE, "expires_at": expiry}
+            change = (Update if item else Insert)(self.fence_table, _fence_key(key), new)
+            if item_store().commit([planned(change, item, new), *plans]):
                 return
         raise Refused(f"Others changed the items first, {TRIES} times in a row.")
 
-    def _change_of_fence(self, key: str, item: Row | None, fence: FenceRow) -> Change:
-        values = {
-            "attempt": fence.attempt,
-            "journal": fence.journal or GONE,
-            "expires_at": int(time.time()) + KEPT_SECONDS,
-        }
-        return (Update if item else Insert)(self.fence_table, _fence_key(key), values)
-
-
-class _Transaction:
-    def __init__(self, fence: FenceRow) -> None:
-        self.fence = fence
-        self.planned: list[Planned] = []
-
-    def apply(self, change: Change) -> Change:
+    def _apply(self, plans: list[Planned], change: Change) -> Change:
         if not isinstance(change, Change):
             raise ContractError("A write takes Insert, Update, Delete or Add.")
-        before = _store().get(change.table, change.key)
+        before = self.get(change.table, change.key)
         changes.check(change, before)
-        self.planned.append(Planned(change, before))
+        # These are the fields that the check and the undo rely on. Others may move a counter.
+        watched = [*change.values, *change.only_if] if isinstance(change, Update) else []
+        if isinstance(change, Delete):
+            watched = [*(before or {}), *change.only_if]
+        plans.append(planned(change, before, watched))
         return changes.inverse(change, before, changes.changed(change, before))
-
-    def take_back(self, back: Change) -> None:
-        self.apply(back)
-
-
-def _store() -> DynamoItems | MemoryItems:
-    return MemoryItems(IN_MEMORY[-1]) if IN_MEMORY else DynamoItems()
 
 
 def _fence_key(key: str) -> Row:
