@@ -19,7 +19,8 @@ from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep import Context, Reply, aws_clients
 from surestep.aws.settings import Environment
-from surestep.backends.fenced_rows import TOMBSTONE, Record
+from surestep.backends.fenced_table import TOMBSTONE
+from surestep.backends.item_stores import Record
 from surestep.bedrock import sampling
 from surestep.client.stack import new_run_id
 from surestep.core.limits import Limits

@@ -134,7 +134,7 @@ def test_a_write_that_lands_after_a_lying_undo_is_found_and_undone(stack, run_id
     def deliver(event, proceed):
         answer = proceed()
         (held,) = [item for item in rows(stack, ledger, "pk", f"fault#{run_id}") if "held" in item]
-        landed.append(FencedTable(stack.outputs["BookingsTableName"]).store.put(held["held"][0]))
+        landed.append(FencedTable(stack.outputs["BookingsTableName"]).put(held["held"][0]))
         return answer
 
     request = trip(fault("zombie_write", 1, "always"), fault("silent_cancel_drop"), legs=1)

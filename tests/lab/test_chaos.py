@@ -8,7 +8,7 @@ import pytest
 
 import surestep
 from support import fault, replaced, trip
-from surestep.backends.fenced_rows import DynamoRows
+from surestep import FencedTable
 from surestep_cli.lab.chaos.campaign import run_campaign, run_trial, summarize
 from surestep_cli.lab.chaos.choose import campaign_for
 from surestep_cli.lab.subject import Subject
@@ -102,7 +102,7 @@ def test_the_grader_goes_red_with_the_fence_taken_out(subject, monkeypatch):
     assert run_trial(subject, campaign_for(subject), request).violations == []
 
     # The grader sends each delayed write again from this process.
-    monkeypatch.setattr(DynamoRows, "put", lambda self, item: self.table.put_item(Item=item))
+    monkeypatch.setattr(FencedTable, "put", lambda self, item: self.table.put_item(Item=item))
 
     assert run_trial(subject, campaign_for(subject), request).violations == ["orphan"]
 

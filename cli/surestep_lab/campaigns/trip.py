@@ -61,7 +61,7 @@ class TripCampaign:
     def _replay_late_writes(self, run_id: str) -> None:
         """Every delayed request arrives once more, now that nobody is left to read it back."""
         stack = self.subject.stack
-        bookings = FencedTable(stack.outputs["BookingsTableName"]).store
+        bookings = FencedTable(stack.outputs["BookingsTableName"])
         for item in grader.rows(stack, self.subject.env.ledger, "pk", f"fault#{run_id}"):
             for booking in item["held"] if "zombie" in item["sk"] else []:
                 bookings.put(booking)

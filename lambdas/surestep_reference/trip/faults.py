@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 
 from surestep import Context, FencedTable, Verdict
-from surestep.backends.fenced_rows import TOMBSTONE, Record
+from surestep.backends.fenced_table import TOMBSTONE
+from surestep.backends.item_stores import Record
 from surestep_reference.faults import faults_of
 from surestep_reference.trip.fares import Offer
 
@@ -40,7 +41,7 @@ class FaultyBookings(FencedTable):
 
         landed = super().write(ctx, record)
         if landed and kind == "duplicate_write":
-            self.store.put(item | {"step": f"{item['step']}-copy{ctx.attempt}"})
+            self.put(item | {"step": f"{item['step']}-copy{ctx.attempt}"})
         self._deliver_zombies(ctx)
         return landed
 
@@ -59,7 +60,7 @@ class FaultyBookings(FencedTable):
     def _deliver_zombies(self, ctx: Context) -> None:
         if faults_of(ctx).names("zombie_write"):
             for item in faults_of(ctx).release("zombie"):
-                self.store.put(item)
+                self.put(item)
 
 
 def faulty_search(ctx: Context, offers: list[Offer]) -> list[Offer]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from surestep import Context, Step, Verdict, Workflow
-from surestep.backends.fenced_rows import Record
+from surestep.backends.item_stores import Record
 from surestep_reference.faults import OWN_KINDS
 from surestep_reference.trip import offers
 from surestep_reference.trip.bookings import bookings
