@@ -77,7 +77,7 @@ class FencedDatabase(FencedBackend[sa.Connection]):
     def reading(self) -> Iterator[sa.Connection]:
         """A connection for your own queries. Nothing that it does is committed."""
         with self._connected() as connection:
-            # Also before a plain read, so that an effect is refused before it sends anything.
+            # A read checks this too, so that an effect is refused before it sends anything.
             self._require_fence_table(connection)
             with _kept_open(connection):
                 yield connection
@@ -171,7 +171,7 @@ class FencedDatabase(FencedBackend[sa.Connection]):
 
 @contextmanager
 def _kept_open(connection: sa.Connection) -> Iterator[None]:
-    """A commit in the user's own SQL would part the work from its fence."""
+    """Refuse a commit in the user's own SQL, which would store the work without its fence."""
 
     def refuse(_: sa.Connection) -> None:
         connection.invalidate()

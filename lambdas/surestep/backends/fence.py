@@ -136,6 +136,7 @@ class FencedBackend(ABC, Generic[Transaction]):
         return Verdict.mismatch("; ".join(problems), rows) if problems else Verdict.matches(rows)
 
     def _problems(self, change: Change, made: Sequence[Change | None]) -> list[str]:
+        """What is wrong with one wanted change, given the inverses of those that were `made`."""
         back = next((one for one in made if one and one.place == change.place), None)
         if back is None:
             return [f"it did not change the row in {change.table} that was asked for"]

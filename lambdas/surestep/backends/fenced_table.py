@@ -16,6 +16,7 @@ from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.effect_step import Mark
 from surestep.replies import Refused
+from surestep.values.plain_json import as_json
 
 LIVE = "confirmed"
 TOMBSTONE = "cancelled"
@@ -158,10 +159,8 @@ def _mark(row: Record | None, owner: str) -> Mark:
 
 def _plain(value: Any) -> Any:
     """A number, a set or bytes, as JSON. A number that a float would round stays text."""
-    if isinstance(value, Decimal):
-        if value == int(value):
-            return int(value)
-        return float(value) if Decimal(repr(float(value))) == value else str(value)
     if isinstance(value, set):
-        return sorted((item if isinstance(item, str) else _plain(item) for item in value), key=str)
+        return sorted(map(_plain, value), key=str)
+    if isinstance(value, Decimal | int | str):
+        return as_json(value)
     return base64.b64encode(bytes(value)).decode()

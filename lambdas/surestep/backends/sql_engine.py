@@ -16,11 +16,11 @@ logger = logging.getLogger(__name__)
 CONNECT_SECONDS = 5
 # A function that is frozen or cut off keeps its locks until the server ends its transaction.
 IDLE_SECONDS = 10
-# Longer, so that whoever waits for such a lock gets it.
+# This is longer, so that a statement that waits for such a lock gets it.
 STATEMENT_SECONDS = 15
 _WAITS = {"connect_timeout": f"{CONNECT_SECONDS}", "tcp_user_timeout": f"{STATEMENT_SECONDS}000"}
 _NO_PRIVILEGE = "42501"
-# A trigger's RAISE, and two ways in which a value is of the wrong type.
+# PostgreSQL's codes for a trigger's RAISE, and for two ways in which a value is of the wrong type.
 _REFUSALS = {"P0001", "42804", "42846"}
 _BEGIN = text(
     "SELECT pg_is_in_recovery(), set_config('extra_float_digits', '3', true),"
@@ -54,7 +54,7 @@ def connected(url: str | URL) -> Iterator[Connection]:
 
 
 def is_refusal(error: exc.SQLAlchemyError) -> bool:
-    """The database, or the driver before it, would not take a statement's values."""
+    """True if the database or its driver rejected a statement's values, so nothing changed."""
     if not isinstance(error, exc.StatementError):
         return False
     if not isinstance(error, exc.DBAPIError):
@@ -74,7 +74,7 @@ def _without_values(error: exc.SQLAlchemyError, doing: str) -> Exception:
         return Refused(f"The database refused a value: {what}.")
     if code == _NO_PRIVILEGE:
         return ContractError("The database user lacks a privilege on a table: see docs/sql.md.")
-    # The engine logs only the type of an effect's error.
+    # Logged here, because Surestep's engine logs only the type of an effect's error.
     logger.error("%s raised %s", doing, what)
     return DatabaseError(f"{doing} raised {what}.")
 
