@@ -11,7 +11,7 @@ import pytest
 from strands.retry import ExponentialBackoff
 
 from support import ROOT, trip
-from surestep import FencedTable, redaction, resolve_here, run_here
+from surestep import FencedTable, resolve_here, run_here, secrets
 from surestep.client.stack import new_run_id
 from surestep.engine.world import Clock
 from surestep.guards import model_errors
@@ -56,7 +56,7 @@ def background():
 @pytest.fixture(autouse=True)
 def _nothing_is_left_for_the_next_test(background, monkeypatch):
     """No run that is still going, no variable, no secret to hide and no record that is held."""
-    monkeypatch.setattr(redaction, "_known", ())
+    monkeypatch.setattr(secrets, "_known", ())
     with patch.dict(os.environ), background.finished_afterwards():
         yield
     resolve_here()

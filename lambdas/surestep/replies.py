@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from surestep.redaction import redact, redact_data
+from surestep.secrets import redact, redact_data
 
 
 class Refused(Exception):

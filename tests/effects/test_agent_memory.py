@@ -29,7 +29,7 @@ from core.stepping import start
 from effects.hooks import AT_ONCE, FOUR, PICKS, THROTTLE, Hooks, cedar, planned, run
 from effects.store import Store
 from guards.scripted_agents import ScriptedModel
-from surestep import AgentWorkflow, Reply, redaction
+from surestep import AgentWorkflow, Reply, secrets
 from surestep.agents import plain_data
 from surestep.agents.hook_memory import HookMemory
 from surestep.guards.results import result_of
@@ -310,7 +310,7 @@ class Audit:
 
 
 def test_clients_secrets_and_what_is_shared_are_left_alone(monkeypatch):
-    monkeypatch.setattr(redaction, "_known", ("a-key-that-must-not-be-stored",))
+    monkeypatch.setattr(secrets, "_known", ("a-key-that-must-not-be-stored",))
     log, stored = [], []
     with monkeypatch.context() as patched:
         patched.setattr(HookMemory, "restore", lambda _, kept: stored.append(kept))

@@ -14,7 +14,7 @@ from strands.tools import PythonAgentTool
 
 from effects.store import Store, statuses
 from guards.scripted_agents import Turn, agent_of, call, replies
-from surestep import AgentWorkflow, Context, Reply, effect, redaction
+from surestep import AgentWorkflow, Context, Reply, effect, secrets
 from surestep.engine.world import Clock
 
 MOVE = call("change_address", order_id="A1", address="2 New Street")
@@ -199,7 +199,7 @@ def test_a_write_in_doubt_blocks_a_plain_agent_with_new_tools_round_the_same_bac
 
 
 def test_a_secret_in_a_record_stays_out_of_the_receipt(monkeypatch):
-    monkeypatch.setattr(redaction, "_known", ("sk-0123456789abcdef",))
+    monkeypatch.setattr(secrets, "_known", ("sk-0123456789abcdef",))
     store = Store(approve=True)
     store.orders["A1"]["hook"] = "https://example.com/sk-0123456789abcdef"
     receipt = store.run(call("delete_order", order_id="A1"), approver=lambda question: True)

@@ -22,7 +22,6 @@ from surestep import (
     Verdict,
     Workflow,
     effect,
-    redaction,
     run_here,
     secret,
     secrets,
@@ -35,7 +34,7 @@ URL = f"postgresql://shop:{PASSWORD}@db.internal/shop"
 
 @pytest.fixture(autouse=True)
 def _nothing_is_remembered_afterwards(monkeypatch):
-    monkeypatch.setattr(redaction, "_known", ())
+    monkeypatch.setattr(secrets, "_known", ())
     monkeypatch.setenv("SURESTEP_SECRET_DATABASE_URL", URL)
 
 
@@ -82,7 +81,7 @@ def test_a_rotated_secret_is_picked_up_within_a_minute(manager, monkeypatch):
     later = datetime.now() + timedelta(seconds=61)
     monkeypatch.setattr(base, "datetime", SimpleNamespace(now=lambda: later))
     assert secret("database_url") == "second-value"
-    assert redaction.redact("first-value second-value") == "[secret] [secret]"
+    assert secrets.redact("first-value second-value") == "[secret] [secret]"
 
 
 def test_on_aws_neither_the_variable_nor_the_local_value_stands_in(manager):
@@ -108,9 +107,9 @@ def test_on_aws_neither_the_variable_nor_the_local_value_stands_in(manager):
     ],
 )
 def test_a_password_is_hidden_however_an_error_quotes_it(value, said, shown):
-    redaction.remember(value)
+    secrets.remember(value)
 
-    assert redaction.redact(said) == shown
+    assert secrets.redact(said) == shown
 
 
 def test_an_extra_field_of_a_log_line_is_hidden_too():
@@ -246,17 +245,17 @@ def test_loggings_report_of_a_broken_call_shows_no_secret(log, capsys):
 
 @pytest.mark.parametrize("show", [str.encode, lambda text: [f'"{text}"'], json.dumps])
 def test_a_secret_with_accents_and_quotes_is_hidden_as_python_prints_it(show):
-    redaction.remember("zoë's-key")
+    secrets.remember("zoë's-key")
 
-    assert "-key" not in redaction.redact(str(show("zoë's-key")))
+    assert "-key" not in secrets.redact(str(show("zoë's-key")))
 
 
 def test_text_that_is_redacted_twice_or_was_cut_inside_a_secret_shows_one_mask():
-    redaction.remember("secret")
-    redaction.remember(PASSWORD)
+    secrets.remember("secret")
+    secrets.remember(PASSWORD)
 
-    assert redaction.redact(redaction.redact("it is secret")) == "it is [secret]"
-    assert redaction.redact(Verdict.unknown("." * 1990 + PASSWORD).detail).endswith(".[secret]…")
+    assert secrets.redact(secrets.redact("it is secret")) == "it is [secret]"
+    assert secrets.redact(Verdict.unknown("." * 1990 + PASSWORD).detail).endswith(".[secret]…")
 
 
 def test_keys_that_are_secrets_are_hidden_and_each_keeps_its_value():

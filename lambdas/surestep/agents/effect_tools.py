@@ -30,7 +30,7 @@ from surestep.guards.results import is_empty, texts_of
 from surestep.guards.terminal import in_its_own_words
 from surestep.observability import named
 from surestep.replies import Refused
-from surestep.values.error_texts import has_stack_trace
+from surestep.values.error_bodies import has_stack_trace
 
 _CTX: ContextVar[Context] = ContextVar("ctx")
 

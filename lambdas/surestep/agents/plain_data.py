@@ -22,7 +22,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from surestep.redaction import redact
+from surestep.secrets import redact
 
 SCALARS = (NoneType, bool, int, float, str, bytes, Decimal, date, time, timedelta, UUID)
 _DATA = {

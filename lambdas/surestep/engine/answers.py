@@ -9,8 +9,8 @@ from surestep.core.records import Intent
 from surestep.core.terms import StepOutcome
 from surestep.engine.run import Run
 from surestep.payloads import PAYLOADS
-from surestep.redaction import redact_data
 from surestep.replies import Reply
+from surestep.secrets import redact_data
 
 # A report holds this much of an answer, and the bucket holds the whole of a longer one.
 MAX_CLAIMED_CHARS = 4_000

@@ -22,8 +22,8 @@ from surestep.engine.run import Run
 from surestep.engine.sender import Sender
 from surestep.observability import named
 from surestep.payloads import PAYLOADS
-from surestep.redaction import redact, redact_data
 from surestep.replies import Refused
+from surestep.secrets import redact, redact_data
 
 
 class Suspend(Exception):

@@ -12,7 +12,7 @@ from surestep.core.receipt import Receipt, build_receipt, ending, receipt_key
 from surestep.core.terms import Choice
 from surestep.engine.run import Run
 from surestep.engine.world import World
-from surestep.redaction import redact_data
+from surestep.secrets import redact_data
 
 logger = logging.getLogger(__name__)
 

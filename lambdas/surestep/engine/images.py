@@ -9,7 +9,7 @@ from uuid import uuid4
 from surestep.core.effects import judge, moved, same, with_other_fields
 from surestep.core.records import Image, Intent, OtherFields
 from surestep.core.verdicts import Verdict
-from surestep.redaction import redact_data
+from surestep.secrets import redact_data
 from surestep.values.error_bodies import is_only_error, may_be_error
 from surestep.values.fingerprint import fingerprint
 from surestep.values.plain_json import as_json, as_text

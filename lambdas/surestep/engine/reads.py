@@ -13,8 +13,7 @@ from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.images import ErrorBody, NotComparable
 from surestep.observability import named
-from surestep.redaction import redact, redact_data
-from surestep.secrets import OFFLINE
+from surestep.secrets import OFFLINE, redact, redact_data
 
 logger = logging.getLogger(__name__)
 

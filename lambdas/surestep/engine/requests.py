@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from surestep.core.verdicts import shorten
 from surestep.engine.world import Rejected
-from surestep.redaction import redact
+from surestep.secrets import redact
 
 
 def parse(model: type[Any], text: str, context: dict[str, Any] | None = None) -> Any:

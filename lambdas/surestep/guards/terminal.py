@@ -24,7 +24,7 @@ from surestep.guards.results import (
 from surestep.guards.writes import Writes
 from surestep.payloads import PayloadError, StorageFailed
 from surestep.replies import Refused, Reply
-from surestep.values.error_texts import has_stack_trace
+from surestep.values.error_bodies import has_stack_trace
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,7 @@ from surestep.engine.context import Context
 from surestep.observability import named
 from surestep.payloads import PayloadStore
 from surestep.replies import Refused, Reply
-from surestep.values.error_bodies import is_only_error
-from surestep.values.error_texts import has_stack_trace
+from surestep.values.error_bodies import has_stack_trace, is_only_error
 from surestep.values.plain_json import as_json, as_text
 
 logger = logging.getLogger(__name__)

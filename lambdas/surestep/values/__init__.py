@@ -1,1 +1,1 @@
-"""Functions of plain values, from users, tools and models: as JSON, as digests, and as errors."""
+"""What users, tools and models return: turned into JSON or a digest, or recognised as an error."""

@@ -1,19 +1,19 @@
-"""Knows the usual ways in which a service or a tool says that a call failed.
+"""Recognises the usual ways in which a service or a tool says that a call failed.
 
-The two questions differ in what they risk. A write that may have failed must not pass as done, so
-any sign of an error counts. A read may well describe something that failed, such as a payment,
-so it has failed only if its answer is an error and nothing else.
+Writes and reads are judged differently. A write that may have failed must not pass as done, so
+`shows_error` counts any sign of an error. A read may well describe something that failed, such as
+a payment, so `is_only_error` counts only an answer that is an error and nothing else.
 """
 
 import json
 import re
+from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
-
-from surestep.values import error_texts
 
 # Keys are compared in lower case and without punctuation: errorType, error_type, ErrorType.
 _STATE_KEYS = {"status", "state", "result", "outcome", "resultcode"}
-# Not "rejected" or "cancelled": a tool that rejects or cancels something answers so when it works.
+# Not "rejected" or "cancelled": a tool that rejects or cancels something says that when it works.
 _FAILED_STATES = {
     *("fail", "failed", "failure", "errored", "timeout", "timedout"),
     *("notfound", "unauthorized", "forbidden"),
@@ -48,14 +48,63 @@ _ERROR_BODY_KEYS = (
 _NO_ERROR = {"", "0", "none", "null", "false", "ok", "success", "noerror", "na"}
 _ERROR_NAME = re.compile(r"(?:Error|Exception)$|(?i:not_?found|denied|^invalid|^unauth|^forbidden)")
 
-# Wrappers are opened this deep. An object with more keys than this is a table.
-_DEPTH, _MOST_KEYS = 3, 1000
+_REASONS = "|".join(re.escape(status.phrase) for status in HTTPStatus if status >= 400)
+# The last two are API Gateway's.
+_HTTP_REASON = re.compile(
+    rf"(?:{_REASONS}|Missing Authentication Token|Endpoint request timed out)\.?", re.IGNORECASE
+)
+# An error of the call itself, whatever the tool does.
+_CALL_ERROR = re.compile(
+    rf"""
+      [Ee]rror\ ?(?:[:!]|-\ |\(?[45]\d\d\b)                   # Error: timed out
+    | Error\ \d+(?:\ \(\w+\))?:                               # Error 1045 (28000): denied
+    | Error\ (?:while|when|during|from|code:|calling|executing|fetching|getting|reading)
+    | An?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?occurred  # as botocore words it
+    | (?:HTTP(?:/[\d.]+)?\ (?:[Ee]rror:?\ )?|<Response\ \[)[45]\d\d(?:$|[:\]\r\n]|\ [A-Z(-])
+    | [45]\d\d:?\ (?i:{_REASONS}|(?:Client|Server)\ Error)
+    | (?:<\?xml[^>]*>\s*)?<Error(?:Response)?[\ >]            # S3, and AWS's query protocol
+    """,
+    re.VERBOSE,
+)
+# This counts only against a write: a read may have been asked for a stored trace or a page.
+_TRACE_OR_ERROR_PAGE = re.compile(
+    r"Traceback \(most recent|<.{0,600}?(?:<(?:[\w-]+:)?Fault[ >]|<title>[45]\d\d )", re.DOTALL
+)
+# A log or an article can also begin like this, so it counts only in a short text.
+_COMPLAINT = re.compile(
+    rf"""
+      (?:[\w.]*(?:Error|Exception)|Timeout)[:(]               # TimeoutError: no answer
+    | \[?(?:ERROR|FATAL|FAILED|fatal)(?:\]|:|\ -)
+      # The str() of a dict.
+    | \{{(?:[^{{}}]*,\ )?'(?:status':\ '(?:error|fail)|(?:ok|success)':\ False|error':\ ['"{{])
+    | Error\ (?!handling|logging|reporting|tracking)[a-z]+ing\b
+    | (?i: (?:failed|unable)\ to\b | could\ ?n[o']t\b | cannot\b | failure(?:[:.!]|$)
+         | (?!\d|no\b|none\b|nothing\b) (?:\w+\ ){{0,3}}
+           (?:failed(?:[:.!]|$|\ (?:with|because|due|after)\b) | timed\ out\b)
+         | (?:(?:sorry|oops)\W+)?something\ went\ wrong
+         | (?:[\w\#'-]+\ ){{1,3}}(?:not\ found|does\ not\ exist)\.?$
+         | (?:access|permission)\ denied | connection\ (?:refused|reset)
+         | (?:error|timeout|false)\.?$
+         | (?!locked|gone)(?:{_REASONS})\.?$ )
+    """,
+    re.VERBOSE,
+)
+_LOG_LINE = re.compile(r"\n\[?(?:ERROR|FATAL|WARN|INFO|DEBUG)")
+_STACK_TRACE = re.compile(
+    r"Traceback \(most recent|(?:\n|\\n)(?:[ \t]|\\t)+at [^\n]{1,200}?:\d+"
+    r'|"(?i:stack_?trace|traceback)": ?(?:\[\s*)?["{]'
+)
+
+# Wrappers are opened this deep.
+_DEPTH = 3
+# An object with more keys, or a text with more lines, is taken for data.
+_MOST_KEYS, _MOST_LINES = 1000, 10
 
 
 def shows_error(value: Any, depth: int = _DEPTH) -> bool:
-    """Whether the answer of a tool that may write, as JSON data or text, has any sign of one."""
+    """Whether the answer of a tool that may write, as JSON data or text, shows any failure."""
     if isinstance(value, str):
-        return error_texts.shows_error(value)
+        return _begins_like_an_error(value)
     if isinstance(value, list):
         if len(value) == 2 and value[0] is False and isinstance(value[1], str):
             return True  # Python's `return False, "why"`.
@@ -80,11 +129,11 @@ def shows_error(value: Any, depth: int = _DEPTH) -> bool:
 def is_only_error(value: Any, depth: int = _DEPTH) -> bool:
     """Whether the answer of a tool that only reads is an error, with no data beside it."""
     if isinstance(value, str):
-        return error_texts.is_only_error(value)
+        return bool(_CALL_ERROR.match(_start_of(value))) and value.count("\n") < _MOST_LINES
     fields = _fields(value)
     if "jsonrpc" in fields:
         return bool(fields.get("error"))
-    if _is_problem(fields):
+    if _is_problem_details(fields):
         return True
     data = fields.pop("data", None)
     # GraphQL gives null for each field that failed.
@@ -106,6 +155,24 @@ def may_be_error(value: dict[str, Any]) -> bool:
     return bool(_fields(value).keys() & {"message", "msg", "detail"}) or shows_error(value)
 
 
+def has_stack_trace(text: str) -> bool:
+    """Whether a failure's text is an exception that was passed on, rather than an explanation."""
+    return bool(_STACK_TRACE.search(text))
+
+
+def _begins_like_an_error(text: str) -> bool:
+    start = _start_of(text)
+    if _CALL_ERROR.match(start) or _TRACE_OR_ERROR_PAGE.match(start):
+        return True
+    is_short = text.count("\n") < _MOST_LINES
+    return bool(_COMPLAINT.match(start)) and is_short and not _LOG_LINE.search(text)
+
+
+def _start_of(text: str) -> str:
+    """The start of the text, without the space, emphasis or warning sign that may come first."""
+    return re.sub(r"^[^\w<\[{]+", "", text[:1000]).rstrip()
+
+
 def _is_no_data(key: str, value: Any) -> bool:
     """A search that failed often keeps its shape, with an empty list and a count of 0."""
     nothing = value in (None, [], {}) or (key in ("count", "total") and value == 0)
@@ -118,7 +185,7 @@ def _names_error(fields: dict[str, Any]) -> bool:
         or any(_word(fields.get(key)) == "error" for key in _STATE_KEYS)
         or any(_word(fields.get(key)) == "false" for key in _SUCCESS_FLAGS)
         or any(_is_http_error(fields.get(key)) for key in _HTTP_KEYS)
-        or _is_problem(fields)
+        or _is_problem_details(fields)
         or _is_code_and_message(fields)
     )
 
@@ -129,19 +196,15 @@ def _is_error(key: str, value: Any) -> bool:
         return bool(value) and (key.endswith("code") or (key == "error" and _is_http_error(value)))
     if key == "errors" and isinstance(value, dict):
         return any(_is_error(key, item) for item in value.values())
-    return _is_set(value)
+    says_none = isinstance(value, str) and value.isascii() and _word(value) in _NO_ERROR
+    return bool(value) and not says_none
 
 
-def _is_problem(fields: dict[str, Any]) -> bool:
-    """RFC 9457, which allows any further keys."""
+def _is_problem_details(fields: dict[str, Any]) -> bool:
+    """Whether these are the "problem details" of RFC 9457, which allows any further keys."""
     typed = str(fields.get("type"))[:12].startswith(("http://", "https://", "about:", "urn:", "/"))
-    return (
-        typed
-        and "title" in fields
-        and (
-            _is_http_error(fields.get("status")) or ("detail" in fields and "status" not in fields)
-        )
-    )
+    failed = _is_http_error(fields["status"]) if "status" in fields else "detail" in fields
+    return typed and "title" in fields and failed
 
 
 def _is_code_and_message(fields: dict[str, Any]) -> bool:
@@ -155,8 +218,8 @@ def _is_code_and_message(fields: dict[str, Any]) -> bool:
         return code < 0 or grpc or _is_http_error(code)
     if isinstance(message, list):  # FastAPI's check of a request.
         return "loc" in _fields(message[0])
-    named = _ERROR_NAME.search(str(code)[:200])
-    return bool(named) or fields.keys() == {"detail"} or error_texts.is_http_reason(str(message))
+    named = _ERROR_NAME.search(str(code)[:200]) or _HTTP_REASON.fullmatch(str(message))
+    return bool(named) or fields.keys() == {"detail"}
 
 
 def _refused_mutation(answer: Any) -> bool:
@@ -167,7 +230,7 @@ def _refused_mutation(answer: Any) -> bool:
 
 
 def _are_messages(errors: Any) -> bool:
-    """As against records of errors, such as the entries of a log."""
+    """Whether a list says why this call failed, and is not records of errors such as a log's."""
     if not (isinstance(errors, list) and errors):
         return False
     keys = _fields(errors[0]).keys()
@@ -176,16 +239,12 @@ def _are_messages(errors: Any) -> bool:
 
 
 def _wrapped(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    """Objects only: a `body` that is text may be an email's."""
-    inner = (_parsed(fields[key]) for key in _WRAPPER_KEYS & fields.keys())
+    """The answers passed on inside this one. Only objects count: a text may be an email's body."""
+    inner = []
+    for key in _WRAPPER_KEYS & fields.keys():
+        with suppress(ValueError, RecursionError):
+            inner.append(json.loads(fields[key]) if isinstance(fields[key], str) else fields[key])
     return [body for body in inner if isinstance(body, dict)]
-
-
-def _parsed(value: Any) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return value
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -196,11 +255,6 @@ def _fields(value: Any) -> dict[str, Any]:
 
 def _is_http_error(value: Any) -> bool:
     return isinstance(value, int | str) and bool(re.match(r"[45]\d\d(?: |$)", str(value)))
-
-
-def _is_set(value: Any) -> bool:
-    says_none = isinstance(value, str) and value.isascii() and _word(value) in _NO_ERROR
-    return bool(value) and not says_none
 
 
 def _word(value: Any) -> str:

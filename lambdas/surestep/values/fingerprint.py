@@ -1,4 +1,4 @@
-"""A digest of a value that is the same in every process, and for every spelling of it."""
+"""A digest of a value that is the same in every process, and for equal values such as 1 and 1.0."""
 
 import hashlib
 import json
@@ -17,9 +17,10 @@ _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def fingerprint(value: Any, into_objects: int = 0, *, only_data: bool = False) -> str:
-    """An object that is not data counts as its type, or by its attributes to this depth.
+    """The value's digest, as 24 hex digits. Users' tables store it, so it must never change.
 
-    With `only_data` it raises TypeError, since two such objects may differ and count the same.
+    An object that is not plain data counts as its type, with its attributes `into_objects` deep.
+    With `only_data` it raises TypeError instead, since two that differ could get the same digest.
     """
     text = _sorted_json(_canonical(value, None if only_data else into_objects))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
@@ -32,11 +33,12 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def public(value: Any) -> dict[str, Any]:
-    """Without the attributes where a client, a secret or a cache is kept."""
+    """The attributes that do not start with `_`, as those of a client, secret or cache should."""
     return {name: item for name, item in attributes(value).items() if not name.startswith("_")}
 
 
 def compared(value: Any) -> dict[str, Any]:
+    """The public attributes, without those that a dataclass declares with `compare=False`."""
     left_out = [field.name for field in _fields_of(value) if not field.compare]
     return {name: item for name, item in public(value).items() if name not in left_out}
 
@@ -58,10 +60,9 @@ def _canonical(value: Any, depth: int | None) -> Any:
         case str():
             return value
         case int() | float() | Decimal():
-            # Without trailing zeros, and with no context's rounding.
-            sign, digits, exponent = Decimal(
-                repr(value) if isinstance(value, float) else value
-            ).as_tuple()
+            # The digits without trailing zeros. `Decimal.normalize` would round a long number.
+            number = Decimal(repr(value) if isinstance(value, float) else value)
+            sign, digits, exponent = number.as_tuple()
             text = "".join(map(str, digits))
             zeros = len(text) - len(text.rstrip("0"))
             scale = exponent + zeros if isinstance(exponent, int) else exponent

@@ -60,7 +60,7 @@ def as_json(value: Any) -> Any:
 
 
 def _model(model: BaseModel) -> Any:
-    """Its own JSON, which may hide or rename fields. It has none if it holds, say, raw bytes."""
+    """The model's own JSON, which may hide or rename fields. Raw bytes, say, make that fail."""
     try:
         return json.loads(model.model_dump_json())
     except PydanticSerializationError:
@@ -80,7 +80,7 @@ def _number(value: Decimal) -> int | float | str | None:
 
 
 def _unpacked(value: Any) -> Any:
-    """What a row, a table or bytes hold. By their methods, so that no library is imported."""
+    """What a row, a table or bytes hold. Each is known by its methods, to import no library."""
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         # `repr=False` is how a dataclass hides a secret.
@@ -108,6 +108,6 @@ def _unpacked(value: Any) -> Any:
 
 
 def _row(names: Iterable[Any], values: Iterable[Any]) -> Any:
-    """A join may give two columns one name, and an object would lose one of them."""
+    """A dict, or a list if a join gave two columns one name, since a dict would lose one."""
     names = list(names)
     return dict(zip(names, values, strict=True)) if len(set(names)) == len(names) else list(values)

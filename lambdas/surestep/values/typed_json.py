@@ -32,11 +32,12 @@ _COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "froz
 
 
 def dumps(value: Any) -> str:
-    """Raises TypeError, naming the type, for a value that could not be brought back."""
+    """The value as text. Raises TypeError, naming the type, if `loads` could not bring it back."""
     return json.dumps(_written(value), separators=(",", ":"))
 
 
 def loads(text: str) -> Any:
+    """The value that `dumps` was given. Raises if its class has since been moved or removed."""
     return _read(json.loads(text))
 
 
@@ -72,17 +73,17 @@ def _read(stored: Any) -> Any:
         return _COLLECTIONS[kind](map(_read, parts))
     if kind in _SIMPLE:
         return _SIMPLE[kind][2](parts[0])
-    own, held = resolve_name(parts[0]), _read(parts[1])
-    if issubclass(own, Enum):
-        return own(held)
-    if issubclass(own, BaseModel):
-        return own.model_construct(**held)
-    if is_dataclass(own):
-        return own(**held)  # type: ignore[operator]
+    cls, held = resolve_name(parts[0]), _read(parts[1])
+    if issubclass(cls, Enum):
+        return cls(held)
+    if issubclass(cls, BaseModel):
+        return cls.model_construct(**held)
+    if is_dataclass(cls):
+        return cls(**held)  # type: ignore[operator]
     raise TypeError(f"{parts[0]} is no longer a {kind}.")
 
 
-def _name_of(own: type) -> str:
-    if "<locals>" in own.__qualname__:
-        raise TypeError(f"{own.__name__} is defined inside a function")
-    return f"{own.__module__}:{own.__qualname__}"
+def _name_of(cls: type) -> str:
+    if "<locals>" in cls.__qualname__:
+        raise TypeError(f"{cls.__name__} is defined inside a function")
+    return f"{cls.__module__}:{cls.__qualname__}"
