@@ -1,4 +1,8 @@
-"""Large data kept in S3 behind a short pointer. Importing this does not import Strands."""
+"""Large data kept in S3 behind a short pointer. Importing this does not import Strands.
+
+`store` keeps a text with the records that `layout` finds in it. `query` answers questions about
+those records, exactly or not at all.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,21 +16,17 @@ from surestep.payloads.errors import (
     StorageFailed,
     UnknownPointer,
 )
-from surestep.payloads.names import MAX_BYTES, PAYLOADS
+from surestep.payloads.store import MAX_BYTES, PAYLOADS, Manifest, PayloadStore, Pointer
 
 if TYPE_CHECKING:
     from surestep.payloads.filters import Filter
     from surestep.payloads.query import Answer, Query
-    from surestep.payloads.store import Manifest, PayloadStore, Pointer
 else:
-
+    # Imported on first use: every function imports this package at its cold start, and few query.
     def __getattr__(name: str) -> Any:
-        """Every function imports this package at its cold start, and few store or query."""
-        if name in ("Answer", "Filter", "Query"):
-            return getattr(import_module("surestep.payloads.query"), name)
-        if name in ("Manifest", "PayloadStore", "Pointer"):
-            return getattr(import_module("surestep.payloads.store"), name)
-        raise AttributeError(f"module 'surestep.payloads' has no attribute {name!r}")
+        if name not in ("Answer", "Filter", "Query"):
+            raise AttributeError(f"module 'surestep.payloads' has no attribute {name!r}")
+        return getattr(import_module("surestep.payloads.query"), name)
 
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 
 class PayloadError(Exception):
-    """Its message is written for the model; any internal detail is in its cause."""
+    """The message is written for the model; any internal detail is in its cause."""
 
 
 class PayloadTooLarge(PayloadError):

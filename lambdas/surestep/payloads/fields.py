@@ -8,8 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from surestep.payloads.errors import BadQuery
-from surestep.payloads.names import VALUE
-from surestep.payloads.values import shown
+from surestep.payloads.values import VALUE, shown
 
 _STEP = re.compile(r'\[(\d+)\]|\[("(?:[^"\\\x00-\x1f]|\\["\\nt])*")\]|([^.[]+|\[)')
 _MISSING = object()

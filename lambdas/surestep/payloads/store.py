@@ -1,27 +1,46 @@
-"""One run's payloads. A pointer is the checksum of a manifest, which has those of the data."""
+"""Stores one run's payloads in S3, and reads them back.
+
+A payload is its original text, its records as JSON Lines, and a manifest that names those two.
+Each object is named after its checksum, and the manifest's name is the pointer.
+"""
 
 import codecs
-import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
+from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import BaseModel, Field
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from surestep.payloads.blobs import CHUNK, Blobs
-from surestep.payloads.errors import BadQuery, ForeignPointer, UnknownPointer
-from surestep.payloads.names import MAX_BYTES, PAYLOADS, VALUE
+from surestep import aws_clients
+from surestep.payloads.errors import (
+    BadQuery,
+    CorruptPayload,
+    ForeignPointer,
+    PayloadTooLarge,
+    StorageFailed,
+    UnknownPointer,
+)
 
 # Imported where it is used: every agent has a store, and most never put anything in it.
 if TYPE_CHECKING:
     from surestep.payloads.layout import Layout
 
-POINTER = re.compile(r"ptr_[0-9a-f]{24}")
+# The prefix in S3. What is stored under it expires by a lifecycle rule.
+PAYLOADS = "payloads/"
+# An object passes through /tmp, where a Lambda has 512 MB by default.
+MAX_BYTES = 400_000_000
 
-_FIELD_NAMES = 200
+_POINTER = re.compile(r"ptr_[0-9a-f]{24}")
+_CHUNK = 256 * 1024
+_IN_MEMORY = 8_000_000
+_MOST_FIELDS = 200
 
 
 class Pointer(BaseModel):
@@ -79,11 +98,9 @@ class PayloadStore:
         if not run_id or "/" in run_id:
             raise ValueError(f"run_id must be a name without a slash, not {run_id!r}")
         self.bucket, self.run_id = bucket, run_id
-        # With the run in the pointer, another run's is told apart without asking S3.
-        self._mark = "ptr_" + hashlib.sha256(run_id.encode()).hexdigest()[:4]
-        prefix = f"{PAYLOADS}{run_id}/"
-        self._data = Blobs(bucket, prefix, lambda sha: sha, max_bytes, client)
-        self._manifests = Blobs(bucket, prefix, lambda s: self._mark + s[:20], MAX_BYTES, client)
+        self._client, self._max_bytes, self._prefix = client, max_bytes, f"{PAYLOADS}{run_id}/"
+        # This run's pointers all start the same, so another run's is refused without asking S3.
+        self._mark = "ptr_" + sha256(run_id.encode()).hexdigest()[:4]
 
     def put_records(self, records: Iterable[Any]) -> Pointer:
         """Store records as JSON Lines, holding few of them at a time."""
@@ -99,18 +116,18 @@ class PayloadStore:
         """
         from surestep.payloads.layout import layout_of
 
-        self._data.admit(len(text))
-        parts = (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
-        original = self._data.put(part.encode(errors="surrogatepass") for part in parts)
+        self._check_size(len(text))
+        parts = (text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))
+        original = self._upload(part.encode(errors="surrogatepass") for part in parts)
         return self._put(layout_of(text), original)
 
     def describe(self, pointer: str) -> Manifest:
         """Its size, fields and first record, without reading the data."""
-        if not POINTER.fullmatch(pointer):
+        if not _POINTER.fullmatch(pointer):
             raise UnknownPointer("That is not a pointer. A pointer is ptr_ and 24 hex digits.")
         if not pointer.startswith(self._mark):
             raise ForeignPointer("That pointer was not made by this run. Fetch the data again.")
-        with self._manifests.open(pointer) as file:
+        with self._download(pointer) as file:
             return Manifest.model_validate_json(file.read())
 
     def records(self, pointer: str) -> Iterator[Any]:
@@ -119,12 +136,11 @@ class PayloadStore:
 
     def text(self, pointer: str) -> str:
         """The whole original: what `put_text` was given, or the records as JSON Lines."""
-        with self._data.open(self.describe(pointer).original_object) as file:
-            return file.read().decode(errors="surrogatepass")
+        return self.read(pointer, 0, -1).decode(errors="surrogatepass")
 
     def read(self, pointer: str, offset: int, size: int) -> bytes:
-        """Part of the original, as UTF-8."""
-        with self._data.open(self.describe(pointer).original_object) as file:
+        """Up to `size` bytes of the original, as UTF-8. A size of -1 reads to the end."""
+        with self._download(self.describe(pointer).original_object) as file:
             file.seek(offset)
             return file.read(size)
 
@@ -133,7 +149,7 @@ class PayloadStore:
         total = self.describe(pointer).bytes
         if offset >= total:
             raise BadQuery(f"The offset must be below {total}.")
-        # Room for one character at least. One that is cut in two goes on the next page.
+        # Four bytes hold any character. One that the page would cut in two goes on the next.
         part = self.read(pointer, offset, max(size, 4))
         text, used = codecs.utf_8_decode(part, "replace", offset + len(part) == total)
         if offset + used == total:
@@ -142,61 +158,93 @@ class PayloadStore:
 
     def mentioned_in(self, text: str) -> bool:
         """Whether the text holds a pointer of this run."""
-        return any(found.startswith(self._mark) for found in POINTER.findall(text))
+        return any(found.startswith(self._mark) for found in _POINTER.findall(text))
 
     def _batches(self, name: str) -> Iterator[Any]:
-        with self._data.open(name) as file:
+        with self._download(name) as file:
             # One call for many lines parses about twice as fast as one for each.
-            while lines := file.readlines(CHUNK // 4):
+            while lines := file.readlines(_CHUNK // 4):
                 yield _decode(b"[" + b",".join(lines) + b"]")
 
     def _put(self, layout: "Layout", original: tuple[str, int] | None) -> Pointer:
-        survey = _Survey()
-        stored = self._data.put(survey.lines(layout.records))
+        summary = _Summary()
+        stored = self._upload(summary.json_lines(layout.records))
         original_object, size = original or stored
-        others = {
-            _shortened(o.name, 40): self.put_records(o.records).pointer for o in layout.others
-        }
-        around = "" if layout.around is None else _encode(layout.around).decode()
-        fields = _fitting(survey.fields, 2000)
         manifest = Manifest(
             bytes=size,
-            records=survey.records,
-            fields=fields,
-            more_fields=len(fields) < len(survey.fields),
+            records=summary.records,
+            **summary.fields_within(2000),
             path=_shortened(layout.path, 80),
-            around=_shortened(around, 2000),
-            first_record=_shortened(survey.first.decode(), 2000),
+            around="" if layout.around is None else _shortened(_encode(layout.around).decode()),
+            first_record=_shortened(summary.first.decode()),
             records_object=stored[0],
             original_object=original_object,
             note=layout.note,
-            other_lists=others,
+            other_lists={
+                _shortened(other.name, 40): self.put_records(other.records).pointer
+                for other in layout.others
+            },
         )
-        pointer, _ = self._manifests.put([manifest.model_dump_json().encode()])
-        fields = _fitting(survey.fields, 250)
-        return Pointer(
-            pointer=pointer,
-            bytes=size,
-            records=survey.records,
-            fields=fields,
-            more_fields=len(fields) < len(survey.fields),
-            path=manifest.path,
-            note=layout.note,
-            other_lists=others,
-        )
+        body = manifest.model_dump_json().encode()
+        pointer = self._mark + sha256(body).hexdigest()[:20]
+        with _storage_errors("stored"):
+            self._s3.put_object(Bucket=self.bucket, Key=self._prefix + pointer, Body=body)
+        # A pointer repeats part of the manifest, with less room for the names of fields.
+        return Pointer(pointer=pointer, **dict(manifest) | summary.fields_within(250))
+
+    def _upload(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+        """Store the chunks as one object, and return its name and size."""
+        checksum, size = sha256(), 0
+        with SpooledTemporaryFile(_IN_MEMORY) as file:
+            for chunk in chunks:
+                size += len(chunk)
+                self._check_size(size)
+                checksum.update(chunk)
+                with _storage_errors("stored"):
+                    file.write(chunk)
+            name = checksum.hexdigest()
+            with _storage_errors("stored"):
+                file.seek(0)
+                # One request: a failed multipart upload needs a permission of its own to abort.
+                self._s3.put_object(Bucket=self.bucket, Key=self._prefix + name, Body=file)
+        return name, size
+
+    @contextmanager
+    def _download(self, name: str) -> Iterator[IO[bytes]]:
+        """The object, checked in full first so that a reader who stops early has read true data."""
+        checksum = sha256()
+        with SpooledTemporaryFile(_IN_MEMORY) as file:
+            with _storage_errors("read"):
+                body = self._s3.get_object(Bucket=self.bucket, Key=self._prefix + name)["Body"]
+                for chunk in body.iter_chunks(_CHUNK):
+                    checksum.update(chunk)
+                    file.write(chunk)
+                file.seek(0)
+            if name not in (checksum.hexdigest(), self._mark + checksum.hexdigest()[:20]):
+                raise CorruptPayload("The payload fails its checksum. Fetch the data again.")
+            yield file
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self._max_bytes):
+            raise PayloadTooLarge(f"The data is over the limit of {limit:,} bytes. Ask for less.")
+
+    @property
+    def _s3(self) -> Any:
+        # Made on first use: most invocations never store anything.
+        return self._client or aws_clients.client("s3")
 
 
-class _Survey:
-    """What passes on its way to S3."""
+class _Summary:
+    """The count, the field names and the first of the records, noted on their way to S3."""
 
     def __init__(self) -> None:
-        self.records = 0
-        self.fields: dict[str, Any] = {}
-        self.first = b""
+        self.records, self.first = 0, b""
+        self._fields: dict[str, Any] = {}
 
-    def lines(self, records: Iterable[Any]) -> Iterator[bytes]:
-        lines: list[bytes] = []
-        size = 0
+    def json_lines(self, records: Iterable[Any]) -> Iterator[bytes]:
+        from surestep.payloads.values import VALUE
+
+        chunk = bytearray()
         for record in records:
             if isinstance(record, BaseModel):
                 record = record.model_dump(mode="json")
@@ -204,14 +252,35 @@ class _Survey:
             self.records += 1
             self.first = self.first or line
             names = record if isinstance(record, dict) else {VALUE: None}
-            if len(self.fields) <= _FIELD_NAMES and not names.keys() <= self.fields.keys():
-                self.fields.update(dict.fromkeys(islice(names, _FIELD_NAMES + 1)))
-            lines.append(line + b"\n")
-            size += len(line)
-            if size > CHUNK:
-                yield b"".join(lines)
-                lines, size = [], 0
-        yield b"".join(lines)
+            if len(self._fields) <= _MOST_FIELDS and not names.keys() <= self._fields.keys():
+                self._fields.update(dict.fromkeys(islice(names, _MOST_FIELDS + 1)))
+            chunk += line + b"\n"
+            if len(chunk) > _CHUNK:
+                yield bytes(chunk)
+                chunk.clear()
+        yield bytes(chunk)
+
+    def fields_within(self, room: int) -> dict[str, Any]:
+        """The names that fit in so many bytes of JSON, and whether there are more."""
+        fitting = []
+        for name in islice(self._fields, _MOST_FIELDS):
+            if (size := len(json.dumps(name)) + 1) <= room:
+                fitting.append(str(name).encode(errors="replace").decode())
+                room -= size
+        return {"fields": fitting, "more_fields": len(fitting) < len(self._fields)}
+
+
+@contextmanager
+def _storage_errors(verb: str) -> Iterator[None]:
+    """Turns a failure of S3 or of the temporary file into a PayloadError."""
+    try:
+        yield
+    except (ClientError, BotoCoreError, OSError) as error:
+        if isinstance(error, ClientError) and error.response["Error"].get("Code") == "NoSuchKey":
+            raise UnknownPointer(
+                "This run has no such payload. Copy the pointer exactly, or fetch the data again."
+            ) from error
+        raise StorageFailed(f"The payload could not be {verb}.") from error
 
 
 def _encode(value: Any) -> bytes:
@@ -225,20 +294,10 @@ def _encode(value: Any) -> bytes:
 def _decode(data: bytes) -> Any:
     try:
         return from_json(data, cache_strings="keys")
-    except ValueError:
-        # What only the slower way of encoding could write.
+    except ValueError:  # It holds what only the slower way of encoding can write.
         return json.loads(data)
 
 
-def _fitting(names: Iterable[str], room: int) -> list[str]:
-    fitting = []
-    for name in islice(names, _FIELD_NAMES):
-        if (size := len(json.dumps(name)) + 1) <= room:
-            fitting.append(str(name).encode(errors="replace").decode())
-            room -= size
-    return fitting
-
-
-def _shortened(text: str, size: int) -> str:
+def _shortened(text: str, size: int = 2000) -> str:
     start = text[: size + 1].encode(errors="replace")
     return start[:size].decode(errors="ignore") + (" (shortened)" if len(start) > size else "")

@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from statistics import mode
 from typing import Any
 
-from surestep.payloads.values import Kind, Reading, read
+from surestep.payloads.values import Kind, read
 
 _SAMPLE = 60
 _TITLE_ROWS = 10
@@ -43,24 +43,37 @@ class Table:
 
     _total_line: int = 0
 
+    @property
+    def note(self) -> str:
+        """How the table was read, where a count could otherwise mislead."""
+        aside = "Titles, totals and footnotes are not records. " if self.aside else ""
+        header = "" if self.has_figures else "The first row was taken as the header."
+        return (aside + header).strip()
+
     def records(self) -> Iterator[dict[str, str]]:
         """An object for each row. Cells stay text, so a code keeps its zeros."""
-        names, width = self._names(), len(self.header)
+        # Each column gets a name of its own. If the header gave none, empty cells are left out.
+        names: dict[str, bool] = {}
+        for number, given in enumerate(self.header, 1):
+            name = given or f"column_{number}"
+            while name in names:
+                name += f"_{number}"
+            names[name] = bool(given)
         for line, cells, is_record in self._rows():
             if is_record and line != self._total_line:
-                pairs = zip(names, cells + [""] * (width - len(cells)), strict=False)
-                yield {n: cell for (n, named), cell in pairs if named or cell}
+                pairs = zip(names, cells + [""] * (len(names) - len(cells)), strict=False)
+                yield {name: cell for name, cell in pairs if cell or names[name]}
 
     def check(self) -> None:
         """Fills `aside`. Raises BrokenTable, since a cell under the wrong name would mislead."""
         width = last_line = 0
         last: list[str] = []
         for line, cells, is_record in self._rows():
-            # Every row may end in a delimiter. One row that does has had its cells pushed along.
-            width = width or max(len(cells), len(self.header)) * is_record
-            if is_record and (len(cells) > width or any(cells[len(self.header) :])):
-                raise BrokenTable(f"line {line} has more cells than the header")
             if is_record:
+                # All rows may end in a delimiter. If only one does, its cells were pushed along.
+                width = width or max(len(cells), len(self.header))
+                if len(cells) > width or any(cells[len(self.header) :]):
+                    raise BrokenTable(f"line {line} has more cells than the header")
                 last_line, last = line, cells
             elif len(self.aside) < 100:
                 self.aside.append(self.delimiter.join(cells))
@@ -69,9 +82,10 @@ class Table:
             self.aside.append(self.delimiter.join(last))
 
     def _is_the_total(self, line: int, row: list[str]) -> bool:
-        """Whatever its label: a row with a gap where all others have none, and with their sums."""
+        """Whether the row holds the sums of the others, and is empty in a column that they fill."""
         gaps = [n for n, cell in enumerate(row[: len(self.header)]) if not cell]
-        left = {n: found.key for n, cell in enumerate(row) if (found := _amount(cell))}
+        readings = (read(cell, ".") for cell in row)
+        left = {n: found.key for n, found in enumerate(readings) if found.kind is Kind.NUMBER}
         if not gaps or not any(left.values()):
             return False
         count = 0
@@ -81,13 +95,14 @@ class Table:
                 if not (gaps := [n for n in gaps if n < len(cells) and cells[n]]):
                     return False
                 for n in left:
-                    if n < len(cells) and (found := _amount(cells[n])):
+                    if n < len(cells) and (found := read(cells[n], ".")).kind is Kind.NUMBER:
                         left[n] -= found.key
         return count > 2 and not any(left.values())
 
     def _rows(self) -> Iterator[tuple[int, list[str], bool]]:
+        """Each row's line number and cells, and whether it is a record."""
         reader, width = _reader(self.text, self.delimiter), len(self.header)
-        # Held back until it is known whether records follow: the rows after the last are notes.
+        # Rows that are footnotes if no record follows them, and otherwise records.
         doubtful: list[tuple[int, list[str]]] = []
         gap = False
         try:
@@ -116,37 +131,23 @@ class Table:
             raise BrokenTable(f"the table ends at line {doubtful[0][0]} and the text goes on")
         yield from ((line, held, False) for line, held in doubtful)
 
-    def _names(self) -> list[tuple[str, bool]]:
-        """A name of its own for each column, and whether the header gave one."""
-        names: dict[str, bool] = {}
-        for number, given in enumerate(self.header, 1):
-            name = given or f"column_{number}"
-            while name in names:
-                name += f"_{number}"
-            names[name] = bool(given)
-        return list(names.items())
-
 
 def table_in(text: str) -> Table | None:
     """The table that the text is, if a header names its columns. Raises BrokenTable."""
-    tables = [table for delimiter in "\t;,|" if (table := _table(text, delimiter))]
-    table = max(tables, key=lambda table: len(table.header), default=None) or _column(text)
+    tables = [table for delimiter in "\t;,|" if (table := _split_by(delimiter, text))]
+    table = max(tables, key=lambda table: len(table.header), default=None) or _one_column(text)
     if table:
         table.check()
     return table
 
 
-def _column(text: str) -> Table | None:
-    """A table of one column, which only a name above figures shows to be one."""
+def _one_column(text: str) -> Table | None:
+    """Lines with no delimiter are a table only if they are a name above figures."""
     lines = (match[0].strip() for match in islice(_LINE.finditer(text), _SAMPLE))
     name, *cells = list(lines) or [""]
     figures = any(cells) and all(_is_figure(cell) for cell in cells if cell)
     is_name = name and read(name).kind is Kind.TEXT and _is_header([name], [[c] for c in cells])
     return Table(text, "\t", 0, [name]) if figures and is_name else None
-
-
-def _amount(cell: str) -> Reading | None:
-    return found if (found := read(cell, ".")).kind is Kind.NUMBER else None
 
 
 def _is_figure(cell: str) -> bool:
@@ -159,18 +160,20 @@ def _reader(text: str, delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
-def _table(text: str, delimiter: str) -> Table | None:
+def _split_by(delimiter: str, text: str) -> Table | None:
+    """The table that this delimiter makes of the text, if one of its first rows is a header."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
         for row in islice(_reader(text[:1_000_000], delimiter), _SAMPLE):
             rows.append([cell.strip() for cell in row])
-    widths = Counter(len(row) for row in rows if any(row) and len(row) > 1)
+    widths = [len(row) for row in rows if any(row) and len(row) > 1]
     if not widths:
         return None
-    usual = widths.most_common(1)[0][0]
+    usual = mode(widths)
+    usually_filled = mode(sum(map(bool, row)) for row in rows if any(row))
     for number, row in enumerate(rows[: _TITLE_ROWS + 1]):
         # A title has few cells, or few that are filled.
-        if len(row) >= usual - 1 and sum(map(bool, row)) > max(1, _filled(rows) // 2):
+        if len(row) >= usual - 1 and sum(map(bool, row)) > max(1, usually_filled // 2):
             body = [r for r in rows[number + 1 :] if r != row and any(r) and not _RULE(r[0])]
             regular = sum(len(r) > 1 for r in body) >= 0.6 * len(body)
             if body and regular and _is_header(row, body):
@@ -179,10 +182,6 @@ def _table(text: str, delimiter: str) -> Table | None:
             if len(row) >= usual:
                 return None
     return None
-
-
-def _filled(rows: list[list[str]]) -> int:
-    return Counter(sum(map(bool, row)) for row in rows if any(row)).most_common(1)[0][0]
 
 
 def _is_header(row: list[str], body: list[list[str]]) -> bool:

@@ -39,6 +39,8 @@ class Reading(NamedTuple):
     """For a whole day or month, the key of the first instant after it."""
 
 
+# The name by which a query reaches a record that is not an object.
+VALUE = "value"
 POINT, COMMA = "a decimal point", "a decimal comma"
 NO_OFFSET, OFFSET = "no UTC offset", "a UTC offset"
 PLAIN_NUMBER = re.compile(r"-?[0-9]{1,200}(\.[0-9]{1,200})?").fullmatch
