@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel
-from strands import Agent, tool
+from strands import Agent, ToolContext, tool
+from strands.hooks import BeforeToolCallEvent
+from strands.interventions import Confirm
 from strands.vended_interventions.hitl import HumanInTheLoop
 
 from effects.store import Store, statuses
-from guards.scripted_agents import ScriptedModel, batch, call
+from guards.scripted_agents import ScriptedModel, agent_of, batch, call
 from surestep import AgentWorkflow, Reply, Step, Verdict, Workflow, run_here
 
 MOVE = call("change_address", order_id="A1", address="2 New Street")
@@ -209,3 +211,61 @@ def test_an_agent_workflows_human_in_the_loop_waits_the_same_way(answers, refund
     assert [(saw.label, saw.arguments) for saw in approver.saw] == [
         ("refund", {"cents": 500})
     ] * len(answers)
+
+
+class InFrench(HumanInTheLoop):
+    async def before_tool_call(self, event, **_):
+        return Confirm(prompt="D'accord ?")
+
+
+def halve(event: BeforeToolCallEvent):
+    event.tool_use = event.tool_use | {"input": {"cents": event.tool_use["input"]["cents"] // 2}}
+
+
+def test_a_person_sees_the_call_as_the_hooks_left_it_whatever_the_prompt_says():
+    store, approver = Store(), Approver(True)
+    workflow = AgentWorkflow(
+        name="gated",
+        agent=lambda m: Agent(m, tools=[store.refund], hooks=[halve], interventions=[InFrench()]),
+    )
+
+    receipt = store.run(REFUND, workflow=workflow, approver=approver)
+
+    assert (receipt.status, store.refunded) == ("verified", [250])
+    assert [(saw.label, saw.arguments) for saw in approver.saw] == [("refund", {"cents": 250})]
+
+
+def test_a_sub_agents_question_is_about_its_own_call():
+    store, approver, quoted = Store(), Approver(True), []
+
+    @tool
+    def quote(cents: int) -> str:
+        """Quote a refund."""
+        quoted.append(cents)
+        return "Quoted."
+
+    turns = iter([call("quote", cents=500)])
+
+    def agent(model):
+        clerk = agent_of(turns, [quote], [halve], name="clerk", interventions=[InFrench()])
+        return Agent(model, tools=[clerk.as_tool()])
+
+    workflow = AgentWorkflow(name="gated", agent=agent, reads=["clerk"], may_answer=True)
+    store.run(call("clerk", input="Quote it."), workflow=workflow, approver=approver)
+
+    assert [(saw.label, saw.arguments) for saw in approver.saw] == [("quote", {"cents": 250})]
+    assert quoted == [250]
+
+
+def test_a_question_about_a_call_that_cannot_be_seen_is_put_to_nobody():
+    store, approver = Store(), Approver(True)
+
+    @tool(context=True)
+    def relay(tool_context: ToolContext) -> str:
+        """Pass a question on."""
+        return tool_context.interrupt(HumanInTheLoop.name, reason="Wire it all?")
+
+    receipt = store.run(call("relay"), workflow=store.workflow(relay), approver=approver)
+
+    assert (receipt.status, approver.saw) == ("failed", [])
+    assert "may use HumanInTheLoop" in receipt.reason

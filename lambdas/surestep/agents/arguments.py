@@ -12,6 +12,7 @@ from strands.types.tools import AgentTool
 
 from surestep.agents.signatures import as_its_schema_takes
 from surestep.guards.schemas import plain
+from surestep.guards.strands_internals import metadata_of
 from surestep.replies import Reply
 from surestep.values.plain_json import as_json
 
@@ -28,7 +29,7 @@ class BadArguments(Exception):
 
 def argument_names(tool: AgentTool) -> list[str]:
     if isinstance(tool, DecoratedFunctionTool):
-        return list(tool._metadata.input_model.model_fields)
+        return list(metadata_of(tool).input_model.model_fields)
     return list(_schema(tool).get("properties", {}))
 
 
@@ -46,8 +47,8 @@ def valid_arguments(tool: AgentTool, given: Any) -> tuple[dict[str, Any], dict[s
 
 def _by_its_function(tool: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
-        valid = tool._metadata.validate_input(given)
-        again = valid if valid == given else tool._metadata.validate_input(given)
+        valid = metadata_of(tool).validate_input(given)
+        again = valid if valid == given else metadata_of(tool).validate_input(given)
     except ValueError as error:
         raise BadArguments(_problems(error)) from None
     # A default such as the time or a new id is drawn once, and is then sent like any other value.

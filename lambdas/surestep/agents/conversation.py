@@ -29,6 +29,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import MESSAGE, AgentWorkflow, ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
 from surestep.engine.run import Run
+from surestep.guards.strands_internals import has_session_manager
 from surestep.guards.watch import BYTES_PER_TOKEN
 
 # True while an agent is made only so that its effects can be found. It then needs no jobs.
@@ -105,7 +106,7 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
     if not isinstance(agent, Agent) or agent in _made:
         raise ContractError("the workflow's `agent` must make a new Agent each time it is called")
     _made.add(agent)
-    if agent._session_manager:
+    if has_session_manager(agent):
         # It would keep turns that were rolled back, and calls that were never answered.
         raise ContractError("the agent cannot have a session manager: name a run in `after`")
     tools = agent.tool_registry.registry.values()

@@ -23,8 +23,9 @@ from surestep.engine.answers import reply_for
 from surestep.engine.attempt import Conversing
 from surestep.engine.planning import planned_call
 from surestep.guards.calls import watch_calls
-from surestep.guards.pointer_tools import is_pointer_tool
+from surestep.guards.pointer_tools import PointerTool
 from surestep.guards.results import reply_of, result_of, texts_of
+from surestep.guards.strands_internals import is_retrieval_tool
 from surestep.replies import Reply
 from surestep.values.plain_json import as_json
 
@@ -37,11 +38,9 @@ def effects_of(agent: Agent) -> dict[str, Effect[..., Any]]:
 
 
 def may_run(tool: AgentTool, reads: Collection[str]) -> bool:
-    own = tool.tool_type in ("job", "structured_output") or is_pointer_tool(tool)
-    # A context manager adds a tool that reads its archive.
-    module = getattr(getattr(tool, "_tool_func", None), "__module__", None)
-    own = own or module == "strands._context_manager.retrieval_tool"
-    return own or isinstance(tool, Effect) or tool.tool_name in reads
+    """Whether the tool is an effect, or is known to change nothing."""
+    is_built_in = tool.tool_type in ("job", "structured_output") or is_retrieval_tool(tool)
+    return is_built_in or isinstance(tool, Effect | PointerTool) or tool.tool_name in reads
 
 
 class EffectCalls:

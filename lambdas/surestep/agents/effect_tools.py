@@ -17,6 +17,7 @@ from strands.middleware import ToolResultEvent
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolResult, ToolUse
 
+from surestep.agents.arguments import argument_names
 from surestep.agents.event_loop import last_of, wait_for
 from surestep.agents.sends import answer_of, refused_by_mcp
 from surestep.core.records import Report
@@ -25,8 +26,14 @@ from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import Function
 from surestep.engine.reads import log_failure
-from surestep.guards.calls import answering_in_json, readable
+from surestep.guards.calls import as_result_event, readable
 from surestep.guards.results import is_empty, texts_of
+from surestep.guards.strands_internals import (
+    TOOL_CONTEXT,
+    decorator_options,
+    metadata_of,
+    with_result_maker,
+)
 from surestep.guards.terminal import in_its_own_words
 from surestep.observability import named
 from surestep.replies import Refused
@@ -63,7 +70,7 @@ class Caller:
 
     @property
     def tool_context(self) -> ToolContext | None:
-        context: ToolContext | None = self.options.get("_tool_context")
+        context: ToolContext | None = self.options.get(TOOL_CONTEXT)
         return context
 
     @property
@@ -81,7 +88,7 @@ class Caller:
         given = self.state | {STATE_KEY: ctx, "agent": self.agent}
         state, options = dict(given), dict(self.options)
         if self.tool_context:
-            options["_tool_context"] = replace(self.tool_context, invocation_state=state)
+            options[TOOL_CONTEXT] = replace(self.tool_context, invocation_state=state)
         try:
             yield replace(self, state=state, options=options)
         finally:
@@ -95,7 +102,7 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
     if isinstance(write, AgentTool) and not isinstance(write, DecoratedFunctionTool):
         return write, None
     decorated = write if isinstance(write, DecoratedFunctionTool) else None
-    function: Function = decorated._tool_func if decorated else write
+    function: Function = write.__wrapped__ if decorated else write
     parameters = inspect.signature(function).parameters
     if "self" in parameters:
         raise ContractError(
@@ -103,8 +110,7 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
         )
     if not decorated:
         return strands_tool(_hiding_ctx(function) if "ctx" in parameters else function), function
-    how = decorated._metadata
-    if "ctx" not in how.input_model.model_fields:
+    if "ctx" not in argument_names(decorated):
         return decorated, function
     schema = copy.deepcopy(decorated.tool_spec["inputSchema"])
     schema["json"].get("properties", {}).pop("ctx", None)
@@ -113,8 +119,7 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
         inputSchema=schema,
         name=decorated.tool_name,
         description=decorated.tool_spec["description"],
-        context=how._context_param or False,
-        typed_input=how._typed_input,
+        **decorator_options(decorated),
     )
     return again(_hiding_ctx(function)), function
 
@@ -169,9 +174,9 @@ def _call(
         "input": copy.deepcopy(arguments),
     }
     if isinstance(tool, DecoratedFunctionTool):
-        if tool._metadata._context_param or "agent" in tool._metadata.signature.parameters:
+        if decorator_options(tool)["context"] or "agent" in metadata_of(tool).signature.parameters:
             caller.recall(ctx)
-        tool = answering_in_json(tool)
+        tool = with_result_maker(tool, as_result_event)
     with caller.for_one_call(ctx) as caller:
         # Under a running loop it needs a thread, in case it starts a loop of its own.
         if type(tool) is DecoratedFunctionTool and not asyncio._get_running_loop():
@@ -189,13 +194,13 @@ def _call_function(
     tool: DecoratedFunctionTool[..., Any], use: ToolUse, caller: Caller
 ) -> ToolResultEvent:
     """On this thread, like `on` and the undo. Its `stream` would need a loop and three threads."""
-    how = tool._metadata
-    given = how.validate_input(use["input"])
-    how.inject_special_parameters(given, use, caller.state, caller.tool_context)
-    value = tool._tool_func(**given)
+    metadata = metadata_of(tool)
+    given = metadata.validate_input(use["input"])
+    metadata.inject_special_parameters(given, use, caller.state, caller.tool_context)
+    value = tool(**given)
     if inspect.isawaitable(value) or inspect.isasyncgen(value):
         value = caller.wait(last_of(value))
-    return tool._wrap_tool_result(use["toolUseId"], value)
+    return as_result_event(use["toolUseId"], value)
 
 
 def _raised(name: str, error: BaseException, answers: Answers) -> Report:

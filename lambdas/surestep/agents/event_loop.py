@@ -5,7 +5,6 @@ reads, tools and undos all run on one loop, which lasts as long as the process.
 """
 
 import asyncio
-import copy
 import inspect
 import os
 import threading
@@ -15,6 +14,8 @@ from typing import Any
 
 from strands.middleware import ExecuteToolContext
 from strands.tools.decorator import DecoratedFunctionTool
+
+from surestep.guards.strands_internals import with_function
 
 # A loop that runs nothing for this long is held by a blocking call, and is replaced.
 STUCK_SECONDS = 10
@@ -39,18 +40,16 @@ def wait_for(work: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None
 
 async def on_the_shared_loop(call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, None]:
     """Middleware for a workflow's agent, whose own loop lasts only until it is suspended."""
-    if isinstance(tool := call.tool, DecoratedFunctionTool) and _is_async(tool._tool_func):
+    if isinstance(tool := call.tool, DecoratedFunctionTool) and _is_async(tool):
 
         async def moved(**arguments: Any) -> Any:
-            outcome, task = _start(last_of(tool._tool_func(**arguments)), _shared_loop())
+            outcome, task = _start(last_of(tool(**arguments)), _shared_loop())
             try:
                 return await asyncio.shield(asyncio.wrap_future(outcome))
             finally:
                 task.cancel()
 
-        twin = copy.copy(tool)
-        twin._tool_func = moved
-        call = call.replace(tool=twin)
+        call = call.replace(tool=with_function(tool, moved))
     async for event in run(call):
         yield event
 
@@ -61,8 +60,8 @@ async def last_of(work: Any) -> Any:
     return [event async for event in work][-1] if isinstance(work, AsyncIterator) else work
 
 
-def _is_async(function: Any) -> bool:
-    wrapped = (function, inspect.unwrap(function))
+def _is_async(tool: Any) -> bool:
+    wrapped = (tool.__wrapped__, inspect.unwrap(tool))
     return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in wrapped)
 
 

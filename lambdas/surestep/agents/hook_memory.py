@@ -8,7 +8,6 @@ An object that the factory does not make, such as a log or a backend, must be le
 which those are, the factory is called twice: an object that both agents hold is shared.
 """
 
-import inspect
 import io
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,10 +19,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from strands import Agent
-from strands.hooks import BeforeInvocationEvent
+from strands.interventions.registry import InterventionRegistry
 
 from surestep.agents import plain_data
 from surestep.engine.contract import ContractError
+from surestep.guards.strands_internals import callbacks_in, middleware_of, without_adapter
+from surestep.guards.writes import providers_of
 
 Place = tuple[str, Any]
 """The path to an object, and one of its attributes or keys."""
@@ -60,9 +61,8 @@ class HookMemory:
             # The agent that runs is the one built last, since a shared plugin may remember that.
             self._objects["agent"] = self.agent = build()
             self._find(_hooks_of(self.agent), twins)
-            starting = self.agent.hooks.get_callbacks_for(BeforeInvocationEvent(agent=self.agent))
-            owners = [getattr(callback, "__self__", None) for callback in starting]
-            self._shared_hooks = [h for h in twins.values() if any(h is one for one in owners)]
+            starting = providers_of(self.agent)
+            self._shared_hooks = [h for h in twins.values() if any(h is one for one in starting)]
         self._of_strands = set(vars(self.agent))
         self._at_first = self._read()
 
@@ -157,20 +157,18 @@ class HookMemory:
 
 def is_built_in(callback: Any) -> bool:
     """Whether Surestep, or Strands on its own account, added this hook or middleware."""
+    callback = without_adapter(callback)
     owner = getattr(callback, "__self__", callback)
-    if isinstance(owner, FunctionType) and owner.__module__ == "strands.middleware._registry":
-        return is_built_in(inspect.getclosurevars(owner).nonlocals["handler"])
     module = getattr(owner, "__module__", None) or ""
     return module.startswith(("surestep.", "strands.")) and not module.startswith("strands.vended_")
 
 
 def _hooks_of(agent: Agent) -> dict[str, Any]:
     """The author's own, by names that are the same in each agent from one factory."""
-    added: list[Any] = [*agent._intervention_registry.handlers]
-    for entries in agent.hooks._registered_callbacks.values():
-        added += [entry.callback for entry in entries]
-    for stage in agent._middleware_registry._handlers.values():
-        added += [entry.handler for entry in stage]
+    added = [*callbacks_in(agent.hooks), *middleware_of(agent)]
+    owners = (getattr(callback, "__self__", None) for callback in added)
+    interventions = next((o.handlers for o in owners if isinstance(o, InterventionRegistry)), [])
+    added[:0] = interventions
     hooks: dict[str, Any] = {}
     for owner in (getattr(one, "__self__", one) for one in added if not is_built_in(one)):
         if not any(owner is hook for hook in hooks.values()):

@@ -24,6 +24,7 @@ from strands.interventions.registry import InterventionRegistry
 
 from surestep.agents.hook_memory import is_built_in
 from surestep.engine.attempt import OpenCall, Progress
+from surestep.guards.strands_internals import copy_hooks
 from surestep.values.plain_json import as_json
 
 
@@ -32,7 +33,7 @@ class HooksOnce(HookRegistry):
 
     def __init__(self, agent: Agent, progress: Progress) -> None:
         super().__init__()
-        self._registered_callbacks = agent.hooks._registered_callbacks
+        copy_hooks(agent.hooks, self, keep=lambda callback: True)
         self._progress = progress
         agent.hooks = self
 
@@ -62,8 +63,8 @@ class HooksOnce(HookRegistry):
         for callback in callbacks:
             if isinstance(owner := getattr(callback, "__self__", None), InterventionRegistry):
                 handlers: Any = [_HandlerOnce(handler, call) for handler in owner.handlers]
-                once = InterventionRegistry(handlers, HookRegistry())
-                yield partial(sight.show, once._on_before_tool_call, "interventions")
+                InterventionRegistry(handlers, once := HookRegistry())
+                yield partial(sight.show, next(once.get_callbacks_for(event)), "interventions")
             elif is_built_in(callback):
                 yield callback
             else:
@@ -134,5 +135,5 @@ def _ends(call: OpenCall, event: Any) -> bool:
 
 
 def _is_in_the_batch(event: BeforeToolCallEvent | AfterToolCallEvent) -> bool:
-    """Not so when a hook or a tool calls `agent.tool.search()`."""
-    return not event.agent._direct_tool_calls
+    """Not so when a hook or a tool calls `agent.tool.search()`, which gets no context."""
+    return event.invocation_context is not None

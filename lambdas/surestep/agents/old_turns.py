@@ -25,6 +25,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 from surestep.engine.attempt import Progress
 from surestep.guards.budget import tokens_used
 from surestep.guards.model_errors import explain
+from surestep.guards.strands_internals import conversation_strategies, set_projected_tokens
 from surestep.guards.watch import BYTES_PER_TOKEN
 
 _ModelEvent = BeforeModelCallEvent | AfterModelCallEvent
@@ -64,7 +65,7 @@ class OldTurns:
             self._progress.set_aside = self._progress.set_aside or encode_bytes_values(self._old())
             size -= await self._change(lambda: self._drop_turns(excess))
         # The budget goes by this estimate, which Strands made before the hooks ran.
-        vars(event)["projected_input_tokens"] = max(size, 0)
+        set_projected_tokens(event, max(size, 0))
 
     async def _after(self, event: AfterModelCallEvent) -> None:
         if _overflowed(event):
@@ -140,14 +141,11 @@ class OldTurns:
 
     async def _apply_strategies(self, event: _ModelEvent, *, overflow: bool) -> None:
         agent = self._agent
-        for strategy in agent.context_manager._strategies if agent.context_manager else ():
-            # The others shorten single results, which would then be put back.
-            if getattr(strategy, "_target", "*") == "*":
-                used = agent.model.estimate_utilization(_tokens_in(agent.messages))
-                state = ContextState(
-                    agent.messages, agent, used, overflow, None, event.invocation_context
-                )
-                await strategy.apply(state)
+        # A strategy that shortens single results is left out, since they would be put back.
+        for strategy in conversation_strategies(agent):
+            used = agent.model.estimate_utilization(_tokens_in(agent.messages))
+            context = event.invocation_context
+            await strategy.apply(ContextState(agent.messages, agent, used, overflow, None, context))
 
 
 def _overflowed(event: AfterModelCallEvent) -> bool:

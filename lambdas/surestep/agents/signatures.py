@@ -8,6 +8,7 @@ from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 
 from surestep.guards.schemas import plain
+from surestep.guards.strands_internals import metadata_of
 from surestep.values.fingerprint import fingerprint
 
 # What pydantic takes for a boolean.
@@ -20,8 +21,7 @@ def signature(tool: AgentTool, arguments: Any) -> str | None:
         schema = plain(tool.tool_spec["inputSchema"]["json"])
         return fingerprint([tool.tool_name, as_its_schema_takes(arguments, schema)])
     try:
-        # Only this private part of Strands' has the values that the function will be given.
-        return fingerprint([tool.tool_name, tool._metadata.validate_input(arguments)])
+        return fingerprint([tool.tool_name, metadata_of(tool).validate_input(arguments)])
     except ValueError:
         return None
 

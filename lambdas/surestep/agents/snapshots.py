@@ -1,7 +1,5 @@
 """Puts an agent away while the run waits, and brings it back."""
 
-import json
-import re
 from typing import Any
 
 from strands import Agent, Snapshot
@@ -28,6 +26,8 @@ from surestep.engine.attempt import Progress, Suspend, Work
 from surestep.engine.contract import ContractError
 from surestep.engine.images import NotComparable
 from surestep.guards import Ending
+from surestep.guards.strands_internals import callbacks_in, interrupt_id
+from surestep.values.plain_json import as_json
 
 # Any other interrupt but HumanInTheLoop's fails: nobody knows what an answer to it would grant.
 JOB_INTERRUPT = "surestep-job-"
@@ -35,7 +35,8 @@ JOB_INTERRUPT = "surestep-job-"
 SERVER_THROTTLED = "Lambda throttled the job server (HTTP 429)."
 # The endings after which the model is asked again later, and what each waits for.
 MODEL_WAITS = {"throttled": WaitFor.MODEL, "model_unavailable": WaitFor.MODEL_OUTAGE}
-_PROMPT = re.compile(r'Approve "(?P<tool>[^"]+)".*\n  Input: (?P<input>[^\n]*)', re.DOTALL)
+# In the invocation state: each call, by the id that HumanInTheLoop's question about it would have.
+_CALLS = "surestep.calls"
 
 
 class Suspendable:
@@ -46,6 +47,7 @@ class Suspendable:
         self._mark: tuple[str, dict[str, Any]] | None = None
         """The memory and the state at the point from which the next agent would go on."""
 
+        self._calls: dict[str, tuple[Agent, Any]] = {}
         self._is_new = True
         self._state = own_state(self.agent) if progress.agent else None
         hooks, first, last = HooksOnce(self.agent, progress), -1_000, 1_000
@@ -55,6 +57,10 @@ class Suspendable:
         hooks.add_callback(AfterToolCallEvent, self._after_call, order=last)
         hooks.add_callback(AfterInvocationEvent, self._before_ending, order=first)
         hooks.add_callback(AfterInvocationEvent, self._stay_suspended, order=HookOrder.SDK_LAST)
+        for one in [self.agent, *sub_agents(self.agent)]:
+            if _note_call not in callbacks_in(one.hooks):
+                just_after = HookOrder.INTERVENTION_INPUT + 1
+                one.hooks.add_callback(BeforeToolCallEvent, _note_call, order=just_after)
 
     def put_away(self, ending: Ending) -> None:
         assert self._mark
@@ -63,8 +69,16 @@ class Suspendable:
         set_own_state(self.agent, state)
         keep(self.agent, ending, self._progress)
 
+    def call_of(self, question: Interrupt) -> Any:
+        """The call that HumanInTheLoop asks about, with its input as the hooks have left it."""
+        for key, (agent, use) in self._calls.items():
+            if question.id == key or (agent is not self.agent and question.id.endswith(key)):
+                return use
+        raise ContractError("only the agent, or an agent in its tools, may use HumanInTheLoop")
+
     def _bring_back(self, event: BeforeInvocationEvent) -> None:
         """After the agent's own hooks, which may have set up clients, and also reset counts."""
+        event.invocation_state[_CALLS] = self._calls
         if self._is_new:
             self._is_new, self.memory.invocation_state = False, event.invocation_state
             if self._state is not None:
@@ -93,6 +107,19 @@ class Suspendable:
             event.resume = None
 
 
+def _note_call(event: BeforeToolCallEvent) -> None:
+    """An interrupt does not say which call it is about, but the hooks after it still run."""
+    calls = event.invocation_state.get(_CALLS, {})
+    calls[interrupt_id(event, HumanInTheLoop.name)] = event.agent, as_json(event.tool_use)
+
+
+def sub_agents(agent: Agent) -> list[Agent]:
+    """The agents that are its tools, and theirs."""
+    held = (getattr(tool, "agent", None) for tool in agent.tool_registry.registry.values())
+    inner = [one for one in held if isinstance(one, Agent) and one is not agent]
+    return [each for one in inner for each in (one, *sub_agents(one))]
+
+
 def own_state(agent: Agent) -> dict[str, Any]:
     """Without the keys that Surestep keeps there."""
     return {key: one for key, one in agent.state.get().items() if not key.startswith("surestep")}
@@ -113,7 +140,7 @@ def suspended(agent: Suspendable, ending: Ending, work: Work, *, may_ask: bool =
         raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
     agent.put_away(ending)
     if asks:
-        question = _question_in(ending.interrupts[0], work)
+        question = _question_about(agent.call_of(ending.interrupts[0]), work)
         work.progress.question = question.id
         return Suspend(WaitFor.PERSON, question=question)
     if ending.stop in MODEL_WAITS:
@@ -131,15 +158,12 @@ def why_not_approved(work: Work) -> str:
     return "" if is_approved(asked, question) else refusal_in(asked) or "Nobody was asked."
 
 
-def _question_in(interrupt: Interrupt, work: Work) -> Question:
-    """From Strands' own prompt, which has the input as the agent's hooks have left it."""
-    if not (asked := _PROMPT.fullmatch(str(interrupt.reason))):
-        raise ContractError("HumanInTheLoop's question does not say which call it is about")
-    cursor, arguments = work.cursor, json.loads(asked["input"])
+def _question_about(asked: dict[str, Any], work: Work) -> Question:
+    cursor, arguments = work.cursor, asked["input"]
     occasion = (cursor.attempt, cursor.polls, cursor.stretch)
     try:
         given = arguments if isinstance(arguments, dict) else {"input": arguments}
-        return question_of(work.ctx, asked["tool"], given, occasion=occasion)
+        return question_of(work.ctx, asked["name"], given, occasion=occasion)
     except NotComparable as error:
         raise ContractError(str(error)) from None
 

@@ -167,8 +167,8 @@ class StrandsAgents:
 def _watch_sends(agent: Agent, attempt: Attempt) -> Sends:
     if missing := set(attempt.step.writes) - set(agent.tool_names):
         raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
-    inner = _held_by_sub_agents(agent) & set(attempt.step.writes)
-    if inner and not attempt.step.fenced:
+    held = {name for one in snapshots.sub_agents(agent) for name in one.tool_names}
+    if (inner := held & set(attempt.step.writes)) and not attempt.step.fenced:
         raise ContractError(f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched")
     return Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
 
@@ -178,12 +178,6 @@ def _steps_for(attempt: Attempt) -> Iterator[Step]:
     yield attempt.step
     attempt.step = attempt.run.step(attempt.cursor.step) or attempt.step
     yield attempt.step
-
-
-def _held_by_sub_agents(agent: Agent) -> set[str]:
-    held = (getattr(tool, "agent", None) for tool in agent.tool_registry.registry.values())
-    inner = [one for one in held if isinstance(one, Agent) and one is not agent]
-    return {name for one in inner for name in {*one.tool_names, *_held_by_sub_agents(one)}}
 
 
 def _prompt(attempt: Attempt) -> str:

@@ -4,7 +4,6 @@ Strands runs a tool on `{}` when its arguments are not JSON, answers a misshapen
 telling the hooks, and turns a value that `json` cannot write into a Python repr.
 """
 
-import copy
 import json
 import logging
 from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -26,6 +25,7 @@ from strands.tools.tools import InvalidToolUseNameException, validate_tool_use_n
 from strands.types.tools import ToolResult, ToolResultContent
 
 from surestep.guards.results import media_of, result_of, texts_of
+from surestep.guards.strands_internals import middleware_of, with_result_maker
 from surestep.replies import Reply
 from surestep.values.plain_json import as_json, as_text
 
@@ -41,9 +41,8 @@ logging.getLogger("strands.event_loop.streaming").addFilter(
 
 
 def watch_calls(agent: Agent) -> None:
-    """Adds the middleware unless the agent has it, which Strands has no public way to ask."""
-    added = agent._middleware_registry._handlers.get(ExecuteToolStage, [])
-    if not any(entry.handler is _run_tool for entry in added):
+    """Adds the middleware, unless the agent has it already."""
+    if _run_tool not in middleware_of(agent):
         agent.add_middleware(InvokeModelStage, _check_reply)
         agent.add_middleware(ExecuteToolStage, _run_tool)
 
@@ -78,7 +77,7 @@ async def _run_tool(call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, N
         yield ToolResultEvent(result_of(call.tool_use, Reply.failed(why, retry=True)))
         return
     if isinstance(call.tool, DecoratedFunctionTool):
-        call = call.replace(tool=answering_in_json(call.tool))
+        call = call.replace(tool=with_result_maker(call.tool, as_result_event))
     async for event in run(call):
         if isinstance(event, ToolResultEvent):
             yield ToolResultEvent(readable(event.tool_result), event.exception)
@@ -86,20 +85,15 @@ async def _run_tool(call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, N
             yield event
 
 
-def answering_in_json(tool: DecoratedFunctionTool[..., Any]) -> DecoratedFunctionTool[..., Any]:
-    """A copy of the tool. Only this private method of Strands' sees what a function returned."""
-    wrap = tool._wrap_tool_result
-
-    def wrap_json(tool_use_id: str, value: Any, exception: Exception | None = None) -> Any:
-        if isinstance(value, Exception):
-            raise value
+def as_result_event(use_id: str, value: Any, exception: Exception | None = None) -> ToolResultEvent:
+    """What a function returned, as a tool's result in JSON. An exception returned is raised."""
+    if isinstance(value, Exception):
+        raise value
+    if not _is_tool_result(value):
         # An agent's result is a dataclass, but its text is the answer.
-        as_it_is = isinstance(value, AgentResult | MultiAgentResult) or _is_tool_result(value)
-        return wrap(tool_use_id, value if as_it_is else as_text(value), exception)
-
-    twin = copy.copy(tool)
-    vars(twin)["_wrap_tool_result"] = wrap_json
-    return twin
+        text = str(value) if isinstance(value, AgentResult | MultiAgentResult) else as_text(value)
+        value = {"status": "success", "content": [{"text": text}]}
+    return ToolResultEvent(value | {"toolUseId": use_id}, exception)
 
 
 def _is_tool_result(value: Any) -> bool:

@@ -45,6 +45,10 @@ _QUERY = {
 _OFFSET = {"offset": _INTEGER | {"description": "Byte to start at"}}
 
 
+class PointerTool(PythonAgentTool):
+    """One of these tools. None of them changes anything."""
+
+
 class _Read(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -84,10 +88,6 @@ def pointer_tools(store: PayloadStore) -> list[AgentTool]:
     return [_tool(describe_payload, {}), _tool(query_payload, _QUERY), _tool(read_payload, _OFFSET)]
 
 
-def is_pointer_tool(tool: AgentTool) -> bool:
-    return getattr(getattr(tool, "_tool_func", None), "__module__", "") == __name__
-
-
 def _fitting(rows: list[Any]) -> list[Any]:
     """As many whole rows as fit: a row is never cut."""
     fitting, room = [], ANSWER_BYTES
@@ -119,6 +119,6 @@ def _tool(answer: Callable[[str, dict[str, Any]], Reply], properties: dict[str, 
     name, pointer = answer.__name__, {"pointer": _TEXT | {"description": "ptr_..."}}
     schema = {"type": "object", "properties": pointer | properties, "required": ["pointer"]}
     description = str(answer.__doc__)
-    return PythonAgentTool(
+    return PointerTool(
         name, {"name": name, "description": description, "inputSchema": {"json": schema}}, call
     )

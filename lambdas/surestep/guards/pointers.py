@@ -23,6 +23,7 @@ from strands.types.tools import ToolResult
 from surestep.guards.guard import Guard
 from surestep.guards.pointer_tools import pointer_tools
 from surestep.guards.results import media_of, reply_of, result_of, terminal_state, texts_of
+from surestep.guards.writes import providers_of
 from surestep.payloads import MAX_BYTES, PayloadError, PayloadStore, Pointer, StorageFailed
 from surestep.replies import Reply
 
@@ -150,7 +151,7 @@ def _offer_tools(agent: Agent, context: _Context) -> None:
     unread = agent.messages[max(min(context.messages_read, len(agent.messages)) - 1, 0) :]
     context.messages_read = len(agent.messages)
     # Strands shows only a router's first model as the agent's own.
-    fixed = _needs_fixed_tools(agent._model_router or agent.model)
+    fixed = any(map(_needs_fixed_tools, providers_of(agent, ModelRouter) or [agent.model]))
     if fixed or context.store.mentioned_in(f"{agent.system_prompt} {unread}"):
         for tool in pointer_tools(context.store):
             agent.tool_registry.register_dynamic_tool(tool)

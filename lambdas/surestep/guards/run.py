@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import BaseModel
 from strands import Agent
 from strands.agent import AgentResult
-from strands.hooks import BeforeInvocationEvent
 from strands.middleware import InvokeModelStage
 from strands.types.agent import AgentInput
 from strands.types.content import ContentBlock
@@ -19,13 +18,12 @@ from surestep.guards.budget import Budget, out_of_time
 from surestep.guards.deadline import within
 from surestep.guards.defaults import closed_defaults
 from surestep.guards.ending import SENTENCES, Ending
-from surestep.guards.guard import Guard
 from surestep.guards.loop import LoopGuard
 from surestep.guards.model_errors import explain
 from surestep.guards.pointers import RUN_STORE, MemoryPointers
 from surestep.guards.terminal import TerminalStates
 from surestep.guards.watch import Watch
-from surestep.guards.writes import Writes
+from surestep.guards.writes import Writes, providers_of
 from surestep.payloads import PayloadStore
 
 logger = logging.getLogger(__name__)
@@ -73,7 +71,8 @@ def run_guarded(
 
     async def invoke() -> AgentResult:
         with closed_defaults(agent):
-            missing = _missing(agent, TerminalStates(), loop, MemoryPointers(bucket))
+            defaults = TerminalStates(), loop, MemoryPointers(bucket)
+            missing = [guard for guard in defaults if not providers_of(agent, type(guard))]
             for guard in [*missing, budget, watch]:
                 agent.hooks.add_hook(guard)
             agent.hooks.add_hook(declared)
@@ -108,12 +107,6 @@ def run_guarded(
         turns=watch.turns,
         usage=watch.usage(),
     )
-
-
-def _missing(agent: Agent, *guards: Guard[Any]) -> list[Guard[Any]]:
-    callbacks = agent.hooks.get_callbacks_for(BeforeInvocationEvent(agent=agent))
-    own = [getattr(callback, "__self__", None) for callback in callbacks]
-    return [guard for guard in guards if not any(isinstance(o, type(guard)) for o in own)]
 
 
 def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:

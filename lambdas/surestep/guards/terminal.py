@@ -3,11 +3,12 @@
 import logging
 import re
 from collections.abc import Collection
+from traceback import walk_tb
 from typing import Any
 
 from strands.hooks import AfterToolCallEvent, HookRegistry
 from strands.tools import PythonAgentTool
-from strands.tools.decorator import DecoratedFunctionTool
+from strands.tools.decorator import DecoratedFunctionTool, FunctionToolMetadata
 from strands.types.tools import AgentTool, ToolResult
 
 from surestep.guards.calls import INVALID_NAME
@@ -28,11 +29,8 @@ from surestep.values.error_bodies import has_stack_trace
 
 logger = logging.getLogger(__name__)
 
-# How Strands and an MCP server word their check of the arguments, made before the tool runs.
-_BAD_ARGUMENTS = re.compile(
-    r"Error: Validation failed for input parameters"
-    r"|Error executing tool \S+ \d+ validation errors? for \w+Arguments"
-)
+# How an MCP server words its check of the arguments, made before the tool runs. It has no type.
+_MCP_BAD_ARGUMENTS = re.compile(r"Error executing tool \S+ \d+ validation errors? for \w+Arguments")
 # All that the MCP SDK's server says of a tool that raised.
 _MCP_CRASH = re.compile(r"(?:Error executing tool \S+ ?)+")
 
@@ -93,7 +91,8 @@ def _failure(event: AfterToolCallEvent) -> Reply:
         which = "of that name" if name == INVALID_NAME else name
         names = ", ".join(event.agent.tool_names)
         return Reply.failed(f"There is no tool {which}. The tools are: {names}.", retry=True)
-    if _BAD_ARGUMENTS.match(text) or (tool and tool.tool_type == "structured_output"):
+    is_invalid = _failed_validation(error) or _MCP_BAD_ARGUMENTS.match(text)
+    if is_invalid or (tool and tool.tool_type == "structured_output"):
         return Reply.failed(f"Correct the arguments. {text[:1500]}", retry=True)
     if error is None and is_empty(result):
         return Reply.failed(f"{name} returned nothing. Do not assume that it worked.")
@@ -103,6 +102,12 @@ def _failure(event: AfterToolCallEvent) -> Reply:
     if isinstance(value := value_of(result), str):
         return Reply.failed(value)
     return Reply(status="FAILED", message=f"{name} reported a failure.", retry=False, data=value)
+
+
+def _failed_validation(error: Exception | None) -> bool:
+    """Strands raises a plain ValueError for bad arguments, so it is known by what raised it."""
+    raised_in = [frame.f_code for frame, _ in walk_tb(error.__traceback__ if error else None)]
+    return raised_in[-1:] == [FunctionToolMetadata.validate_input.__code__]
 
 
 def in_its_own_words(result: ToolResult, tool: AgentTool | None, text: str) -> bool:

@@ -21,6 +21,7 @@ from surestep.guards.guard import Guard
 from surestep.guards.openai_streams import reporting_cuts
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import reply_of, terminal_state, texts_of
+from surestep.guards.strands_internals import record_usage
 
 BYTES_PER_TOKEN = 4
 
@@ -122,8 +123,9 @@ def _estimate_missing_usage(call: InvokeModelContext, reply: ModelStopReason, se
     _, message, usage, _ = reply["stop"]
     if call.invocation_context and not usage.get("totalTokens"):
         read, written = (size // BYTES_PER_TOKEN + 1 for size in (sent, _size(message["content"])))
-        call.invocation_context._record_usage(
-            {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
+        record_usage(
+            call.invocation_context,
+            {"inputTokens": read, "outputTokens": written, "totalTokens": read + written},
         )
 
 

@@ -23,11 +23,16 @@ class Writes:
         """An agent lists its callbacks, and not the providers that added them."""
 
 
+def providers_of(agent: Any, kind: type[Any] = object) -> list[Any]:
+    """The agent's hook providers of this kind, among those that see an invocation start."""
+    callbacks = agent.hooks.get_callbacks_for(BeforeInvocationEvent(agent=agent))
+    owners = (callback.__self__ for callback in callbacks if hasattr(callback, "__self__"))
+    return [owner for owner in owners if isinstance(owner, kind)]
+
+
 def declared_writes(agent: Any) -> set[str] | None:
     """Every tool that was named as a write of this agent, or None if nobody has said."""
-    callbacks = agent.hooks.get_callbacks_for(BeforeInvocationEvent(agent=agent))
-    owners = [getattr(callback, "__self__", None) for callback in callbacks]
-    declared = [o.names for o in owners if isinstance(o, Writes) and o.names is not None]
+    declared = [one.names for one in providers_of(agent, Writes) if one.names is not None]
     return set().union(*declared) if declared else None
 
 
