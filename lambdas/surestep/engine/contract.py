@@ -207,7 +207,10 @@ class AgentWorkflow:
 
     name: str
     agent: Callable[["Model"], "Agent"]
-    """Makes a new agent. Every function calls it: the others do so to find the effects."""
+    """Makes a new agent. It is also called to find an effect that is not listed in `effects`."""
+
+    effects: Collection[Any] = ()
+    """Effects that the agent holds. These are sent, read back and undone without making it."""
 
     reads: Collection[str] = ()
     """The names of its tools that change nothing. Every other tool must be an effect."""
@@ -232,6 +235,12 @@ class AgentWorkflow:
             given = getattr(self, field)
             if isinstance(given, str) or not all(isinstance(name, str) for name in given):
                 raise ContractError(f'{field} must be a list of names, such as ["get_order"].')
+        is_list = isinstance(self.effects, Collection)
+        if not is_list or any(getattr(one, "tool_type", "") != "effect" for one in self.effects):
+            raise ContractError(
+                "effects must be a list of the tools that @effect made, such as [refund]. "
+                "Name a tool that changes nothing in reads."
+            )
 
 
 AnyWorkflow = Workflow[Any] | AgentWorkflow
