@@ -118,7 +118,7 @@ def test_a_session_manager_is_noticed():
 
 
 def test_strategies_for_single_results_are_told_from_those_for_the_conversation():
-    single, whole = (Offload.truncate(t).when(block_threshold=2_000) for t in ("tool_results", "*"))
+    single, whole = (Offload.drop(t).when(block_threshold=2_000) for t in ("tool_results", "*"))
     agent = agent_of([], context_manager=ContextManager(strategies=[single, whole]))
 
     found = internals.conversation_strategies(agent)
