@@ -1,8 +1,8 @@
 """An AgentWorkflow's agent: how it is made, what it is asked, and where it goes on from."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import partial
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
@@ -78,27 +78,38 @@ def converse(work: Conversing, model: Model) -> Report:
     return Report(stop=ending.stop, claimed=answer, claimed_done=not ending.last_tool_failed)
 
 
-def finder(workflow: AgentWorkflow, model: Model) -> Callable[[str, Any], EffectStep | None]:
-    """Only an effect that the workflow's own agent holds can be sent, whatever the ledger says."""
-    token = FINDING_EFFECTS.set(True)
-    try:
-        agent = _new_agent(workflow, model)
-    finally:
-        FINDING_EFFECTS.reset(token)
-    effects, caller = effects_of(agent), Caller({"agent": agent}, recall=partial(_recall, agent))
+def finder(
+    workflow: AgentWorkflow, model: Callable[[], Model]
+) -> Callable[[str, Any], EffectStep | None]:
+    """Gives a function from a tool's name and arguments to its step, or to None.
+
+    Only the workflow's own effects are found, whatever the ledger says. The agent is made at most
+    once: to look for an effect that is not listed, or to send one whose tool takes its agent.
+    """
+    listed = {one.tool_name: one for one in workflow.effects}
+
+    @cache
+    def agent() -> Agent:
+        context = copy_context()
+        context.run(FINDING_EFFECTS.set, True)
+        return context.run(_new_agent, workflow, model())
 
     def find(name: str, arguments: Any) -> EffectStep | None:
+        found: Effect[..., Any] | None = listed.get(name) or effects_of(agent()).get(name)
+        caller = Caller(make_agent=lambda ctx: _recall(agent(), ctx))
         try:
-            return effects[name].step_for(arguments, caller)
-        except (KeyError, BadArguments):
+            return found.step_for(arguments, caller) if found else None
+        except BadArguments:
             return None
 
     return find
 
 
-def _recall(agent: Agent, ctx: Context) -> None:
+def _recall(agent: Agent, ctx: Context) -> Agent:
+    """The agent, put back as it was when it made this step's call."""
     calls = [stretch for stretch in ctx.ledger.stretches(ctx.run_id) for _ in stretch.calls]
     snapshots.resume(agent, Progress.load(ctx, calls[ctx.step - 1].progress))
+    return agent
 
 
 def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
@@ -114,6 +125,14 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
         raise ContractError(f"{hidden[0]} has @tool above @effect: take the @tool off")
     if others := [tool.tool_name for tool in tools if not may_run(tool, workflow.reads)]:
         raise ContractError(f"{', '.join(others)} must be an effect, or be named in reads")
+    for listed in workflow.effects:
+        if (held := agent.tool_registry.registry.get(name := listed.tool_name)) is None:
+            raise ContractError(f"{name} is in effects: add it to the agent's tools too")
+        if held is not listed:
+            raise ContractError(
+                f"the agent's {name} is not the one in effects: make it once, outside `agent`, "
+                "and use that object in both"
+            )
     check_kinds([tool.declaration for tool in tools if isinstance(tool, Effect)])
     return agent
 

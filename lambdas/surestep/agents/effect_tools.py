@@ -60,8 +60,8 @@ class Caller:
     tool_use_id: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     loop: asyncio.AbstractEventLoop | None = None
-    recall: Callable[[Context], None] = lambda ctx: None
-    """Makes the agent in `state` as it was at the call, for a tool that looks at it."""
+    make_agent: Callable[[Context], Any] | None = None
+    """In a workflow: makes the agent as it was at the call, for a tool that looks at it."""
 
     @classmethod
     def on_this_loop(cls, use: ToolUse, state: dict[str, Any], options: dict[str, Any]) -> Self:
@@ -142,7 +142,14 @@ def check_answers(name: str, answers: Answers) -> None:
 def send(
     tool: AgentTool, arguments: dict[str, Any], answers: Answers, caller: Caller, ctx: Context
 ) -> Report:
+    """Calls the tool once, and reports what its answer says about the write."""
     name = tool.tool_name
+    try:
+        if caller.make_agent and _takes_its_agent(tool):
+            caller = replace(caller, state={"agent": caller.make_agent(ctx)})
+    except Exception as error:
+        log_failure(f"The agent that {name} takes could not be made", error, private=True)
+        return Report.of_send(Answer.NOT_RUN, error=f"making {name}'s agent raised {named(error)}")
     try:
         event = copy_context().run(_call, tool, arguments, caller, ctx)
     except (Exception, asyncio.CancelledError) as error:
@@ -164,6 +171,13 @@ def send(
     return Report.of_send(answer, text, errors.get(answer, ""))
 
 
+def _takes_its_agent(tool: AgentTool) -> bool:
+    """A tool of any other class may find the agent in its invocation state, unless it is remote."""
+    if not isinstance(tool, DecoratedFunctionTool):
+        return not hasattr(tool, "mcp_client")
+    return decorator_options(tool)["context"] or "agent" in metadata_of(tool).signature.parameters
+
+
 def _call(
     tool: AgentTool, arguments: dict[str, Any], caller: Caller, ctx: Context
 ) -> ToolResultEvent:
@@ -174,8 +188,6 @@ def _call(
         "input": copy.deepcopy(arguments),
     }
     if isinstance(tool, DecoratedFunctionTool):
-        if decorator_options(tool)["context"] or "agent" in metadata_of(tool).signature.parameters:
-            caller.recall(ctx)
         tool = with_result_maker(tool, as_result_event)
     with caller.for_one_call(ctx) as caller:
         # Under a running loop it needs a thread, in case it starts a loop of its own.

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from botocore.config import Config
@@ -55,8 +56,14 @@ def bedrock_model(model_id: str, reply_tokens: int, seconds: int) -> BedrockMode
 
 
 class StrandsAgents:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    """Runs the engine's agents. `model` may be a function, called when one first needs a model."""
+
+    def __init__(self, model: Model | Callable[[], Model]) -> None:
+        self._model = model
+
+    @cached_property
+    def model(self) -> Model:
+        return self._model() if callable(self._model) else self._model
 
     def act(self, attempt: Attempt) -> Report:
         step, progress = attempt.step, attempt.progress
@@ -150,7 +157,7 @@ class StrandsAgents:
         return conversation.converse(work, self._model_for(work))
 
     def effects(self, workflow: AgentWorkflow) -> Callable[[str, Any], EffectStep | None]:
-        return conversation.finder(workflow, self.model)
+        return conversation.finder(workflow, lambda: self.model)
 
     def _model_for(self, work: Work) -> Model:
         """A Bedrock client is shared; what an attempt sets on the model is its own."""
