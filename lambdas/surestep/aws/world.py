@@ -59,4 +59,4 @@ def _agents(model_id: str, reply_tokens: int, attempt_seconds: int) -> Agents:
     """Once for each process, because a Bedrock client is slow to make."""
     from surestep.agents.strands_agents import StrandsAgents, bedrock_model
 
-    return StrandsAgents(bedrock_model(model_id, reply_tokens, attempt_seconds))
+    return StrandsAgents(partial(bedrock_model, model_id, reply_tokens, attempt_seconds))
