@@ -11,6 +11,7 @@ SYSTEM = """You are a shop's support agent. Do what the customer asks by calling
 one call for each thing that they ask, and change nothing else. If they only ask a question, or \
 you need an item's price, call get_order. If they give no order id, ask for it. When a tool \
 answers FAILED, tell the customer why. End with one or two sentences on what was done."""
+EFFECTS = [tools.change_address, tools.cancel_order, tools.remove_item, tools.refund]
 
 
 class SupportRequest(BaseModel):
@@ -21,14 +22,14 @@ class SupportRequest(BaseModel):
 
 
 def agent(model: Model) -> Agent:
-    effects = [tools.change_address, tools.cancel_order, tools.remove_item, tools.refund]
-    return Agent(model, system_prompt=SYSTEM, tools=[tools.get_order, *effects])
+    return Agent(model, system_prompt=SYSTEM, tools=[tools.get_order, *EFFECTS])
 
 
 workflow = AgentWorkflow(
     name="support",
     request=SupportRequest,
     agent=agent,
+    effects=EFFECTS,
     reads=["get_order"],
     # A question changes nothing, and a refusal is a proper reply: such a run ends `answered`.
     may_answer=True,
