@@ -54,9 +54,12 @@ def restore_plan(customer_id: str, before: dict[str, Any]) -> None:
     save(customer_id, "plan", before.get("plan"))
 
 
+EFFECTS = [change_address, change_plan]
+
+
 def agent(model: Model) -> Agent:
     prompt = "Make the changes that the message asks for, and no others."
-    return Agent(model, system_prompt=prompt, tools=[get_account, change_address, change_plan])
+    return Agent(model, system_prompt=prompt, tools=[get_account, *EFFECTS])
 
 
-workflow = AgentWorkflow(name="accounts", agent=agent, reads=["get_account"])
+workflow = AgentWorkflow(name="accounts", agent=agent, effects=EFFECTS, reads=["get_account"])
