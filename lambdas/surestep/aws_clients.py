@@ -38,6 +38,19 @@ def table(name: str) -> Any:
     return session().resource("dynamodb", config=_CONFIG).Table(name)
 
 
+def read_object(s3: Any, bucket: str, key: str) -> bytes | None:
+    """An S3 object's content, or None if there is no such key."""
+    try:
+        return bytes(s3.get_object(Bucket=bucket, Key=key)["Body"].read())
+    except s3.exceptions.NoSuchKey:
+        return None
+
+
+def get_item(table: Any, key: dict[str, str]) -> dict[str, Any]:
+    """An item, read consistently. It is empty if there is no such key."""
+    return dict(table.get_item(Key=key, ConsistentRead=True).get("Item", {}))
+
+
 def update_if(table: Any, **update: Any) -> bool:
     """Run a conditional update; False means that the condition did not hold."""
     try:

@@ -1,4 +1,12 @@
-"""The one logger and the one set of metrics. Neither is given request fields or evidence."""
+"""Logs, metrics and traces. None of them is given request fields or evidence."""
+
+import json
+import os
+import secrets
+import socket
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 
 from aws_lambda_powertools import Logger, Metrics
 from botocore.exceptions import ClientError
@@ -18,7 +26,7 @@ def tags(run_id: str, step: int, attempt: int) -> dict[str, str]:
 
 
 def named(error: BaseException) -> str:
-    """An error for a receipt. Its message may hold anything, so that goes only to the log."""
+    """Name an error for a receipt. Its message may hold anything, so it goes only to the log."""
     if isinstance(error, ClientError):
         code, role = error.response["Error"]["Code"], own_role()
         grant = f" (the {role} function needs a grant)" if role and code in DENIED else ""
@@ -29,3 +37,30 @@ def named(error: BaseException) -> str:
         return f"{type(error).__name__} for {error.name}"
     cause = f" from {type(error.__cause__).__name__}" if error.__cause__ else ""
     return type(error).__name__ + cause
+
+
+def tag_trace(name: str, tags: Mapping[str, str]) -> None:
+    """Send Lambda's X-Ray daemon one subsegment with these annotations.
+
+    The X-Ray SDK would do the same, and add half a second to every cold start.
+    """
+    header = os.environ.get("_X_AMZN_TRACE_ID", "")
+    trace = dict(part.partition("=")[::2] for part in header.split(";"))
+    host, _, port = os.environ.get("AWS_XRAY_DAEMON_ADDRESS", "").rpartition(":")
+    if not (host and trace.get("Sampled") == "1"):
+        return
+    now = time.time()
+    subsegment = {
+        "type": "subsegment",
+        "name": name,
+        "id": secrets.token_hex(8),
+        "trace_id": trace.get("Root"),
+        "parent_id": trace.get("Parent"),
+        "start_time": now,
+        "end_time": now,
+        "annotations": dict(tags),
+    }
+    message = '{"format": "json", "version": 1}\n' + json.dumps(subsegment)
+    # A run does not depend on its trace.
+    with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as daemon:
+        daemon.sendto(message.encode(), (host, int(port)))

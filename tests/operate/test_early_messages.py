@@ -11,7 +11,7 @@ import pytest
 
 from operate.bank import UNTOUCHED, UPGRADED
 from support import eventually
-from surestep.aws import early_messages
+from surestep.aws import intake
 from surestep.aws.ledger import DynamoLedger
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS
 from surestep_cli.testing import call
@@ -138,11 +138,9 @@ def test_a_turn_that_waits_in_vain_is_set_aside_with_the_reason(
 
 
 def test_the_longest_wait_fits_an_executions_history():
-    early, waited, looks = early_messages.TooEarly("b", "a", has_begun=True), timedelta(), 0
-    while waited < early_messages.LONGEST_WAIT - timedelta(minutes=1):
-        waited += timedelta(
-            seconds=early_messages.next_pause(early, "", datetime.now(UTC) - waited)
-        )
+    early, waited, looks = intake.TooEarly("b", "a", has_begun=True), timedelta(), 0
+    while waited < intake.LONGEST_WAIT - timedelta(minutes=1):
+        waited += timedelta(seconds=intake.next_pause(early, "", datetime.now(UTC) - waited))
         looks += 1
 
     assert looks * (5 + 2 + 2) < MAX_HISTORY_EVENTS  # A task, a choice and a wait.

@@ -16,9 +16,9 @@ from quotas import FastClock, Quota, in_front_of, refusal
 from surestep import aws_clients
 from surestep.aws import reconcile as sweeps
 from surestep.aws import throttling
+from surestep.aws.executions import execution_arn
 from surestep.aws.ledger import OPEN_INDEX, DynamoLedger
 from surestep.aws.settings import Environment
-from surestep.aws.starting import execution_arn
 from surestep.core.records import RunRecord
 
 pytestmark = pytest.mark.ci

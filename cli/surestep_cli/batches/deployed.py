@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from surestep.aws.starting import execution_arn
+from surestep.aws.executions import execution_arn
 from surestep.aws.throttling import patiently
 from surestep.batches.lines import MAX_FILE_BYTES, TOO_LARGE, Line, fingerprint
 from surestep.batches.records import PREFIX, Row, Summary, run_id_of, summary_key

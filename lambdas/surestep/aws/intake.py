@@ -1,8 +1,15 @@
-"""Makes one run of an SQS message, or sets the message aside as one that never can be a run."""
+"""Starts one run for each SQS message.
+
+A message that can never be a run goes to the dead-letter queue. One whose `after` names a run that
+has not ended is kept by an execution of its own. Left on its queue, a redrive policy would move it
+to the dead letters within minutes, while an approval can take days. In a FIFO queue it could also
+stand in front of the message that it waits for.
+"""
 
 import base64
+import hashlib
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
@@ -10,9 +17,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pydantic_core import from_json
 
 from surestep import aws_clients
-from surestep.aws.early_messages import TooEarly, keep, next_pause
+from surestep.aws.executions import execution_arn, find_execution, machine_of, try_to_start
 from surestep.aws.settings import Environment
-from surestep.aws.starting import check_request, check_run_id, execution_arn, start_run
+from surestep.aws.start_run import check_request, check_run_id, start_run
 from surestep.aws.world import world_of
 from surestep.core.verdicts import shorten
 from surestep.engine.contract import AgentWorkflow, ContractError
@@ -24,21 +31,34 @@ from surestep.problems import BadInput
 
 ID_ATTRIBUTE = "run_id"
 REASON_ATTRIBUTE = "surestep_reason"
+# The time that the earlier run has to begin. Then it is waited for as long as a run can last.
+BEGINS_WITHIN = timedelta(hours=1)
+LONGEST_WAIT = timedelta(days=14)
+# With pauses this long, all the checks of LONGEST_WAIT fit in an execution's history.
+MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 2, 600
 
 
-def take(env: Environment, message: SQSRecord) -> None:
+class TooEarly(Exception):
+    """The message for `run_id` continues the run `after`, which has not begun or not ended."""
+
+    def __init__(self, run_id: str, after: str, *, has_begun: bool) -> None:
+        super().__init__(f"{run_id} waits for {after}.")
+        self.run_id, self.after, self.has_begun = run_id, after, has_begun
+
+
+def take_message(env: Environment, message: SQSRecord) -> None:
     """Returns once the message may be deleted. If it raises, the message is delivered again."""
     try:
         _start(env, message)
     except TooEarly as early:
-        keep(env.waiting_machine, message, early.run_id)
+        _keep(env.waiting_machine, message, early.run_id)
         logger.info("The message is kept until the run that it continues has ended")
     except BadInput as bad:
         _set_aside(env.dead_letters, message, str(bad))
 
 
-def take_kept(env: Environment, message: SQSRecord, execution: str, started: datetime) -> int:
-    """For the execution that keeps an early message. The seconds until its next look, or 0."""
+def retry_kept(env: Environment, message: SQSRecord, execution: str, started: datetime) -> int:
+    """Try a kept message again. Gives the seconds until the next try, or 0 if none is needed."""
     try:
         try:
             _start(env, message)
@@ -70,10 +90,14 @@ def _start(env: Environment, message: SQSRecord) -> None:
 
 
 def _check(world: World, machine: str, run_id: str, request: dict[str, Any]) -> None:
-    """As the run's first task would. A rejected run would use up the id, and drop the message."""
+    """Validate before starting: a rejected run would use up the id, and drop the message."""
     workflow = world.workflow()
-    if isinstance(workflow, AgentWorkflow):
-        _check_turn(world, run_id, request.get(AFTER_KEY))
+    after = request.get(AFTER_KEY) if isinstance(workflow, AgentWorkflow) else None
+    # An `after` that can name no earlier run is left for `plan_run` to reject.
+    if isinstance(after, str) and RUN_ID.fullmatch(after) and after != run_id:
+        earlier = world.ledger.find_run(after)
+        if not earlier or earlier.open_workflow:
+            raise TooEarly(run_id, after, has_begun=bool(earlier))
     start = Start(
         execution=execution_arn(machine, run_id), started=datetime.now(UTC), input=request
     )
@@ -88,16 +112,8 @@ def _check(world: World, machine: str, run_id: str, request: dict[str, Any]) -> 
         raise BadInput(f"The workflow's own code raised {named(error)}.") from None
 
 
-def _check_turn(world: World, run_id: str, after: object) -> None:
-    """Raises TooEarly. The workflow rejects an `after` that can name no earlier run."""
-    if isinstance(after, str) and RUN_ID.fullmatch(after) and after != run_id:
-        earlier = world.ledger.find_run(after)
-        if not earlier or earlier.open_workflow:
-            raise TooEarly(run_id, after, has_begun=bool(earlier))
-
-
 def _set_aside(url: str, message: SQSRecord, reason: str) -> None:
-    """At once: a redrive policy would hold up a FIFO group, and the queue may have none."""
+    """Dead-letter it now. A redrive policy would hold up a FIFO group, and there may be none."""
     copy: dict[str, Any] = {"QueueUrl": url, "MessageBody": message.body}
     if url.endswith(".fifo"):
         group = message.attributes.message_group_id
@@ -118,7 +134,7 @@ def _set_aside(url: str, message: SQSRecord, reason: str) -> None:
 
 
 def _attributes(message: SQSRecord) -> dict[str, dict[str, Any]]:
-    """As SendMessage takes them."""
+    """A message's attributes, in the form that SendMessage takes."""
     return {
         name: {"DataType": given["dataType"]}
         | (
@@ -128,3 +144,36 @@ def _attributes(message: SQSRecord) -> dict[str, dict[str, Any]]:
         )
         for name, given in (message.get("messageAttributes") or {}).items()
     }
+
+
+def _keep(machine: str, message: SQSRecord, run_id: str) -> None:
+    """Start the execution that waits with the message. Repeating this is harmless."""
+    # Without the parts that change from one delivery to the next.
+    kept = {
+        "messageId": message.message_id,
+        "body": message.body,
+        "attributes": {"MessageGroupId": message.attributes.message_group_id},
+        "messageAttributes": message.get("messageAttributes") or {},
+    }
+    text = json.dumps(kept, sort_keys=True, ensure_ascii=False)
+    # The conversation's next message looks for the first name. Another message may have taken it.
+    for name in (run_id, hashlib.sha256(message.message_id.encode()).hexdigest()):
+        if try_to_start(aws_clients.client("stepfunctions"), machine, name, text):
+            return
+
+
+def next_pause(early: TooEarly, execution: str, started: datetime) -> int:
+    """Seconds until the next try. Raises BadInput once there is no point in waiting."""
+    waited = datetime.now(UTC) - started
+    if waited > LONGEST_WAIT:
+        raise BadInput(f"{AFTER_KEY}: that run did not end within {LONGEST_WAIT.days} days.")
+    if waited > BEGINS_WITHIN and not (early.has_begun or _is_kept(execution, early.after)):
+        raise BadInput(f"{AFTER_KEY}: this workflow has no such run, an hour after the message.")
+    return min(max(int(waited.total_seconds() / 10), MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS)
+
+
+def _is_kept(own_execution: str, run_id: str) -> bool:
+    """Whether that run's own message is waiting too, or was until lately."""
+    if not (found := find_execution(machine_of(own_execution), run_id)):
+        return False
+    return found["status"] == "RUNNING" or datetime.now(UTC) - found["stopDate"] < BEGINS_WITHIN

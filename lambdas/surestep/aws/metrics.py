@@ -20,6 +20,7 @@ EXCESS_FAILURES, FAILURE_RATE = "ExcessFailures", 0.25
 
 
 def count(receipt: Receipt) -> None:
+    """Publish the metrics of a run that has just got this receipt."""
     attempts = [attempt for step in receipt.steps for attempt in step.attempts]
     caught = [a for a in attempts if a.claimed_done and a.verdict in (Found.ABSENT, Found.MISMATCH)]
     counts = {name: int(receipt.status == status) for status, name in OUTCOMES.items()} | {

@@ -1,23 +1,33 @@
-"""Finds runs whose execution ended before their receipt, and starts the closing states for them."""
+"""The reconciler's work: closes runs whose execution ended before their receipt was written.
+
+Each sweep also counts the runs that need attention, for the alarm that stays on while there is one.
+"""
 
 import hashlib
 import json
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
+
+from aws_lambda_powertools.metrics import MetricUnit
+from boto3.dynamodb.conditions import Key
+from botocore.exceptions import ClientError
 
 from surestep import aws_clients
-from surestep.aws.executions import Running, is_running, running_on
+from surestep.aws import run_index
+from surestep.aws.executions import Running, execution_arn, is_running, running_on, try_to_start
 from surestep.aws.ledger import DynamoLedger
+from surestep.aws.metrics import UNRESOLVED
 from surestep.aws.settings import Environment
-from surestep.aws.starting import execution_arn
 from surestep.aws.throttling import is_throttle, patiently, unless_throttled
 from surestep.engine.validate import CLOSE_KEY, RUN_ID
-from surestep.observability import logger
+from surestep.observability import logger, metrics
 
 CLOSING_TRIES = 3
-# Of one invocation. The next sweep goes on from where this one stops.
-CLOSING_SECONDS = 90
+# The time that one invocation may spend on each. The next sweep goes on from where this one stops.
+CLOSING_SECONDS, SORTING_SECONDS = 90, 45
 
 
 class Unclosable(Exception):
@@ -25,10 +35,15 @@ class Unclosable(Exception):
 
 
 def reconcile(env: Environment, ended: str | None) -> None:
-    """Look at the execution that has just ended or, in a sweep, at each run that may have."""
-    ledger, until = DynamoLedger(aws_clients.table(env.ledger)), time.monotonic() + CLOSING_SECONDS
-    bookmark = {"pk": f"sweep#{env.workflow_name}", "sk": "sweep"}
-    run_ids = [ended] if ended else _in_turn(_not_seen_running(env, ledger), ledger, bookmark)
+    """Close the run of the execution named `ended` or, in a sweep, every run that has stopped."""
+    table, until = aws_clients.table(env.ledger), time.monotonic() + CLOSING_SECONDS
+    ledger, bookmark = DynamoLedger(table), {"pk": f"sweep#{env.workflow_name}", "sk": "sweep"}
+    if ended:
+        run_ids = [ended]
+    else:
+        # Begin with the runs that the last sweep did not reach, so that none waits for ever.
+        stopped_at = aws_clients.get_item(table, bookmark).get("stopped_at", "")
+        run_ids = sorted(_not_seen_running(env, ledger), key=lambda one: (one <= stopped_at, one))
     close, stuck = partial(_close_if_ended, env, ledger, cache(running_on)), []
     for run_id in filter(RUN_ID.fullmatch, run_ids):
         try:
@@ -40,7 +55,7 @@ def reconcile(env: Environment, ended: str | None) -> None:
                 logger.exception("The run could not be closed", run_id=run_id)
                 stuck.append(run_id)
         if not ended and time.monotonic() >= until:
-            ledger.table.update_item(
+            table.update_item(
                 Key=bookmark,
                 UpdateExpression="SET stopped_at = :run",
                 ExpressionAttributeValues={":run": run_id},
@@ -51,7 +66,7 @@ def reconcile(env: Environment, ended: str | None) -> None:
 
 
 def _not_seen_running(env: Environment, ledger: DynamoLedger) -> list[str]:
-    """Open runs, less those that Step Functions lists as running, which need no call each."""
+    """The open runs that Step Functions does not list as running. Only these need a call each."""
     open_runs, running = ledger.open_runs(env.workflow_name), Running()
     if open_runs:
         with unless_throttled():
@@ -59,39 +74,71 @@ def _not_seen_running(env: Environment, ledger: DynamoLedger) -> list[str]:
     return [one for one in open_runs if execution_arn(env.state_machine, one) not in running]
 
 
-def _in_turn(run_ids: list[str], ledger: DynamoLedger, bookmark: dict[str, str]) -> list[str]:
-    """First those that the last unfinished sweep did not reach, so that no run waits for ever."""
-    stored = ledger.table.get_item(Key=bookmark, ConsistentRead=True).get("Item", {})
-    stopped_at = stored.get("stopped_at", "")
-    return sorted(run_ids, key=lambda run_id: (run_id <= stopped_at, run_id))
-
-
 def _close_if_ended(
     env: Environment, ledger: DynamoLedger, listed: Callable[[str], Running], run_id: str
 ) -> None:
     run, machine = ledger.find_run(run_id), env.state_machine
-    if run and run.open_workflow == env.workflow_name and not is_running(run, machine, listed):
-        _start_closing(machine, ledger, run_id)
-
-
-def closing_name(run_id: str, number: int) -> str:
-    """Derived, so that an event and a sweep that race start one execution between them."""
-    return f"close-{run_id[:50]}-{hashlib.sha256(run_id.encode()).hexdigest()[:12]}-{number}"
-
-
-def _start_closing(machine: str, ledger: DynamoLedger, run_id: str) -> None:
+    if not run or run.open_workflow != env.workflow_name or is_running(run, machine, listed):
+        return
     sfn = aws_clients.client("stepfunctions")
     for number in range(1, CLOSING_TRIES + 1):
         name = closing_name(run_id, number)
-        try:
-            sfn.start_execution(
-                stateMachineArn=machine, name=name, input=json.dumps({CLOSE_KEY: run_id})
-            )
-        except sfn.exceptions.ExecutionAlreadyExists:
-            # AWS says this only of an execution that has ended: see whether it did its work.
-            if not ((run := ledger.find_run(run_id)) and run.open_workflow):
-                return
-        else:
+        if try_to_start(sfn, machine, name, json.dumps({CLOSE_KEY: run_id})):
             logger.info("Closing the run", run_id=run_id, execution=name)
             return
+        # That closing execution has ended already, so see whether it did its work.
+        if not ((run := ledger.find_run(run_id)) and run.open_workflow):
+            return
     raise Unclosable(f"{CLOSING_TRIES} closing executions ended without a receipt.")
+
+
+def closing_name(run_id: str, number: int) -> str:
+    """The name is derived, so an event and a sweep that race start only one execution."""
+    return f"close-{run_id[:50]}-{hashlib.sha256(run_id.encode()).hexdigest()[:12]}-{number}"
+
+
+def report_unresolved(env: Environment) -> None:
+    """Publish how many runs need attention. A 0 turns the alarm off, so it must be certain."""
+    table = aws_clients.table(env.ledger)
+    try:
+        moved, all_sorted = _sort_format_1(table, env)
+        # The index may not show the runs that have just been moved.
+        count = max(_count(table, env.workflow_name), moved[run_index.UNRESOLVED])
+    except ClientError as error:
+        if not run_index.is_being_built(error):
+            raise
+        logger.info("The index of runs is still being built")
+        return
+    if count or all_sorted:
+        metrics.add_metric(UNRESOLVED, MetricUnit.Count, count)
+        metrics.flush_metrics()
+
+
+def _sort_format_1(table: Any, env: Environment) -> tuple[Counter[str], bool]:
+    """Move closed runs to the shelves of their statuses. Also says whether that was all of them."""
+    unsorted = run_index.shelf(env.workflow_name, run_index.UNSORTED)
+    moved, until = Counter[str](), time.monotonic() + SORTING_SECONDS
+    for item in run_index.newest_first(table, unsorted):
+        if time.monotonic() > until:
+            return moved, False
+        status = run_index.status_of_unsorted(item, aws_clients.client("s3"), env.bucket)
+        if status != run_index.RUNNING:
+            to = run_index.shelf(env.workflow_name, status)
+            moved[status] += aws_clients.update_if(
+                table,
+                Key={"pk": item["pk"], "sk": item["sk"]},
+                UpdateExpression="SET workflow = :to",
+                ConditionExpression="workflow = :unsorted",
+                ExpressionAttributeValues={":to": to, ":unsorted": unsorted},
+            )
+    return moved, True
+
+
+def _count(table: Any, workflow: str) -> int:
+    pages = table.meta.client.get_paginator("query").paginate(
+        TableName=table.name,
+        IndexName=run_index.RUNS_INDEX,
+        KeyConditionExpression=Key("workflow").eq(run_index.shelf(workflow, run_index.UNRESOLVED)),
+        Select="COUNT",
+    )
+    return sum(page["Count"] for page in pages)

@@ -72,8 +72,11 @@ def status_of_unsorted(item: Item, s3: Any, bucket: str) -> str:
         return RUNNING
     if item["decision"] != Choice.ROLLBACK:
         return OUTCOMES[Choice(item["decision"])]
-    try:
-        body = s3.get_object(Bucket=bucket, Key=receipt_key(run_id_of(item)))["Body"]
-    except s3.exceptions.NoSuchKey:
-        return UNRESOLVED
-    return Receipt.model_validate_json(body.read()).status
+    receipt = stored_receipt(s3, bucket, run_id_of(item))
+    return receipt.status if receipt else UNRESOLVED
+
+
+def stored_receipt(s3: Any, bucket: str, run_id: str) -> Receipt | None:
+    """A run's receipt, or None if the bucket has none for this id."""
+    body = aws_clients.read_object(s3, bucket, receipt_key(run_id))
+    return None if body is None else Receipt.model_validate_json(body)

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from itertools import pairwise
@@ -13,10 +12,10 @@ from surestep.aws.executions import running_on
 from surestep.aws.throttling import patiently
 from surestep.observability import logger
 
-# A day more than synth lets any run last. Not this deployment's own limit on a run: an older
-# deployment's may have been longer.
+# A day more than synth lets any run last. This deployment's own limit would not do, because an
+# older deployment may have had a longer one.
 KEPT_FOR = timedelta(days=15)
-# Of one sweep. The next deletes what is left.
+# The time that one sweep may spend. The next deletes what is left.
 PRUNING_SECONDS = 45
 
 VERSION_ARN = re.compile(r"arn:[\w-]+:lambda:[\w-]+:\d+:function:[\w-]+:\d+\b")
@@ -26,7 +25,7 @@ def prune(machine: str) -> None:
     """Delete the old versions of the functions that this state machine invokes."""
     sfn, until = aws_clients.client("stepfunctions"), time.monotonic() + PRUNING_SECONDS
     current = _versions_in(sfn.describe_state_machine(stateMachineArn=machine))
-    oldest_in_use = cache(partial(_of_oldest_execution, machine))
+    oldest_in_use = cache(partial(_versions_of_oldest_execution, machine))
     for function, number in current.items():
         published = _published(function)
         if not (old := _long_superseded(published) - {number}):
@@ -39,10 +38,8 @@ def prune(machine: str) -> None:
         for one in sorted(old - _aliased(function)):
             if (left := until - time.monotonic()) <= 0:
                 return
-            version = f"{function}:{one}"
-            patiently(
-                partial(aws_clients.client("lambda").delete_function, FunctionName=version), left
-            )
+            version, delete = f"{function}:{one}", aws_clients.client("lambda").delete_function
+            patiently(partial(delete, FunctionName=version), left)
             logger.info("Deleted an old version", version=version)
 
 
@@ -52,10 +49,11 @@ def _versions_in(described: dict[str, Any]) -> dict[str, int]:
     return {function: int(number) for function, _, number in parts}
 
 
-def _of_oldest_execution(machine: str) -> dict[str, int] | None:
-    """Deploys only raise a version's number, so no running execution names a lower one than these.
+def _versions_of_oldest_execution(machine: str) -> dict[str, int] | None:
+    """The versions that the oldest running execution uses, or None if nothing is running.
 
-    Asking about each would not finish: AWS allows one such call a second.
+    Deploys only raise a version's number, so no newer execution uses a lower one. Asking about
+    each execution would not finish: AWS allows one such call a second.
     """
     if not (running := running_on(machine)):
         return None
@@ -88,7 +86,6 @@ def _aliased(function: str) -> set[int]:
     return {int(version) for version in named if version.isdigit()}
 
 
-def _listed(operation: str, key: str, function: str) -> Iterator[Any]:
+def _listed(operation: str, key: str, function: str) -> Any:
     paginator = aws_clients.client("lambda").get_paginator(operation)
-    for page in paginator.paginate(FunctionName=function.rpartition(":")[2]):
-        yield from page[key]
+    return paginator.paginate(FunctionName=function.rpartition(":")[2]).search(key)

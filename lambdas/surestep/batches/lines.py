@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from surestep.aws.starting import check_request
+from surestep.aws.start_run import check_request
 from surestep.engine.requests import digest
 from surestep.problems import BadInput
 

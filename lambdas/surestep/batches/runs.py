@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from surestep import aws_clients
+from surestep.aws.executions import execution_arn
 from surestep.aws.run_index import workflow_of
 from surestep.aws.settings import Environment
-from surestep.aws.starting import execution_arn, start_run
+from surestep.aws.start_run import start_run
 from surestep.batches.marks import Mark
 from surestep.batches.records import Item, ItemStatus, Row, run_id_of
 from surestep.core.receipt import Receipt, receipt_key

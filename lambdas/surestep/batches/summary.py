@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from surestep import aws_clients
+from surestep.aws.executions import execution_arn
 from surestep.aws.settings import Environment
-from surestep.aws.starting import execution_arn
 from surestep.aws.throttling import patiently
 from surestep.batches.marks import Mark, Marks
 from surestep.batches.records import OPEN, Cursor, Go, Item, Page, Row, Summary, summary_key

@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
 
+from surestep.aws.executions import once_visible
 from surestep.aws.ledger import DynamoLedger
 from surestep.aws.questions import DynamoQuestions, end_wait
-from surestep.aws.starting import once_visible
 from surestep.aws.throttling import patiently, unless_throttled
 from surestep.client.results import Answered
 from surestep.client.stack import DeployedStack

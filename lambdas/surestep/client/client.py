@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from pydantic import BaseModel
 
 from surestep.aws.ledger import DynamoLedger
-from surestep.aws.starting import check_run_id, start_run
+from surestep.aws.start_run import check_run_id, start_run
 from surestep.aws.throttling import patiently
 from surestep.client import listing
 from surestep.client.approvals import Approvals

@@ -13,7 +13,8 @@ from typing import Any, Self, TypeVar
 import boto3
 from botocore.config import Config
 
-from surestep.aws import starting
+from surestep.aws import executions
+from surestep.aws.start_run import start_once
 from surestep.aws.throttling import patiently, unless_throttled
 from surestep.core.receipt import Receipt, receipt_key
 from surestep.engine.requests import digest
@@ -99,13 +100,13 @@ class DeployedStack:
             return self._tables[name]
 
     def execution_arn(self, workflow: str, run_id: str) -> str:
-        return starting.execution_arn(self.machine(workflow), run_id)
+        return executions.execution_arn(self.machine(workflow), run_id)
 
     def start(self, workflow: str, request: Any, run_id: str | None = None) -> str:
         """Start an execution with any input, unless this same one has been started before."""
         run_id = run_id or new_run_id(workflow)
         sfn, machine = self.client("stepfunctions"), self.machine(workflow)
-        patiently(lambda: starting.start_once(sfn, machine, run_id, request))
+        patiently(lambda: start_once(sfn, machine, run_id, request))
         return run_id
 
     def describe(self, workflow: str, run_id: str) -> dict[str, Any]:
@@ -129,7 +130,7 @@ class DeployedStack:
         while execution["status"] == "RUNNING":
             next(looks)
             with unless_throttled():
-                execution = starting.once_visible(
+                execution = executions.once_visible(
                     sfn, lambda: sfn.describe_execution(executionArn=arn)
                 )
             watch()
@@ -167,7 +168,9 @@ class DeployedStack:
 
     def once_visible(self, read: Callable[[], T], seconds: float = 30) -> T:
         """Repeat a read of Step Functions while it lags, for `seconds`, or is throttled."""
-        return patiently(lambda: starting.once_visible(self.client("stepfunctions"), read, seconds))
+        return patiently(
+            lambda: executions.once_visible(self.client("stepfunctions"), read, seconds)
+        )
 
     def _output(self, workflow: str, suffix: str) -> str:
         if workflow not in self.workflows:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from surestep.aws.executions import once_visible
 from surestep.aws.ledger import DynamoLedger
-from surestep.aws.starting import once_visible
 from surestep.aws.throttling import unless_throttled
 from surestep.client.results import Run
 from surestep.client.stack import DeployedStack

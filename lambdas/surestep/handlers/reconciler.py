@@ -1,26 +1,22 @@
 """Called by the status-change event of an execution that did not succeed, and on a schedule."""
 
-from aws_lambda_powertools.utilities.data_classes import EventBridgeEvent
-from aws_lambda_powertools.utilities.typing import LambdaContext
-
-from surestep.aws import unresolved
-from surestep.aws.reconcile import Unclosable, reconcile
+from surestep.aws.reconcile import Unclosable, reconcile, report_unresolved
 from surestep.aws.settings import Environment
 from surestep.aws.versions import prune
-from surestep.handlers.tasks import Event
+from surestep.handlers import Event, LambdaContext, entry_point
 from surestep.observability import logger
 
 
-@logger.inject_lambda_context(clear_state=True)
+@entry_point
 def handler(event: Event, context: LambdaContext) -> None:
-    env, detail = Environment.read(), EventBridgeEvent(event).detail
+    env, detail = Environment.read(), event["detail"]
     ended = detail.get("name")
     try:
         reconcile(env, ended)
     finally:
         if not ended:
             _prune(env.state_machine)
-            unresolved.report(env)
+            report_unresolved(env)
     if detail.get("error") == "Surestep.NotStarted":
         # It has no receipt, and a recorder that was only throttled raises no alarm of its own.
         raise Unclosable(f"The execution {ended} ended before it opened its run.")

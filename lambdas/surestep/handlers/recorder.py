@@ -1,15 +1,13 @@
 """Opens and closes runs. It has no access to the backend."""
 
-from aws_lambda_powertools.utilities.typing import LambdaContext
-
 from surestep import aws_clients
 from surestep.aws.questions import end_wait
 from surestep.engine.approval import NotWaiting
-from surestep.handlers.tasks import Event, handle
-from surestep.observability import logger
+from surestep.handlers import Event, LambdaContext, entry_point
+from surestep.handlers.tasks import handle
 
 
-@logger.inject_lambda_context(clear_state=True)
+@entry_point
 def handler(event: Event, context: LambdaContext) -> Event:
     try:
         return handle(event, context, "recorder")

@@ -8,15 +8,14 @@ from aws_lambda_powertools.utilities.batch import (
 )
 from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
-from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.aws.intake import take
+from surestep.aws.intake import take_message
 from surestep.aws.settings import Environment
-from surestep.handlers.tasks import Event
+from surestep.handlers import Event, LambdaContext, entry_point
 from surestep.observability import logger
 
 
-@logger.inject_lambda_context(clear_state=True)
+@entry_point
 def handler(event: Event, context: LambdaContext) -> PartialItemFailureResponse:
     # In a FIFO queue, a message that must be tried again keeps the rest of its group behind it.
     is_fifo = event["Records"][0]["eventSourceARN"].endswith(".fifo")
@@ -30,7 +29,7 @@ def handler(event: Event, context: LambdaContext) -> PartialItemFailureResponse:
 
 def _take(record: SQSRecord) -> None:
     try:
-        take(Environment.read(), record)
+        take_message(Environment.read(), record)
     except Exception:
         logger.exception("The message will be delivered again")
         raise

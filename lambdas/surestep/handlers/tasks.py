@@ -1,19 +1,21 @@
 """What the handlers of the state machine's tasks share."""
 
-from typing import Any
-
-from aws_lambda_powertools.utilities.typing import LambdaContext
+from collections.abc import Callable
 
 from surestep.aws.settings import Environment
-from surestep.aws.tracing import tag_trace
 from surestep.aws.world import world_of
 from surestep.core.routes import TASKS_OF
 from surestep.engine.tasks import run_task
-from surestep.observability import logger, tags
+from surestep.handlers import Event, LambdaContext, entry_point
+from surestep.observability import logger, tag_trace, tags
 
-Event = dict[str, Any]
-
+# Kept back from a task's time, so that it can report before Lambda stops it.
 SECONDS_TO_REPORT = 8
+
+
+def handler_for(role: str) -> Callable[[Event, LambdaContext], Event]:
+    """The handler of a function that only does the tasks of its role."""
+    return entry_point(lambda event, context: handle(event, context, role))
 
 
 def handle(event: Event, context: LambdaContext, role: str) -> Event:

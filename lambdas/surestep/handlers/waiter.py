@@ -3,15 +3,13 @@
 from datetime import datetime
 
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
-from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from surestep.aws.intake import take_kept
+from surestep.aws.intake import retry_kept
 from surestep.aws.settings import Environment
-from surestep.handlers.tasks import Event
-from surestep.observability import logger
+from surestep.handlers import Event, LambdaContext, entry_point
 
 
-@logger.inject_lambda_context(clear_state=True)
+@entry_point
 def handler(event: Event, context: LambdaContext) -> Event:
     message, started = SQSRecord(event["message"]), datetime.fromisoformat(event["started"])
-    return {"wait": take_kept(Environment.read(), message, event["execution"], started)}
+    return {"wait": retry_kept(Environment.read(), message, event["execution"], started)}
