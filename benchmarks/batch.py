@@ -9,7 +9,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from surestep.batches.lines import Line
+from surestep.batches.request_file import Line
 from surestep_cli.batches.deployed import DeployedBatch
 from surestep_cli.local.stack import LocalStack
 from surestep_cli.local.synth import Project

@@ -1,7 +1,7 @@
 """A batch on any stack, as the tests look at it."""
 
-from surestep.batches.lines import Line
 from surestep.batches.records import run_id_of
+from surestep.batches.request_file import Line
 from surestep_cli.batches.deployed import DeployedBatch
 from surestep_lab.grader import live_bookings
 

@@ -4,8 +4,8 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from surestep.batches import lines
-from surestep.batches.plan import may_fail
+from surestep.batches import request_file
+from surestep.batches.pages import may_fail
 from surestep.batches.records import Row, Summary
 from surestep.engine.requests import parse
 from surestep_cli.batches.following import exit_code_of
@@ -45,8 +45,12 @@ def test_a_file_gives_the_same_batch_however_it_was_saved(read, name, content, n
 
     assert [json.loads(line.text) for line in found] == REQUESTS
     assert [line.number for line in found] == numbers
-    assert lines.fingerprint(found) == lines.fingerprint(read("b.jsonl", f"{ONE}\n{TWO}"))
-    assert lines.fingerprint(found) != lines.fingerprint(read("b.jsonl", f"{TWO}\n{ONE}"))
+    assert request_file.fingerprint(found) == request_file.fingerprint(
+        read("b.jsonl", f"{ONE}\n{TWO}")
+    )
+    assert request_file.fingerprint(found) != request_file.fingerprint(
+        read("b.jsonl", f"{TWO}\n{ONE}")
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_line(read, name, content
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_ITEMS", 2), ("MAX_FILE_BYTES", 6)])
 def test_a_file_past_a_limit_is_refused_and_one_at_it_is_not(read, monkeypatch, limit, value):
-    monkeypatch.setattr(lines, limit, value)
+    monkeypatch.setattr(request_file, limit, value)
 
     assert len(read("a.jsonl", "{}\n" * 2)) == 2
     with pytest.raises(BadInput, match="over the limit"):
@@ -108,7 +112,7 @@ def test_the_request_model_gives_csv_cells_their_types(read):
 def test_no_text_in_a_csv_of_results_can_become_a_formula(tmp_path, text):
     row = Row(item=1, line=1, run_id="-a-0000001", status="rejected", reason=text)
 
-    write_results(tmp_path / "out.csv", [row], [lines.Line.of(4, {"name": text})])
+    write_results(tmp_path / "out.csv", [row], [request_file.Line.of(4, {"name": text})])
 
     with (tmp_path / "out.csv").open(newline="") as file:
         (written,) = csv.DictReader(file)

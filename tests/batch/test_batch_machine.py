@@ -10,9 +10,10 @@ from quotas import in_front_of, throttling
 from support import ROOT, eventually, fault, on_task, surestep, trip
 from support_agent.shop import Shop
 from surestep import Client, aws_clients
-from surestep.batches import plan, summary
-from surestep.batches.lines import Line
+from surestep.batches import item_runs, request_file
+from surestep.batches import pages as page_tasks
 from surestep.batches.records import run_id_of
+from surestep.batches.request_file import Line
 from surestep.handlers import batch_items, batch_pages
 from surestep_cli.batches.deployed import DeployedBatch
 from surestep_cli.local.distributed_map import EXCEEDED
@@ -124,7 +125,9 @@ def test_a_stopped_batch_that_is_redriven_starts_nothing_and_says_why(stack, run
     turn = {"task": "turn_page", "batch": cursor}
 
     assert (answer["next"], batch.bookings()) == ("halt", [0])
-    assert stack.invoke(stack.function("batch_pages", "trip"), turn)["halted"] == plan.REDRIVEN
+    assert (
+        stack.invoke(stack.function("batch_pages", "trip"), turn)["halted"] == page_tasks.REDRIVEN
+    )
 
 
 def test_a_throttle_neither_halts_a_batch_nor_counts_as_a_failure(stack, run_id, monkeypatch):
@@ -133,7 +136,7 @@ def test_a_throttle_neither_halts_a_batch_nor_counts_as_a_failure(stack, run_id,
     for name, value in items.environment.items():
         if name.startswith("SURESTEP_"):
             monkeypatch.setenv(name, value)
-    monkeypatch.setattr("surestep.batches.items.MAX_LOOKS", 10_000)  # They follow without a wait.
+    monkeypatch.setattr(item_runs, "MAX_LOOKS", 10_000)  # They follow without a wait.
     throttles = throttling(8, "StartExecution", "DescribeExecution")
 
     def here(function, event, proceed):
@@ -172,7 +175,7 @@ def test_items_that_never_opened_halt_the_batch_and_are_done_by_the_next_start(s
 
     with stack.intercept(on_task("validate", run_id, broken)):
         assert batch.run(max_failed_percent=0) == ["not_started"] * 3
-    assert batch.summary.halted == plan.TOO_MANY_FAILED
+    assert batch.summary.halted == page_tasks.TOO_MANY_FAILED
 
     assert batch.run() == batch.run() == ["verified"] * 3
     ids = [row.run_id for row in batch.rows(batch.summary)]
@@ -198,7 +201,7 @@ def test_failures_add_up_over_pages_and_the_next_start_gets_past_them(stack, run
     for name, value in pages.environment.items():
         if name.startswith("SURESTEP_"):
             monkeypatch.setenv(name, value)
-    monkeypatch.setattr(plan, "PAGE_ITEMS", 2)
+    monkeypatch.setattr(page_tasks, "PAGE_ITEMS", 2)
     context = SimpleNamespace(get_remaining_time_in_millis=lambda: 0)
 
     def here(function, event, proceed):
@@ -209,15 +212,15 @@ def test_failures_add_up_over_pages_and_the_next_start_gets_past_them(stack, run
 
     with stack.intercept(here):
         assert batch.run(max_failed_percent=20) == [*failures, "not_started"]
-        assert batch.summary.halted == plan.TOO_MANY_FAILED
+        assert batch.summary.halted == page_tasks.TOO_MANY_FAILED
         assert batch.run(max_failed_percent=20) == [*failures, "verified"]
 
     entered = [event.get("stateEnteredEventDetails", {}).get("name") for event in batch.history()]
     assert (entered.count("Run page"), entered.count("Summarise")) == (3, 3)
     # What one page and one round add to the history, at the most that there can be of each.
-    most_pages = plan.lines.MAX_ITEMS // 2_500
+    most_pages = request_file.MAX_ITEMS // 2_500
     each_page = len(batch.history()) / 3
-    assert each_page * most_pages + (summary.MAX_ROUNDS + most_pages) * 9 < 25_000
+    assert each_page * most_pages + (page_tasks.MAX_ROUNDS + most_pages) * 9 < 25_000
 
 
 def test_runs_that_wait_for_approval_stall_no_other_and_the_batch_waits_for_them(stack, run_id):

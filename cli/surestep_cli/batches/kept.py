@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from surestep.batches.lines import Line, fingerprint
-from surestep.batches.plan import Identity, another_file, default_id
+from surestep.batches.pages import Identity, another_file, default_id
 from surestep.batches.records import run_id_of
+from surestep.batches.request_file import Line, fingerprint
 from surestep.core.receipt import receipt_key
 from surestep_cli.batches.deployed import DeployedBatch
 from surestep_cli.problem import BadInput

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from surestep.batches import lines
+from surestep.batches import request_file
 from surestep.batches.columns import Columns
-from surestep.batches.lines import BadBatch, Line
+from surestep.batches.request_file import BadBatch, Line
 from surestep_cli.batches.tables import requests_in
 from surestep_cli.problem import BadInput
 
@@ -18,11 +18,11 @@ SPACE = re.compile(r"\s*")
 def read_batch(path: Path, columns: Callable[[], Columns] = Columns) -> list[Line]:
     """`columns` is called only for a table. Raises BadInput, naming the line and the cause."""
     try:
-        text = lines.decode(_content(path))
+        text = request_file.decode(_content(path))
         if path.suffix.lower() in (".csv", ".tsv"):
-            return lines.checked(requests_in(text, columns()))
+            return request_file.checked(requests_in(text, columns()))
         is_array = text.lstrip().startswith("[")
-        return lines.checked(_elements(text) if is_array else lines.json_lines(text))
+        return request_file.checked(_elements(text) if is_array else request_file.json_lines(text))
     except BadBatch as problem:
         raise BadInput(f"{path}: {problem}.") from None
 
@@ -30,7 +30,7 @@ def read_batch(path: Path, columns: Callable[[], Columns] = Columns) -> list[Lin
 def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(lines.MAX_FILE_BYTES + 1)
+            return file.read(request_file.MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
 
@@ -48,11 +48,11 @@ def _elements(text: str) -> Iterator[Line]:
     while text[at : at + 1] != "]" or counted:
         line, counted = line + text.count("\n", counted, at), at
         try:
-            request, end = lines.DECODER.raw_decode(text, at)
+            request, end = request_file.DECODER.raw_decode(text, at)
             yield Line.of(line, request)
         except (ValueError, RecursionError) as error:
             where = error.lineno if isinstance(error, json.JSONDecodeError) else line
-            raise lines.not_json(where, error) from None
+            raise request_file.not_json(where, error) from None
         at = after_space(end)
         if not text.startswith(",", at):
             break

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from surestep.batches.lines import Line
 from surestep.batches.records import Row
+from surestep.batches.request_file import Line
 from surestep_cli.problem import BadInput
 
 # A cell begins at the start, and also after these marks in a spreadsheet that splits on them.

@@ -10,9 +10,9 @@ from itertools import islice, zip_longest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from surestep.batches import lines
+from surestep.batches import request_file
 from surestep.batches.columns import Column, Columns
-from surestep.batches.lines import BadBatch, Line
+from surestep.batches.request_file import BadBatch, Line
 from surestep.engine.requests import plain_name
 from surestep_cli.batches.cells import CellReader, UnclearCell
 from surestep_cli.batches.totals import Totals
@@ -50,7 +50,7 @@ class Field:
             return value
         if value.startswith("[") and value.endswith("]"):
             try:
-                return lines.DECODER.decode(value)
+                return request_file.DECODER.decode(value)
             except (ValueError, RecursionError):
                 raise self._unclear(row, value, "is not a list in valid JSON") from None
         if LIST_MARK.search(row.cells[self.places[0]]):
@@ -70,7 +70,8 @@ class Field:
 
 def requests_in(text: str, columns: Columns) -> Iterator[Line]:
     """Every cell stays text, which the request model converts. An empty one is left out."""
-    csv.field_size_limit(lines.MAX_FILE_BYTES)  # A request that is too large is rejected alone.
+    # A request that is too large is rejected alone.
+    csv.field_size_limit(request_file.MAX_FILE_BYTES)
     delimiter, start = _find_header(text, columns)
     header, *rows = _rows(text, delimiter, start, strict=True)
     _check_above(text, delimiter, header, columns)

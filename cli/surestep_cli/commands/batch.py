@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from surestep.batches.columns import COLUMNS_OUTPUT, Columns
-from surestep.batches.lines import Line, fingerprint
-from surestep.batches.plan import another_file
+from surestep.batches.pages import another_file
 from surestep.batches.records import BATCH_ID, STATUSES, Summary
+from surestep.batches.request_file import Line, fingerprint
 from surestep.client.stack import new_run_id, output_key
 from surestep_cli import options, terminal
 from surestep_cli.batches import kept

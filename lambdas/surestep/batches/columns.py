@@ -25,7 +25,7 @@ class Column(BaseModel):
     """One field of the request."""
 
     keys: list[str]
-    """The first is the one to send."""
+    """The names that the model accepts for it. The first is the one to send."""
 
     holds: Holds = "anything"
     """For a list, what each item is. With "anything", the model gets the cell as it is written."""
@@ -38,7 +38,7 @@ class Column(BaseModel):
 
 
 class Columns(BaseModel):
-    """With no fields, nothing is known, and each column is sent under its own heading."""
+    """A request's fields. With none, each column is sent under its own heading."""
 
     fields: list[Column] = []
     drops_others: bool = False
@@ -72,7 +72,7 @@ class Columns(BaseModel):
 
 
 def _bare(annotation: Any) -> Any:
-    """Without `| None` and constraints. It is `Any` if a validator reads the cell's own text."""
+    """The type without `| None` and constraints, or `Any` if a validator reads the cell's text."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         readers = BeforeValidator | PlainValidator | WrapValidator

@@ -32,7 +32,7 @@ class Go(StrEnum):
     REJECTED = "rejected"
 
 
-class Order(BaseModel):
+class BatchInput(BaseModel):
     """The batch machine's input."""
 
     file: str = Field(pattern=r"^s3://[^/]+/.+$")
@@ -92,7 +92,7 @@ class Cursor(BaseModel):
     """The batch machine's ARN."""
 
     execution: str
-    """The name of this one."""
+    """The name of the batch's own execution."""
 
     items: int
     pages: int
@@ -102,13 +102,13 @@ class Cursor(BaseModel):
     """Why no more items were started."""
 
     counts: dict[str, int] = {}
-    """Of the pages that the summary under way has covered."""
+    """The items by status, on the pages that the summary under way has covered."""
 
     published: dict[str, int] = {}
     rounds: int = 0
     wait: int = 0
     error: dict[str, str | None] | None = None
-    """Where a Catch puts the Map's."""
+    """Where the state machine puts the error of a page's Map, if it failed."""
 
 
 class Row(BaseModel):
@@ -149,9 +149,9 @@ class Summary(BaseModel):
         return sum(self.counts[status] for status in SUCCESSES) == self.items
 
 
-def run_id_of(batch: str, item: int, start: int = 1) -> str:
-    """`start` passes 1 only if an execution ended before it had opened the item's run."""
-    return f"{batch}-{item:07}" + (f"_{start}" if start > 1 else "")
+def run_id_of(batch: str, item: int, launch: int = 1) -> str:
+    """`launch` is above 1 only if an execution ended before it had opened the item's run."""
+    return f"{batch}-{item:07}" + (f"_{launch}" if launch > 1 else "")
 
 
 def identity_key(batch: str) -> str:

@@ -1,7 +1,7 @@
 """Starts and watches the run of one item of a batch. It has no access to the backend."""
 
 from surestep.aws.settings import Environment
-from surestep.batches.items import look
+from surestep.batches.item_runs import look
 from surestep.batches.records import Watch
 from surestep.handlers import Event, LambdaContext, entry_point
 from surestep.observability import logger

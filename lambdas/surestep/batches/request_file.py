@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from surestep.aws.start_run import check_request
@@ -31,14 +32,18 @@ class Line:
     text: str
     digest: str
     refusal: str
-    """Why it cannot be given to a run, if so."""
+    """Why it cannot be given to a run. Empty if it can."""
 
     @classmethod
     def of(cls, number: int, request: Any) -> "Line":
         text = json.dumps(request, separators=(",", ":"), ensure_ascii=False)
         # Half of a surrogate pair has no UTF-8, and this gives it its JSON escape again.
         text = text.encode(errors="backslashreplace").decode()
-        return cls(number, text, digest(request), _refusal(request))
+        try:
+            check_request(request)
+        except BadInput as problem:
+            return cls(number, text, digest(request), refusal=str(problem))
+        return cls(number, text, digest(request), refusal="")
 
 
 def decode(content: bytes) -> str:
@@ -66,12 +71,10 @@ def not_json(line: int, error: Exception) -> BadBatch:
 
 
 def checked(lines: Iterable[Line]) -> list[Line]:
-    """All of them, so that a bad line is found before anything starts."""
-    found: list[Line] = []
-    for line in lines:
-        if len(found) == MAX_ITEMS:
-            raise BadBatch(f"it is over the limit of {MAX_ITEMS:,} requests: split it")
-        found.append(line)
+    """Read every line before anything starts. Raises BadBatch for a bad one, none or too many."""
+    found = list(islice(lines, MAX_ITEMS + 1))
+    if len(found) > MAX_ITEMS:
+        raise BadBatch(f"it is over the limit of {MAX_ITEMS:,} requests: split it")
     if not found:
         raise BadBatch("it holds no request, and nothing is not a pass")
     return found
@@ -80,14 +83,6 @@ def checked(lines: Iterable[Line]) -> list[Line]:
 def fingerprint(lines: Iterable[Line]) -> str:
     """The same for the same requests in the same order, however they were saved."""
     return hashlib.sha256("".join(line.digest for line in lines).encode()).hexdigest()
-
-
-def _refusal(request: Any) -> str:
-    try:
-        check_request(request)
-    except BadInput as problem:
-        return str(problem)
-    return ""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
