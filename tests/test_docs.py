@@ -9,7 +9,7 @@ from core.shop import run
 from manual import example
 from operate.servers import serving
 from support import ROOT, ended
-from surestep.faults.plan import GENERIC, MODEL
+from surestep.faults.catalog import GENERIC, MODEL
 from surestep_cli.testing import scripted_model
 from surestep_reference.trip.faults import KINDS
 

@@ -27,9 +27,9 @@ from surestep.core.limits import Limits
 from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY
 from surestep.engine.memory import MemoryLedger
+from surestep.faults.catalog import FAULT_LIST, Faults, faults_of, with_faults
 from surestep.faults.counts import MemoryCounts
 from surestep.faults.hooks import WriteFaults
-from surestep.faults.plan import FAULT_LIST, Faults, faults_of, with_faults
 from surestep.guards.budget import input_tokens
 from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = ["OWN_KINDS", "faults_of"]
 
 if TYPE_CHECKING or find_spec("surestep.faults"):
-    from surestep.faults.plan import OWN_KINDS, faults_of
+    from surestep.faults.catalog import OWN_KINDS, faults_of
 else:
     OWN_KINDS = {}
 

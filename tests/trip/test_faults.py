@@ -4,7 +4,7 @@ import re
 import pytest
 
 from support import ended, fault, trip
-from surestep.faults.plan import GENERIC, MODEL
+from surestep.faults.catalog import GENERIC, MODEL
 from surestep_lab.campaigns.trip import TripCampaign
 from surestep_lab.grader import is_booked, live_bookings
 from surestep_reference.trip.faults import KINDS

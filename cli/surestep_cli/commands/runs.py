@@ -6,8 +6,7 @@ import typer
 
 from surestep import Client
 from surestep.client import ListedRun
-from surestep.client.listing import SHELVES_FOR
-from surestep.client.results import StatusFilter
+from surestep.client.listing import SHELVES_FOR, StatusFilter
 from surestep_cli import answering, options, terminal
 from surestep_cli.problem import BadInput
 

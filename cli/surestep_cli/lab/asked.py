@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from surestep.engine.contract import Step, Workflow
 from surestep.engine.effect_step import EffectStep, names
 from surestep.engine.run import Run
-from surestep.faults.wrong_values import call_of, replaced
+from surestep.faults.chaos import call_of, replaced
 from surestep.guards.schemas import plain
 from surestep.values.fingerprint import public
 from surestep.values.plain_json import as_json

@@ -25,8 +25,7 @@ from surestep.engine.contract import CodeStep, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.engine.run import Run
-from surestep.faults.chaos import named_in
-from surestep.faults.wrong_values import as_written
+from surestep.faults.chaos import as_written, named_in
 from surestep.replies import Refused
 from surestep.values.plain_json import as_json
 from surestep_cli.lab.asked import wrongs_of

@@ -3,7 +3,7 @@
 from typing import Any
 
 from surestep.core.verdicts import Found
-from surestep.faults.plan import LAST_READ_FAILS
+from surestep.faults.catalog import LAST_READ_FAILS
 from surestep_cli.lab.asked import Wrong
 from surestep_cli.lab.experiment import Experiment
 from surestep_cli.lab.snapshots import BLANK

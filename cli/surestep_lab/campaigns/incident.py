@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from surestep.core.receipt import Receipt
-from surestep.faults.plan import GENERIC, MODEL
+from surestep.faults.catalog import GENERIC, MODEL
 from surestep_cli.lab.chaos.any_workflow import DOUBTFUL
 from surestep_cli.lab.chaos.budget import fits_the_budget
 from surestep_cli.lab.chaos.campaign import Grade, draw_faults

@@ -4,7 +4,7 @@ import random
 from itertools import combinations
 
 from surestep.core.receipt import SUCCESSES, Receipt
-from surestep.faults.plan import GENERIC
+from surestep.faults.catalog import GENERIC
 from surestep_cli.lab.chaos.budget import fits_the_budget
 from surestep_cli.lab.chaos.campaign import Grade, draw_faults
 from surestep_cli.lab.subject import Request, Subject

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from surestep import FencedTable
 from surestep.core.receipt import Receipt
-from surestep.faults.plan import GENERIC, MODEL
+from surestep.faults.catalog import GENERIC, MODEL
 from surestep_cli.lab.chaos.budget import fits_the_budget
 from surestep_cli.lab.chaos.campaign import Grade, draw_faults
 from surestep_cli.lab.subject import Request, Subject

@@ -6,11 +6,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
 
-from surestep.aws.executions import once_visible
-from surestep.aws.ledger import DynamoLedger
+from pydantic import BaseModel
+
+from surestep.aws.executions import describe_once_visible
 from surestep.aws.questions import DynamoQuestions, end_wait
 from surestep.aws.throttling import patiently, unless_throttled
-from surestep.client.results import Answered
 from surestep.client.stack import DeployedStack
 from surestep.core.questions import Question, Ruled, Ruling
 from surestep.problems import NotAnswerable
@@ -18,13 +18,26 @@ from surestep.problems import NotAnswerable
 WATCH_SECONDS = 0.5
 
 
+class Answered(BaseModel, frozen=True):
+    """The answer that stands, which is always the first."""
+
+    run_id: str
+    step: int
+    question: str
+    outcome: Ruled
+    by: str
+    at: datetime
+    note: str = ""
+    repeated: bool = False
+    """The same answer had been given before."""
+
+
 class Approvals:
     """The questions of one run."""
 
     def __init__(self, stack: DeployedStack, workflow: str, run_id: str) -> None:
-        self.stack, self.run_id = stack, run_id
-        self.ledger = DynamoLedger(stack.ledger_table(workflow))
-        self.questions = DynamoQuestions(self.ledger.table, workflow)
+        self.stack, self.run_id, self.ledger = stack, run_id, stack.ledger_of(workflow)
+        self.questions = DynamoQuestions(stack.ledger_table(workflow), workflow)
 
     def waiting(self, other_than: Container[str] = ()) -> Question | None:
         """The question that can be answered now, unless its id is in `other_than`."""
@@ -35,9 +48,9 @@ class Approvals:
             return question if question.id not in other_than and self._is_running() else None
         return None
 
-    def watcher(self, meet: Callable[[Question], None]) -> Callable[[], None]:
-        """Call the result as often as you like. It gives `meet` each question once."""
-        met, looked = set[str](), time.monotonic()
+    def watcher(self, on_question: Callable[[Question], None]) -> Callable[[], None]:
+        """Gives a function to call while polling. It passes each question on once."""
+        seen, looked = set[str](), time.monotonic()
 
         def watch() -> None:
             nonlocal looked
@@ -45,19 +58,19 @@ class Approvals:
                 return
             question = None
             with unless_throttled():
-                question = self.waiting(other_than=met)
+                question = self.waiting(other_than=seen)
             if question:
-                met.add(question.id)
+                seen.add(question.id)
                 # It may expire, or somebody else may answer, while this approver thinks.
                 with suppress(NotAnswerable):
-                    meet(question)
+                    on_question(question)
             looked = time.monotonic()
 
         return watch
 
     def answer(self, question_id: str, outcome: Ruled, note: str = "") -> Answered:
-        by = patiently(self.stack.client("sts").get_caller_identity)["Arn"]
-        own = Ruling(outcome=outcome, at=datetime.now(UTC), by=by, note=note)
+        """Answer as the caller, and wake the run. Raises NotAnswerable if that cannot stand."""
+        own = Ruling(by=self.stack.caller(), outcome=outcome, at=datetime.now(UTC), note=note)
         return patiently(lambda: self._give(question_id, own))
 
     def _give(self, question_id: str, own: Ruling) -> Answered:
@@ -65,13 +78,14 @@ class Approvals:
         if not (stands := self._acted_on(question)):
             if _has_expired(question) and not self.questions.answer_to(question):
                 self._refuse(question, "has expired")
-            # Also after an earlier answer, whose giver may have been cut off before waking the run.
+            # Do this after an earlier answer too: its giver may have died before waking the run.
             stands = self.questions.give_answer(question, own)
-            self._wake(question)
+            for token in self.questions.tokens(question):  # Wake the run.
+                end_wait(self.stack.client("stepfunctions"), token)
             # The run may have stopped, or the question expired, while the answer was on its way.
             stands = self._acted_on(question) or stands
         if stands.outcome is not own.outcome:
-            self._refuse(question, _told(stands))
+            self._refuse(question, _describe(stands))
         given = stands.model_dump() | {"repeated": stands != own}
         return Answered(run_id=self.run_id, step=question.step, question=question.id, **given)
 
@@ -84,15 +98,11 @@ class Approvals:
             if not question.by_agent and any(one.step == question.step for one in later):
                 self._refuse(question, "has been replaced, because its record changed")
             return question
-        raise NotAnswerable(f"The run {self.run_id} has no question {question_id!r}.{self._now()}")
-
-    def _wake(self, question: Question) -> None:
-        for token in self.questions.tokens(question):
-            end_wait(self.stack.client("stepfunctions"), token)
+        raise NotAnswerable(f"The run {self.run_id} has no question {question_id!r}.{self._hint()}")
 
     def _acted_on(self, question: Question) -> Ruling | None:
-        """None while the run still waits. Raises if it has stopped without a ruling."""
-        # First, or a run that had just acted on an answer and ended would look stopped.
+        """The ruling that the run went on with, or None while it waits. Raises if it stopped."""
+        # Read this first, or a run that had just acted on an answer and ended would look stopped.
         running = self._is_running()
         every = self.questions.of(self.run_id)
         ruling = next(one.ruling for one in every if one.question.id == question.id)
@@ -104,14 +114,13 @@ class Approvals:
         run = self.ledger.find_run(self.run_id)
         if not run or not run.open_workflow or run.decision:
             return False
-        sfn = self.stack.client("stepfunctions")
-        execution = once_visible(sfn, lambda: sfn.describe_execution(executionArn=run.execution))
+        execution = describe_once_visible(self.stack.client("stepfunctions"), run.execution)
         return bool(execution["status"] == "RUNNING")
 
     def _refuse(self, question: Question, why: str) -> NoReturn:
-        raise NotAnswerable(f"Question {question.id} of {self.run_id} {why}.{self._now()}")
+        raise NotAnswerable(f"Question {question.id} of {self.run_id} {why}.{self._hint()}")
 
-    def _now(self) -> str:
+    def _hint(self) -> str:
         question = self.waiting()
         return f" The run is waiting on question {question.id}." if question else ""
 
@@ -120,7 +129,7 @@ def _has_expired(question: Question) -> bool:
     return question.expires is None or question.expires <= datetime.now(UTC)
 
 
-def _told(ruling: Ruling) -> str:
+def _describe(ruling: Ruling) -> str:
     if ruling.outcome is Ruled.EXPIRED:
         return "has expired"
     if ruling.outcome is Ruled.UNASKED:

@@ -11,21 +11,19 @@ from typing import Any, Self
 from botocore.exceptions import ClientError
 from pydantic import BaseModel
 
-from surestep.aws.ledger import DynamoLedger
 from surestep.aws.start_run import check_run_id, start_run
 from surestep.aws.throttling import patiently
 from surestep.client import listing
-from surestep.client.approvals import Approvals
-from surestep.client.results import Answered, Page, Run, StatusFilter
+from surestep.client.approvals import Answered, Approvals
+from surestep.client.listing import Page, Run, StatusFilter
 from surestep.client.stack import DeployedStack, new_run_id
-from surestep.client.waiting import wait_for_receipt
 from surestep.core.questions import Question, Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.resolution import MAX_NOTE_CHARS, Resolution
 from surestep.engine.requests import as_input
 from surestep.problems import BadInput, NoSuchRun, NotResolvable, Problem
 
-# For a run that has only just been started, and is not in the ledger yet.
+# The seconds to look for a run that has only just been started, and is not in the ledger yet.
 APPEARS_WITHIN = 2
 
 
@@ -99,7 +97,7 @@ class Client:
             (self.approve if approved else self.decline)(run, question)
 
         watch = self._approvals(run).watcher(answer) if approver else lambda: None
-        return wait_for_receipt(self.stack, run, watch, timeout)
+        return self.stack.wait_for_receipt(run.workflow, run.run_id, watch, timeout)
 
     def runs(
         self,
@@ -147,12 +145,11 @@ class Client:
         """
         _check_note(note)
         run, stack = self.find(run), self.stack
-        by = patiently(stack.client("sts").get_caller_identity)["Arn"]
         start = partial(
             stack.client("stepfunctions").start_execution,
             stateMachineArn=stack.resolver(run.workflow),
             name=f"{run.run_id[:60]}-{secrets.token_hex(6)}",
-            input=json.dumps({"run_id": run.run_id, "by": by, "accept": note}),
+            input=json.dumps({"run_id": run.run_id, "by": stack.caller(), "accept": note}),
         )
         ended = stack.until_ended(patiently(start)["executionArn"])
         if ended["status"] == "SUCCEEDED":
@@ -166,12 +163,13 @@ class Client:
         if isinstance(run, Run):
             return run
         run_id, stack, denied = check_run_id(run), self.stack, list[ClientError]()
-        for table in {t.name: t for t in map(stack.ledger_table, stack.workflows)}.values():
+        ledgers = {stack.ledger_table(one).name: stack.ledger_of(one) for one in stack.workflows}
+        for ledger in ledgers.values():
             with _noting_denial(denied):
-                record = patiently(partial(DynamoLedger(table).find_run, run_id))
+                record = patiently(partial(ledger.find_run, run_id))
                 if record and record.workflow in stack.workflows:
                     return Run(run_id=run_id, workflow=record.workflow)
-        if len(denied) == len({stack.ledger_table(one).name for one in stack.workflows}) > 0:
+        if denied and len(denied) == len(ledgers):
             raise denied[0]
         missing = stack.client("stepfunctions").exceptions.ExecutionDoesNotExist
         for seconds in (0, APPEARS_WITHIN / max(len(stack.workflows), 1)):
@@ -201,7 +199,7 @@ def _check_note(note: str) -> None:
 
 @contextmanager
 def _noting_denial(denied: list[ClientError]) -> Iterator[None]:
-    """A grant is for one workflow, and the stack may have others."""
+    """Add a refusal to `denied`, and go on: the caller may have a grant for another workflow."""
     try:
         yield
     except ClientError as error:

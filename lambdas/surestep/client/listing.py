@@ -4,28 +4,49 @@ import heapq
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby, islice
-from typing import NamedTuple, get_args
+from typing import Literal, get_args
+
+from pydantic import BaseModel
 
 from surestep.aws import run_index
 from surestep.aws.run_index import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
-from surestep.client.results import ListedRun, Page
 from surestep.client.stack import DeployedStack
 from surestep.core.receipt import Status
 from surestep.problems import BadInput
 
 MAX_PAGE = 1_000
-# In the order in which a run moves, so that one which moves meanwhile is still met.
+# Read in the order in which a run moves, so that one which moves meanwhile is still found.
 ALL = (UNSORTED, RUNNING, WAITING, *get_args(Status), RESOLVED)
 SHELVES_FOR = {name: (name,) for name in ALL if name} | {
     "needs_attention": (UNRESOLVED, RESOLVED),
     "unresolved": (UNRESOLVED,),
 }
 
+RunStatus = Literal["running", "waiting"] | Status
+StatusFilter = RunStatus | Literal["unresolved", "resolved"]
 
-class Entry(NamedTuple):
-    started: str
+
+class Run(BaseModel, frozen=True):
+    """Names a run, for the other methods of `Client`."""
+
     run_id: str
-    item: Item
+    workflow: str
+
+
+class ListedRun(Run, frozen=True):
+    status: RunStatus
+    started: datetime
+    question: str | None = None
+    """The id of the question that a waiting run waits on."""
+
+    resolved: bool | None = None
+    """Of a run that ended `needs_attention`, which stays its status."""
+
+
+class Page(BaseModel, frozen=True):
+    runs: list[ListedRun]
+    next_page: str | None = None
+    """Give it as `page` for the runs that follow. None after the last."""
 
 
 def page_of(
@@ -50,12 +71,12 @@ def page_of(
         for name in (UNSORTED, *wanted)
     )
     merged = heapq.merge(*streams, key=lambda item: item["started"], reverse=True)
-    placed = ((entry, _shelf_of(stack, entry.item)) for entry in _after(merged, newest, last))
-    found = list(islice(((entry, name) for entry, name in placed if name in wanted), limit + 1))
+    placed = ((item, _shelf_of(stack, item)) for item in _after(merged, newest, last))
+    found = list(islice(((item, name) for item, name in placed if name in wanted), limit + 1))
     end = found[limit - 1][0] if len(found) > limit else None
     return Page(
-        runs=[_listed(entry, name) for entry, name in found[:limit]],
-        next_page=f"{end.started}/{end.run_id}" if end else None,
+        runs=[_listed(item, name) for item, name in found[:limit]],
+        next_page=f"{end['started']}/{run_index.run_id_of(end)}" if end else None,
     )
 
 
@@ -71,13 +92,13 @@ def _position(page: str | None) -> tuple[str, str]:
     return started, run_id
 
 
-def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Entry]:
-    """Runs that started at the same instant are put in order, and one that is moving comes once."""
+def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Item]:
+    """The runs after the last one shown. Ties go by id, and a run listed twice comes once."""
     for started, together in groupby(items, lambda item: item["started"]):
         by_id = {run_index.run_id_of(item): item for item in together}
         for run_id in sorted(by_id, reverse=True):
             if (started, run_id) < (newest, last):
-                yield Entry(started, run_id, by_id[run_id])
+                yield by_id[run_id]
 
 
 def _shelf_of(stack: DeployedStack, item: Item) -> str:
@@ -85,14 +106,12 @@ def _shelf_of(stack: DeployedStack, item: Item) -> str:
     return name or run_index.status_of_unsorted(item, stack.client("s3"), stack.bucket(workflow))
 
 
-def _listed(entry: Entry, name: str) -> ListedRun:
-    return ListedRun.model_validate(
-        {
-            "run_id": entry.run_id,
-            "workflow": run_index.workflow_of(entry.item),
-            "status": "needs_attention" if name == RESOLVED else name,
-            "started": entry.started,
-            "question": entry.item.get("question"),
-            "resolved": {RESOLVED: True, UNRESOLVED: False}.get(name),
-        }
+def _listed(item: Item, name: str) -> ListedRun:
+    return ListedRun(
+        run_id=run_index.run_id_of(item),
+        workflow=run_index.workflow_of(item),
+        status="needs_attention" if name == RESOLVED else name,
+        started=item["started"],
+        question=item.get("question"),
+        resolved={RESOLVED: True, UNRESOLVED: False}.get(name),
     )

@@ -14,15 +14,20 @@ import boto3
 from botocore.config import Config
 
 from surestep.aws import executions
+from surestep.aws.ledger import DynamoLedger
+from surestep.aws.run_index import stored_receipt
 from surestep.aws.start_run import start_once
 from surestep.aws.throttling import patiently, unless_throttled
-from surestep.core.receipt import Receipt, receipt_key
+from surestep.core.receipt import Receipt
 from surestep.engine.requests import digest
-from surestep.problems import BadInput, IdTaken, Problem
+from surestep.problems import BadInput, IdTaken, Problem, StillOpen
 
 MACHINE, BUCKET, LEDGER, RESOLVER = "StateMachineArn", "ReceiptBucket", "Ledger", "ResolverArn"
 # How long the reconciler gets to close a run that ended early, before the outcome is unknown.
 CLOSING_SECONDS = 60
+# The gaps between DescribeExecution calls, as multiples of the stack's `poll_seconds`. The gap
+# doubles from the first to the longest, and is the longest once the run is in the ledger.
+FIRST_GAP, LONGEST_GAP = 5, 60
 CONFIG = Config(max_pool_connections=50, retries={"mode": "standard"})
 
 T = TypeVar("T")
@@ -99,6 +104,13 @@ class DeployedStack:
                 self._tables[name] = self.session.resource("dynamodb", config=CONFIG).Table(name)
             return self._tables[name]
 
+    def ledger_of(self, workflow: str) -> DynamoLedger:
+        return DynamoLedger(self.ledger_table(workflow))
+
+    def caller(self) -> str:
+        """The ARN of whoever holds the session's credentials."""
+        return str(patiently(self.client("sts").get_caller_identity)["Arn"])
+
     def execution_arn(self, workflow: str, run_id: str) -> str:
         return executions.execution_arn(self.machine(workflow), run_id)
 
@@ -124,20 +136,46 @@ class DeployedStack:
         yield True
 
     def until_ended(self, arn: str, watch: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """DescribeExecution's last answer. `watch` is called after each look."""
+        """Poll an execution until it ends, calling `watch` each time. Gives its description."""
         sfn, looks = self.client("stepfunctions"), self.looks()
         execution = {"status": "RUNNING"}
         while execution["status"] == "RUNNING":
             next(looks)
             with unless_throttled():
-                execution = executions.once_visible(
-                    sfn, lambda: sfn.describe_execution(executionArn=arn)
-                )
+                execution = executions.describe_once_visible(sfn, arn)
             watch()
         return execution
 
+    def wait_for_receipt(
+        self, workflow: str, run_id: str, watch: Callable[[], None], timeout: float | None
+    ) -> Receipt:
+        """Poll the ledger, calling `watch` each time. Raises StillOpen after `timeout` seconds.
+
+        Step Functions answers only 10 or 15 DescribeExecution calls a second for a whole account.
+        So it is asked seldom, and only to notice an execution that ended without closing its run.
+        """
+        ledger, arn = self.ledger_of(workflow), self.execution_arn(workflow, run_id)
+        described, gap = time.monotonic(), FIRST_GAP
+        for is_last in self.looks(timeout):
+            with unless_throttled():
+                record = ledger.find_run(run_id)
+                if record and record.workflow == workflow:
+                    # A deploy may have replaced the machine, and Step Functions forgets executions.
+                    arn, gap = record.execution, LONGEST_GAP
+                    if not record.open_workflow:
+                        if receipt := self.receipt(run_id, workflow):
+                            return receipt
+                        gap = 0  # Its receipt is missing, and only the execution can say more.
+                if is_last or time.monotonic() - described >= gap * self.poll_seconds:
+                    described, gap = time.monotonic(), min(gap * 2, LONGEST_GAP)
+                    execution = executions.describe_once_visible(self.client("stepfunctions"), arn)
+                    if execution["status"] != "RUNNING":
+                        return self.receipt_after(workflow, execution)
+            watch()
+        raise StillOpen(f"{run_id} has not ended yet, and goes on.")
+
     def receipt_after(self, workflow: str, execution: dict[str, Any]) -> Receipt:
-        """Of an execution that has ended."""
+        """The receipt of an execution that has ended. Raises Problem if none appears."""
         run_id = execution["name"]
         if execution.get("error") == "Surestep.Rejected":
             cause = json.loads(execution["cause"])
@@ -145,25 +183,19 @@ class DeployedStack:
                 return Receipt(**cause, workflow=workflow)
         if execution.get("error") == "Surestep.NotStarted":
             raise Problem(execution["cause"])
-        until = time.monotonic() + CLOSING_SECONDS
-        while not (receipt := self.receipt(run_id, workflow)):
-            if time.monotonic() > until:
-                raise Problem(
-                    f"The execution of {run_id} is {execution['status']} and has no receipt yet. "
-                    f"The reconciler closes such runs: look again with surestep show {run_id}."
-                )
-            time.sleep(self.poll_seconds * 3)
-        return check_same_run(receipt, workflow, json.loads(execution["input"]))
+        for _ in self.looks(CLOSING_SECONDS):
+            if receipt := self.receipt(run_id, workflow):
+                return check_same_run(receipt, workflow, json.loads(execution["input"]))
+        raise Problem(
+            f"The execution of {run_id} is {execution['status']} and has no receipt yet. "
+            f"The reconciler closes such runs: look again with surestep show {run_id}."
+        )
 
     def receipt(self, run_id: str, workflow: str = "") -> Receipt | None:
-        """From that workflow's bucket, or from any. Workflows may share one."""
-        s3 = self.client("s3")
+        """A run's receipt, if it has one, from that workflow's bucket or else from any."""
         for bucket in sorted(set(map(self.bucket, [workflow] if workflow else self.workflows))):
-            try:
-                body = s3.get_object(Bucket=bucket, Key=receipt_key(run_id))["Body"]
-            except s3.exceptions.NoSuchKey:
-                continue
-            return Receipt.model_validate_json(body.read())
+            if receipt := stored_receipt(self.client("s3"), bucket, run_id):
+                return receipt
         return None
 
     def once_visible(self, read: Callable[[], T], seconds: float = 30) -> T:

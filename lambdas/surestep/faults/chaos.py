@@ -2,11 +2,12 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from surestep.bedrock import SCRIPTED_MODEL
 from surestep.core.cursor import FENCE_FOR_GOOD
@@ -19,10 +20,9 @@ from surestep.engine.contract import AnyWorkflow, CodeStep, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.requests import parse
 from surestep.engine.world import FAULTS, Rejected, Wrapper
-from surestep.faults import plan
+from surestep.faults import catalog
+from surestep.faults.catalog import FAULT_LIST, Fault, Faults, faults_of, with_faults
 from surestep.faults.counts import Counts
-from surestep.faults.plan import FAULT_LIST, Fault, Faults, faults_of, with_faults
-from surestep.faults.wrong_values import as_written
 
 
 class _Injection(BaseModel):
@@ -39,17 +39,18 @@ class Chaos(Wrapper):
         if not (given := fields.pop(FAULTS, None)):
             return {}
         named = parse(_Injection, json.dumps({FAULTS: given})).faults
-        if len(named) > plan.MAX_FAULTS:
-            raise Rejected(f"faults: the limit is {plan.MAX_FAULTS}")
+        if len(named) > catalog.MAX_FAULTS:
+            raise Rejected(f"faults: the limit is {catalog.MAX_FAULTS}")
         return {FAULTS: FAULT_LIST.dump_json(named).decode()}
 
     def check(self, run: RunRecord, workflow: AnyWorkflow) -> None:
-        known = (*plan.GENERIC, *plan.AIMED, *plan.OWN_KINDS.get(workflow.request, ()), *plan.MODEL)
+        own = catalog.OWN_KINDS.get(workflow.request, ())
+        known = (*catalog.GENERIC, *catalog.AIMED, *own, *catalog.MODEL)
         for index, fault in enumerate(named_in(run)):
             if fault.kind not in known:
                 kinds = ", ".join(known)
                 raise Rejected(f"faults[{index}].kind: unknown fault; use one of {kinds}")
-            if fault.kind in plan.MODEL and run.model != SCRIPTED_MODEL:
+            if fault.kind in catalog.MODEL and run.model != SCRIPTED_MODEL:
                 raise Rejected(f"faults[{index}].kind: {fault.kind} needs the scripted model")
             if fault.step > len(run.plan) and not run.agent:
                 raise Rejected(f"faults[{index}].step: the request has only {len(run.plan)} steps")
@@ -61,7 +62,7 @@ class Chaos(Wrapper):
     def step(self, run: RunRecord, step: Step) -> Step:
         if FAULTS not in run.extras:
             return step
-        faulty, wrapped = copy.copy(step), _Wrapped(step, self.die)
+        faulty, wrapped = copy.copy(step), _FaultyStep(step, self.die)
         names = ["read_back", "undo", "prompt", "write" if isinstance(step, CodeStep) else "agent"]
         names += ["look"] if isinstance(step, EffectStep) else []
         vars(faulty).update({name: getattr(wrapped, name) for name in names})
@@ -71,7 +72,7 @@ class Chaos(Wrapper):
         from surestep.faults.hooks import ModelFaults
 
         # What was drawn for an earlier step does not last into this one.
-        agent.state.delete(plan.MISBEHAVE)
+        agent.state.delete(catalog.MISBEHAVE)
         agent.hooks.add_hook(ModelFaults(faults_of(ctx)))
 
     def receipt(self, run: RunRecord, receipt: Receipt) -> Receipt:
@@ -86,12 +87,14 @@ class Chaos(Wrapper):
 
 
 @dataclass(frozen=True)
-class _Wrapped:
+class _FaultyStep:
+    """Stands in for the methods of a real step, and fires the faults that belong to each."""
+
     real: Any
     die: Callable[[], None]
 
     def look(self, ctx: Context) -> Any:
-        if faults_of(ctx).fire(plan.LOOK_ERROR):
+        if faults_of(ctx).fire(catalog.LOOK_ERROR):
             raise ConnectionError("injected look_error")
         return self.real.look(ctx)
 
@@ -99,8 +102,8 @@ class _Wrapped:
         faults = faults_of(ctx)
         if faults.fire("read_error"):
             raise ConnectionError("injected read_error")
-        is_aimed = faults.names(plan.LAST_READ_FAILS) and _is_the_last_read(ctx)
-        if is_aimed and faults.fire(plan.LAST_READ_FAILS):
+        is_aimed = faults.names(catalog.LAST_READ_FAILS) and _is_the_last_read(ctx)
+        if is_aimed and faults.fire(catalog.LAST_READ_FAILS):
             return Verdict.mismatch("injected last_read_fails")
         verdict: Verdict = self.real.read_back(ctx, *intent)
         return verdict
@@ -114,10 +117,10 @@ class _Wrapped:
 
     def write(self, ctx: Context) -> object:
         returned = None
-        if not (fault := faults_of(ctx).fire(*plan.NO_WRITE)):
-            faults_of(ctx).fire(plan.WRONG_VALUE)
+        if not (fault := faults_of(ctx).fire(*catalog.NO_WRITE)):
+            faults_of(ctx).fire(catalog.WRONG_VALUE)
             returned = self._writer(ctx).write(ctx)
-            fault = faults_of(ctx).fire(*plan.AFTER_WRITE)
+            fault = faults_of(ctx).fire(*catalog.AFTER_WRITE)
         if fault and fault.kind == "crash":
             self.die()
         if fault and fault.kind == "empty_reply" and isinstance(self.real, EffectStep):
@@ -129,7 +132,7 @@ class _Wrapped:
     def agent(self, model: Any, ctx: Context) -> Any:
         from surestep.faults.hooks import ModelFaults, WriteFaults
 
-        faults_of(ctx).fire(plan.WRONG_VALUE)
+        faults_of(ctx).fire(catalog.WRONG_VALUE)
         agent = self._writer(ctx).agent(model, ctx)
         agent.hooks.add_hook(WriteFaults(self.real.writes, lambda _: faults_of(ctx), self.die))
         agent.hooks.add_hook(ModelFaults(faults_of(ctx)))
@@ -146,3 +149,54 @@ def _is_the_last_read(ctx: Context) -> bool:
 
 def named_in(run: RunRecord) -> list[Fault]:
     return FAULT_LIST.validate_json(run.extras[FAULTS]) if FAULTS in run.extras else []
+
+
+def as_written(step: Step, faults: Sequence[Fault], ctx: Context) -> Step:
+    """The step with the wrong value that this attempt writes, or that a rollback must undo.
+
+    It goes by the attempt's number, because an attempt that is suspended asks again.
+    """
+    for fault in faults:
+        if (fault.kind, fault.step) == (catalog.WRONG_VALUE, ctx.step):
+            attempt = ctx.attempt
+            if attempt == FENCE_FOR_GOOD:
+                attempt = len(ctx.ledger.attempts(ctx.run_id, ctx.step))
+            if fault.times == "always" or attempt <= fault.times:
+                return _with_value(step, fault.field.split("."), fault.value)
+    return step
+
+
+def call_of(step: EffectStep) -> tuple[Any, dict[str, Any]]:
+    """An effect's tool, and the arguments that it is sent."""
+    assert isinstance(step._send, partial)
+    tool, arguments, *_ = step._send.args
+    return tool, arguments
+
+
+def replaced(whole: Any, path: Sequence[str], value: Any) -> Any:
+    """A copy with one value changed. The new value is JSON, and takes the type of the old."""
+    if not path:
+        return TypeAdapter(type(whole)).validate_python(value)
+    name, rest = path[0], path[1:]
+    if isinstance(whole, Mapping):
+        return {**whole, name: replaced(whole[name], rest, value)}
+    if isinstance(whole, list | tuple):
+        items = list(whole)
+        items[int(name)] = replaced(items[int(name)], rest, value)
+        return tuple(items) if isinstance(whole, tuple) else items
+    changed = copy.copy(whole)
+    object.__setattr__(changed, name, replaced(getattr(whole, name), rest, value))
+    return changed
+
+
+def _with_value(step: Step, path: Sequence[str], value: Any) -> Step:
+    if not isinstance(step, EffectStep):
+        changed: Step = replaced(step, path, value)
+        return changed
+    assert isinstance(step._send, partial)
+    tool, arguments, *others = step._send.args
+    wrong = copy.copy(step)
+    wrong._send = partial(step._send.func, tool, replaced(arguments, path, value), *others)
+    # Its undo must take back what was really sent.
+    wrong._arguments = replaced(step._arguments, path, value)
+    return wrong

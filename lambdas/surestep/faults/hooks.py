@@ -7,7 +7,7 @@ from strands.hooks import BeforeModelCallEvent, BeforeToolCallEvent, HookProvide
 from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool, ToolGenerator, ToolResult, ToolSpec, ToolUse
 
-from surestep.faults.plan import AFTER_WRITE, MISBEHAVE, MODEL, NO_WRITE, Faults
+from surestep.faults.catalog import AFTER_WRITE, MISBEHAVE, MODEL, NO_WRITE, Faults
 from surestep.guards.results import result_of
 from surestep.replies import Reply
 

@@ -1,8 +1,11 @@
 """The executor's side of a job: the model makes one call, and this code does the waiting."""
 
 import asyncio
+import inspect
+import json
 import time
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from pydantic import ValidationError, create_model
 from strands import ToolContext
 from strands.tools.mcp import MCPClient
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
@@ -23,8 +27,7 @@ from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
 from surestep.guards.pointers import OFFLOADED
 from surestep.guards.results import result_of
-from surestep.jobs.in_place import InPlace
-from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS, in_place
+from surestep.jobs.registry import CHECK_TOOL, SCOPE_KEY, SERVER_TOOLS, local_jobs
 from surestep.jobs.signing import BackingOff, SigV4
 from surestep.observability import logger
 from surestep.replies import Reply
@@ -45,10 +48,10 @@ def job_tools(short_wait: float = SHORT_WAIT_SECONDS) -> list[AgentTool]:
     """
     if FINDING_EFFECTS.get():
         return []
-    if (functions := in_place()) is not None:
+    if (functions := local_jobs()) is not None:
         if not functions:
             raise ContractError("job_tools() has no jobs: pass jobs= to run_here")
-        return [_JobTool(_lean(job.spec), job, short_wait) for job in map(InPlace, functions)]
+        return [_JobTool(_lean(job.spec), job, short_wait) for job in map(_LocalJob, functions)]
     if not (url := Environment.read().jobs_url):
         raise ContractError("job_tools() has no job server: pass jobs= to VerifiedWorkflow")
     server = _discover(url)
@@ -83,9 +86,47 @@ class _Server:
         return None
 
 
+class _LocalJob:
+    """A job under `run_here`, with the schema of the job server and the answers of the worker."""
+
+    throttled = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        parameters: dict[str, Any] = {
+            name: (
+                Any if given.annotation is given.empty else given.annotation,
+                ... if given.default is given.empty else given.default,
+            )
+            for name, given in inspect.signature(function, eval_str=True).parameters.items()
+            if name != "ctx"
+        }
+        self.function = function
+        self.replies: dict[str, str] = {}
+        self.arguments = create_model(f"{function.__name__}Arguments", **parameters)
+        self.spec: ToolSpec = {
+            "name": function.__name__,
+            "description": inspect.getdoc(function) or "",
+            "inputSchema": {"json": self.arguments.model_json_schema()},
+            "annotations": {"readOnlyHint": True},
+        }
+
+    async def ask(self, ctx: Context, tool: str, arguments: dict[str, Any]) -> Reply:
+        from surestep.jobs.worker import call_job  # Only now: an executor on AWS never needs it.
+
+        try:
+            valid = self.arguments.model_validate(arguments).model_dump(mode="json")
+        except ValidationError as error:
+            return Reply.failed(str(error), retry=True)
+        # As on the server, the same call in the same attempt is the same job.
+        if (call := json.dumps(valid, sort_keys=True)) not in self.replies:
+            reply = await asyncio.to_thread(call_job, self.function, valid, ctx)
+            self.replies[call] = reply.model_dump_json()
+        return Reply.model_validate_json(self.replies[call])
+
+
 @cache
 def _discover(url: str) -> _Server:
-    """Once for each process: the server keeps no session, so the client can outlive a freeze."""
+    """Connect once for each process. The server keeps no session, so a freeze does no harm."""
     auth = BackingOff()
     client = MCPClient(
         url=url, auth_provider=auth, startup_timeout=CALL_SECONDS, auto_reconnect=True
@@ -114,7 +155,9 @@ def _lean(spec: ToolSpec) -> ToolSpec:
 
 
 class _JobTool(AgentTool):
-    def __init__(self, spec: ToolSpec, server: _Server | InPlace, short_wait: float) -> None:
+    tool_type = "job"
+
+    def __init__(self, spec: ToolSpec, server: _Server | _LocalJob, short_wait: float) -> None:
         super().__init__()
         self.spec, self.server, self.short_wait = spec, server, short_wait
 
@@ -125,10 +168,6 @@ class _JobTool(AgentTool):
     @property
     def tool_spec(self) -> ToolSpec:
         return self.spec
-
-    @property
-    def tool_type(self) -> str:
-        return "job"
 
     async def stream(
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any

@@ -47,7 +47,7 @@ def calling_in_place(functions: Sequence[Callable[..., Any]] | None) -> Iterator
         _in_place.reset(token)
 
 
-def in_place() -> list[Callable[..., Any]] | None:
+def local_jobs() -> list[Callable[..., Any]] | None:
     """The jobs to call in this process, or None where a job server runs them."""
     try:
         functions = _in_place.get()

@@ -12,7 +12,8 @@ from botocore.awsrequest import AWSRequest
 
 from surestep import aws_clients
 
-# The longest sleep before each further try. A longer wait would hold the room that Lambda lacks.
+# The longest sleep before each further try. Waiting longer would use up the concurrency that
+# the server is short of.
 BACKOFF_SECONDS = (0.1, 0.3, 0.6)
 
 

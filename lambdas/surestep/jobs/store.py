@@ -4,18 +4,18 @@ import hashlib
 import json
 import re
 import time
-from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from surestep import aws_clients
+from surestep.aws.executions import try_to_start
 from surestep.aws.settings import Environment
 from surestep.jobs.registry import CHECK_TOOL
 from surestep.replies import Reply
 
 KEEP_SECONDS = 24 * 3600
-# Beyond the worker's own timeout: room for it to be throttled before it starts.
+# Added to the worker's own timeout, because it may be throttled before it starts.
 GRACE_SECONDS = 300
 
 
@@ -48,7 +48,7 @@ class Job(Scope):
 
 
 def _pending(handle: str) -> Reply:
-    """With no `retry`: to start the job again would only start another."""
+    """It has no `retry`, because calling the tool again would only start another job."""
     message = f"The job is running. Wait, then call {CHECK_TOOL} with this handle."
     return Reply(status="PENDING", message=message, data={"handle": handle})
 
@@ -72,14 +72,9 @@ class JobStore:
         aws_clients.put_if(
             self.table, Item=item, ConditionExpression="attribute_not_exists(handle)"
         )
-        # Also when the item was there: whoever wrote it may have died before this line.
-        sfn = aws_clients.client("stepfunctions")
-        with suppress(sfn.exceptions.ExecutionAlreadyExists):
-            sfn.start_execution(
-                stateMachineArn=self.env.state_machine,
-                name=job.handle,
-                input=json.dumps({"handle": job.handle}),
-            )
+        # Start it even if the item was there: whoever wrote it may have died before this line.
+        sfn, given = aws_clients.client("stepfunctions"), json.dumps({"handle": job.handle})
+        try_to_start(sfn, self.env.state_machine, job.handle, given)
         return _pending(job.handle)
 
     def check(self, run_id: str, handle: str) -> Reply:
@@ -94,11 +89,11 @@ class JobStore:
     def get(self, handle: str) -> Job | None:
         if not re.fullmatch("[0-9a-f]{32}", handle):
             return None
-        item = self.table.get_item(Key={"handle": handle}, ConsistentRead=True).get("Item")
+        item = aws_clients.get_item(self.table, {"handle": handle})
         return Job.model_validate(item) if item else None
 
     def finish(self, handle: str, reply: Reply) -> None:
-        """The first answer stands."""
+        """Store a job's reply, unless it has a reply or a crash already."""
         aws_clients.update_if(
             self.table,
             Key={"handle": handle},

@@ -7,7 +7,7 @@ from surestep.core.receipt import Receipt
 from surestep.core.records import PlannedStep
 from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
-from surestep.faults.plan import (
+from surestep.faults.catalog import (
     AFTER_WRITE,
     GENERIC,
     LAST_READ_FAILS,

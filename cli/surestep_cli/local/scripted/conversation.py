@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from surestep.agents.feedback import ASK_AGAIN
-from surestep.faults.plan import MISBEHAVE
+from surestep.faults.catalog import MISBEHAVE
 from surestep_cli.local.converse import Json
 
 

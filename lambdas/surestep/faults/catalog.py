@@ -1,4 +1,4 @@
-"""The faults a request names, and the count that says whether one fires now."""
+"""The kinds of fault that a request can name, and whether one of them fires now."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ MODEL = ("model_false_claim", "model_wrong_args", "model_loop", "model_throttle"
 # The scripted model reads this key of a Converse request's requestMetadata.
 MISBEHAVE = "surestep-misbehave"
 
-# A workflow's own kinds, which its backend fires through `faults_of`. By its request model,
+# A workflow's own kinds, which its backend fires through `faults_of`. The key is its request model,
 # because another workflow in the process may have the same name.
 OWN_KINDS: dict[type[BaseModel], Sequence[str]] = {}
 
