@@ -9,8 +9,7 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
-from surestep.aws.metrics import EXCESS_FAILURES, FAILURE_RATE, OUTCOMES, UNRESOLVED
-from surestep.observability import NAMESPACE
+from surestep.observability import EXCESS_FAILURES, FAILURE_RATE, NAMESPACE, OUTCOMES, UNRESOLVED
 from surestep_cdk.settings import Settings
 
 MIN_RUNS = 5

@@ -9,12 +9,27 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from aws_lambda_powertools import Logger, Metrics
+from aws_lambda_powertools.metrics import MetricUnit
 from botocore.exceptions import ClientError
 
+from surestep.core.receipt import Receipt
+from surestep.core.verdicts import Found
 from surestep.secrets import MissingSecret, own_role
 
 NAMESPACE = "Surestep"
 DENIED = ("AccessDenied", "AccessDeniedException", "AuthorizationError", "UnauthorizedOperation")
+# The metric for each outcome of a run.
+OUTCOMES = {
+    "verified": "Verified",
+    "answered": "Answered",
+    "failed": "Failed",
+    "rejected": "Rejected",
+    "needs_attention": "NeedsAttention",
+}
+UNRESOLVED = "Unresolved"
+# Its sum is how many more runs failed than FAILURE_RATE allows. So one plain alarm on it asks for
+# both a rate and a number of runs.
+EXCESS_FAILURES, FAILURE_RATE = "ExcessFailures", 0.25
 
 logger = Logger()
 metrics = Metrics(namespace=NAMESPACE)
@@ -64,3 +79,26 @@ def tag_trace(name: str, tags: Mapping[str, str]) -> None:
     # A run does not depend on its trace.
     with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as daemon:
         daemon.sendto(message.encode(), (host, int(port)))
+
+
+def count(receipt: Receipt) -> None:
+    """Publish a closed run's metrics. All come from its stored receipt, so the two agree."""
+    attempts = [attempt for step in receipt.steps for attempt in step.attempts]
+    caught = [a for a in attempts if a.claimed_done and a.verdict in (Found.ABSENT, Found.MISMATCH)]
+    counts = {name: int(receipt.status == status) for status, name in OUTCOMES.items()} | {
+        "SilentFailuresCaught": len(caught),
+        "Retries": sum(attempt.attempt > 1 for attempt in attempts),
+        "Refusals": len(receipt.refusals),
+        "BlockedCalls": receipt.usage.blocked_calls,
+        "Tokens": receipt.usage.tokens,
+    }
+    if receipt.status == "needs_attention":
+        counts[UNRESOLVED] = 1  # Only the reconciler, which counts them all, may say 0.
+    for name, value in counts.items():
+        metrics.add_metric(name, MetricUnit.Count, value)
+    excess = (receipt.status == "failed") - FAILURE_RATE
+    metrics.add_metric(EXCESS_FAILURES, MetricUnit.Count, excess)
+    metrics.add_metric("OffloadedBytes", MetricUnit.Bytes, receipt.usage.offloaded_bytes)
+    metrics.add_metadata("run_id", receipt.run_id)
+    # Now, not when the handler returns: once the run is closed, nothing would send them again.
+    metrics.flush_metrics()

@@ -1,1 +1,1 @@
-"""The engine's surroundings on AWS: DynamoDB, S3, Step Functions and CloudWatch."""
+"""The engine's surroundings on AWS: DynamoDB, S3, Step Functions and SQS."""

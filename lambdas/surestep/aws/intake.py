@@ -174,6 +174,6 @@ def next_pause(early: TooEarly, execution: str, started: datetime) -> int:
 
 def _is_kept(own_execution: str, run_id: str) -> bool:
     """Whether that run's own message is waiting too, or was until lately."""
-    if not (found := find_execution(machine_of(own_execution), run_id)):
-        return False
-    return found["status"] == "RUNNING" or datetime.now(UTC) - found["stopDate"] < BEGINS_WITHIN
+    found = find_execution(machine_of(own_execution), run_id)
+    lately = datetime.now(UTC) - BEGINS_WITHIN
+    return bool(found and (found["status"] == "RUNNING" or found["stopDate"] > lately))

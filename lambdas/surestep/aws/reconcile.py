@@ -12,18 +12,16 @@ from functools import cache, partial
 from typing import Any
 
 from aws_lambda_powertools.metrics import MetricUnit
-from boto3.dynamodb.conditions import Key
 from botocore.exceptions import ClientError
 
 from surestep import aws_clients
 from surestep.aws import run_index
 from surestep.aws.executions import Running, execution_arn, is_running, running_on, try_to_start
 from surestep.aws.ledger import DynamoLedger
-from surestep.aws.metrics import UNRESOLVED
 from surestep.aws.settings import Environment
 from surestep.aws.throttling import is_throttle, patiently, unless_throttled
 from surestep.engine.validate import CLOSE_KEY, RUN_ID
-from surestep.observability import logger, metrics
+from surestep.observability import UNRESOLVED, logger, metrics
 
 CLOSING_TRIES = 3
 # The time that one invocation may spend on each. The next sweep goes on from where this one stops.
@@ -102,8 +100,10 @@ def report_unresolved(env: Environment) -> None:
     table = aws_clients.table(env.ledger)
     try:
         moved, all_sorted = _sort_format_1(table, env)
+        unresolved = run_index.shelf(env.workflow_name, run_index.UNRESOLVED)
+        listed = sum(1 for _ in run_index.newest_first(table, unresolved))
         # The index may not show the runs that have just been moved.
-        count = max(_count(table, env.workflow_name), moved[run_index.UNRESOLVED])
+        count = max(listed, moved[run_index.UNRESOLVED])
     except ClientError as error:
         if not run_index.is_being_built(error):
             raise
@@ -132,13 +132,3 @@ def _sort_format_1(table: Any, env: Environment) -> tuple[Counter[str], bool]:
                 ExpressionAttributeValues={":to": to, ":unsorted": unsorted},
             )
     return moved, True
-
-
-def _count(table: Any, workflow: str) -> int:
-    pages = table.meta.client.get_paginator("query").paginate(
-        TableName=table.name,
-        IndexName=run_index.RUNS_INDEX,
-        KeyConditionExpression=Key("workflow").eq(run_index.shelf(workflow, run_index.UNRESOLVED)),
-        Select="COUNT",
-    )
-    return sum(page["Count"] for page in pages)

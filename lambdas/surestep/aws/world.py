@@ -9,13 +9,13 @@ from surestep import aws_clients
 from surestep.aws import executions
 from surestep.aws.holds import DynamoHolds
 from surestep.aws.ledger import DynamoLedger
-from surestep.aws.metrics import count
 from surestep.aws.questions import DynamoQuestions
 from surestep.aws.settings import Environment
 from surestep.aws.throttling import patiently
 from surestep.core.records import RunRecord
 from surestep.engine.attempt import Agents
 from surestep.engine.world import World, Wrapper
+from surestep.observability import count
 
 # Within the recorder's minute.
 THROTTLED_SECONDS = 40

@@ -4,12 +4,12 @@ import hashlib
 import json
 import re
 import time
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from surestep import aws_clients
-from surestep.aws.executions import try_to_start
 from surestep.aws.settings import Environment
 from surestep.jobs.registry import CHECK_TOOL
 from surestep.replies import Reply
@@ -73,8 +73,13 @@ class JobStore:
             self.table, Item=item, ConditionExpression="attribute_not_exists(handle)"
         )
         # Start it even if the item was there: whoever wrote it may have died before this line.
-        sfn, given = aws_clients.client("stepfunctions"), json.dumps({"handle": job.handle})
-        try_to_start(sfn, self.env.state_machine, job.handle, given)
+        sfn = aws_clients.client("stepfunctions")
+        with suppress(sfn.exceptions.ExecutionAlreadyExists):
+            sfn.start_execution(
+                stateMachineArn=self.env.state_machine,
+                name=job.handle,
+                input=json.dumps({"handle": job.handle}),
+            )
         return _pending(job.handle)
 
     def check(self, run_id: str, handle: str) -> Reply:
