@@ -12,7 +12,7 @@ from strands.retry import ExponentialBackoff
 
 from support import ROOT, trip
 from surestep import FencedTable, resolve_here, run_here, secrets
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep.engine.world import Clock
 from surestep.guards import model_errors
 from surestep_cli import terminal

@@ -7,7 +7,7 @@ from typing import Any
 
 from surestep import Question, Receipt
 from surestep.client.approvals import Approvals
-from surestep.client.stack import DeployedStack
+from surestep.client.deployed_stack import DeployedStack
 from surestep.core.questions import Ruled
 
 Progress = Callable[[str, dict[str, Any], dict[str, Any]], None]

@@ -22,7 +22,7 @@ from surestep.aws.settings import Environment
 from surestep.backends.fenced_table import TOMBSTONE
 from surestep.backends.item_stores import Record
 from surestep.bedrock import sampling
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep.core.limits import Limits
 from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY

@@ -13,7 +13,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from surestep import AgentWorkflow, Workflow
-from surestep.client.stack import BUCKET, LEDGER, MACHINE, RESOLVER, output_key
+from surestep.client.deployed_stack import BUCKET, LEDGER, MACHINE, RESOLVER, output_key
 from surestep.core.routes import PLANNED, RESOLVE, RUN
 from surestep.engine.contract import check_defined_steps
 from surestep_cdk import bounds, versions

@@ -7,7 +7,7 @@ import pytest
 from effects.test_whole_record import NOTION, nested
 from support import ended, eventually
 from surestep import Client
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep_cli.testing import call, say, turns
 
 FIELDS = {"owner": "al", "stage": "won", "paid": 0}

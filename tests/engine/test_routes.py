@@ -10,7 +10,7 @@ from engine.routes_taken import every_route, routes_taken, routes_with_a_person
 from support import eventually, example, fault, trip
 from support_agent.shop import breaks_after
 from surestep.aws.reconcile import closing_name
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep_cli.local.functions import FunctionError
 from surestep_cli.testing import call, turns
 from surestep_lab import support_grader

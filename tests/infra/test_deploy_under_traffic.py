@@ -13,7 +13,7 @@ from support import ended, eventually, on_task, trip
 from surestep import aws_clients
 from surestep.aws import throttling as patience
 from surestep.aws.versions import VERSION_ARN, prune
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep_cli.local.isolation import ACCOUNT, REGION
 
 SWEEP = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}

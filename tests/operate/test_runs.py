@@ -10,7 +10,7 @@ import pytest
 from surestep import Client
 from surestep.aws.ledger import DynamoLedger
 from surestep.aws.run_index import shelf, sortable
-from surestep.client.stack import DeployedStack
+from surestep.client.deployed_stack import DeployedStack
 from surestep.core.records import RunRecord
 from surestep.problems import BadInput
 

@@ -7,7 +7,7 @@ import pytest
 
 from core.shop import attempts as tries
 from support import ROOT, attempts, ended, fault, on_task
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep_cli.testing import call, turns
 
 REQUEST = json.loads((ROOT / "examples/tickets/examples/tickets.json").read_bytes())

@@ -10,7 +10,7 @@ import pytest
 from support import ended, eventually, example, fault, on_task
 from support_agent.shop import breaks_after
 from surestep import run_here
-from surestep.client.stack import new_run_id
+from surestep.client.deployed_stack import new_run_id
 from surestep.guards.model_errors import TRIES
 from surestep_cli.testing import call, say, scripted_model, turns
 from surestep_lab.scripts.support import script

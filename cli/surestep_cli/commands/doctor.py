@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoRegionError
 
 from surestep.aws.vpc_check import OUTPUT
 from surestep.bedrock import UnusableModel, choose_model, remedy
-from surestep.client.stack import users_session
+from surestep.client.deployed_stack import users_session
 from surestep_cli import options, terminal
 from surestep_cli.aws_errors import explain
 from surestep_cli.local.isolation import OFFLINE_MARK

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from surestep.aws.start_run import check_run_id
-from surestep.client.stack import check_same_run, new_run_id
+from surestep.client.deployed_stack import check_same_run, new_run_id
 from surestep.core.receipt import Receipt
 from surestep_cli import answering, options, terminal
 from surestep_cli.deployment import Deployment

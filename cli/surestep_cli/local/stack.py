@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 import boto3
 
 from surestep.aws.settings import PREFIX
-from surestep.client.stack import output_key
+from surestep.client.deployed_stack import output_key
 from surestep.secrets import OFFLINE as OFFLINE_DIR
 from surestep_cli.deployment import Deployment
 from surestep_cli.extras import offered

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from surestep.aws.executions import describe_once_visible
 from surestep.aws.questions import DynamoQuestions, end_wait
 from surestep.aws.throttling import patiently, unless_throttled
-from surestep.client.stack import DeployedStack
+from surestep.client.deployed_stack import DeployedStack
 from surestep.core.questions import Question, Ruled, Ruling
 from surestep.problems import NotAnswerable
 

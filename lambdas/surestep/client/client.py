@@ -15,8 +15,8 @@ from surestep.aws.start_run import check_run_id, start_run
 from surestep.aws.throttling import patiently
 from surestep.client import listing
 from surestep.client.approvals import Answered, Approvals
+from surestep.client.deployed_stack import DeployedStack, new_run_id
 from surestep.client.listing import Page, Run, StatusFilter
-from surestep.client.stack import DeployedStack, new_run_id
 from surestep.core.questions import Question, Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.resolution import MAX_NOTE_CHARS, Resolution

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from surestep.aws import run_index
 from surestep.aws.run_index import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
-from surestep.client.stack import DeployedStack
+from surestep.client.deployed_stack import DeployedStack
 from surestep.core.receipt import Status
 from surestep.problems import BadInput
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from surestep.client.stack import MACHINE, new_run_id, output_key
+from surestep.client.deployed_stack import MACHINE, new_run_id, output_key
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Found
 from surestep_cli.deployment import Outcome
