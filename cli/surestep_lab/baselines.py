@@ -26,14 +26,15 @@ from surestep.client.deployed_stack import new_run_id
 from surestep.core.limits import Limits
 from surestep.core.records import Usage
 from surestep.engine.context import STATE_KEY
-from surestep.engine.memory import MemoryLedger
 from surestep.faults.catalog import FAULT_LIST, Faults, faults_of, with_faults
-from surestep.faults.counts import MemoryCounts
+from surestep.faults.counts import Counts
 from surestep.faults.hooks import WriteFaults
 from surestep.guards.budget import input_tokens
 from surestep.guards.model_errors import explain
 from surestep.guards.results import result_of
 from surestep.jobs.client import job_tools
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import MemoryStore
 from surestep_cli.local.converse import CONTEXT_TOKENS
 from surestep_cli.local.stack import LocalStack
 from surestep_lab import samples
@@ -135,7 +136,7 @@ class TrustedTrip(Baseline):
         super().__init__(stack)
         self.faults = FAULT_LIST.validate_python(request.get("faults", []))
         trip = TripRequest.model_validate({k: v for k, v in request.items() if k != "faults"})
-        self.counts = MemoryCounts()
+        self.counts = Counts(MemoryStore())
         self.cancellations: Counter[int] = Counter()
         self.steps = [BookLeg(trip.passenger, leg) for leg in trip.legs]
         self.tools = [_direct_search(), booking_tool(trip.passenger)]
@@ -155,7 +156,7 @@ class TrustedTrip(Baseline):
     def context(self, step: int) -> Context:
         # The table refuses a write whose attempt was cancelled, so the next is a new attempt.
         attempt, s3 = self.cancellations[step] + 1, partial(aws_clients.client, "s3")
-        ctx = Context(self.run_id, step, attempt, self.env.bucket, MemoryLedger(), s3)
+        ctx = Context(self.run_id, step, attempt, self.env.bucket, Ledger(MemoryStore()), s3)
         return with_faults(ctx, Faults(self.faults, self.run_id, step, self.counts))
 
     def agent(

@@ -5,7 +5,7 @@ from copy import deepcopy
 from decimal import Decimal
 from typing import Any
 
-from surestep.aws.ledger import DynamoLedger
+from surestep.ledger.dynamodb import ledger_in
 from surestep_cli.local.stack import LocalStack
 from surestep_lab.grader import rows
 from surestep_reference.support import sample
@@ -20,7 +20,7 @@ Wish = tuple[str, str, Any]
 def suffix_of(stack: LocalStack, run_id: str) -> str:
     """What the run added to the ids of its copies."""
     name = stack.function("verifier", "support").environment["SURESTEP_LEDGER"]
-    run = DynamoLedger(stack.session.resource("dynamodb").Table(name)).find_run(run_id)
+    run = ledger_in(stack.session.resource("dynamodb").Table(name)).find_run(run_id)
     assert run
     customer = sample.SampleRequest.model_validate_json(run.request).customer_id
     return customer.removeprefix(sample.CUSTOMER)

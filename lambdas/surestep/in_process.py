@@ -2,9 +2,10 @@
 
 import logging
 import secrets
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,24 +14,26 @@ from pydantic import BaseModel
 
 from surestep.core.limits import Limits
 from surestep.core.questions import Question, Ruled, Ruling
-from surestep.core.receipt import Receipt
+from surestep.core.receipt import Receipt, receipt_key
 from surestep.core.terms import Task
-from surestep.engine.afterwards import Conversations, leftovers_of
+from surestep.engine import one_process
 from surestep.engine.attempt import Agents
+from surestep.engine.close import stored
 from surestep.engine.contract import AnyWorkflow, ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
-from surestep.engine.holds import OF_THIS_PROCESS
-from surestep.engine.memory import MemoryLedger, MemoryObjects
-from surestep.engine.prepare import queue_for_record
-from surestep.engine.questions import MemoryQuestions
 from surestep.engine.reads import log_failure
-from surestep.engine.requests import as_input
-from surestep.engine.run import Run
+from surestep.engine.requests import as_input, digest
 from surestep.engine.tasks import run_task
 from surestep.engine.time_limit import InPlace, OnAThread, TimedOut
-from surestep.engine.validate import CLOSE_KEY
+from surestep.engine.validate import AFTER_KEY, CLOSE_KEY
 from surestep.engine.world import FAULTS, Killed, World, Wrapper
 from surestep.jobs import registry
+from surestep.ledger.leases import Lease, LeaseLost
+from surestep.ledger.ledger import UNRESOLVED, Ledger
+from surestep.ledger.objects import Objects
+from surestep.ledger.questions import Questions
+from surestep.ledger.stores import MEMORY, MemoryStore, store_at
+from surestep.payloads import PAYLOADS
 
 if TYPE_CHECKING:
     from strands.models import Model
@@ -40,7 +43,11 @@ logger = logging.getLogger(__name__)
 # An agent is stopped at `attempt_seconds`, and its task then stores a report.
 SECONDS_TO_REPORT = 2
 
-_CONVERSATIONS = Conversations()
+REMEMBERED_RUNS = 1_000
+
+_lock = threading.Lock()
+_conversations: dict[str, Ledger] = {}
+"""By the id of each agent's run in memory that a later one may name in `after`."""
 
 
 def run_here(
@@ -50,15 +57,14 @@ def run_here(
     model: "Model | None" = None,
     approver: Callable[[Question], bool] | None = None,
     run_id: str | None = None,
+    store: str | None = None,
     jobs: Sequence[Callable[..., Any]] | None = None,
     chaos: bool = False,
     **limits: int,
 ) -> Receipt:
-    """Run a workflow to its receipt, with the ledger and the payloads in memory.
+    """Run a workflow to its receipt in this process. It needs no AWS.
 
-    It needs no AWS, but its protection ends with the process: if that is killed, nothing closes
-    the run. Ctrl-C, `sys.exit` or any other BaseException rolls the run back, and is then raised
-    again.
+    Ctrl-C, `sys.exit` or any other BaseException rolls the run back, and is then raised again.
 
     Pass `attempt_seconds` to give up on a read, a write or an undo that stalls. The workflow's code
     then runs on a thread of its own, with your context variables but not your thread-locals.
@@ -69,6 +75,10 @@ def run_here(
         model: The Strands model for the steps' agents. Code steps need none.
         approver: Asked before each write that needs approval. Only True approves.
         run_id: By default a new one. A later call can name an agent's run in `after`.
+        store: Where the ledger is. By default `memory`, whose protection ends with the process.
+            In `sqlite:///FILE`, a run's id is taken for good. The same id and request, from any
+            process, then give the run's receipt: they wait for a run that is going, and carry on
+            one whose process has died. Another request under that id is `rejected`.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
         chaos: Whether the request may name `faults`. For tests only.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
@@ -77,78 +87,126 @@ def run_here(
         The receipt, whatever the outcome: a run that fails raises nothing, so check its `status`.
 
     Raises:
-        ValueError: For an unknown or invalid limit, or a request that does not survive JSON.
+        ValueError: For an unknown or invalid limit, a store that cannot be opened, or a request
+            that does not survive JSON.
     """
-    given = as_input(request)
-    outcomes: list[Receipt] = []
-    ledger, objects = _CONVERSATIONS.stores_for(given)
+    given, outcomes = as_input(request), list[Receipt]()
+    checked_limits = Limits.model_validate(limits, extra="forbid")
+    run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
+    if ":" in run_id:
+        raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
+    is_lasting = store not in (None, MEMORY)
+    ledger = Ledger(store_at(str(store))) if is_lasting else _ledger_in_memory(given)
+    objects = Objects(ledger.store, ledger.scope)
     world = World(
         name=workflow.name,
         workflow=lambda: workflow,
         agents=lambda: _agents(model),
-        limits=Limits.model_validate(limits, extra="forbid"),
+        limits=checked_limits,
         ledger=ledger,
-        holds=OF_THIS_PROCESS,
-        questions=MemoryQuestions(partial(_ask, approver), ledger.questions),
         s3=lambda: objects,
-        bucket="memory",
+        bucket=MEMORY,
         model=_name_of(model),
-        is_running=lambda run, asker: False,
+        may_pass=World.may_pass if is_lasting else one_process.may_pass,
+        on_question=partial(_ask, approver, Questions(ledger, workflow.name)),
         on_outcome=outcomes.append,
         wrapper=_chaos() if chaos and isinstance(given, dict) and FAULTS in given else Wrapper(),
     )
-    run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
-    if ":" in run_id:
-        raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
     kind = OnAThread if "attempt_seconds" in limits else InPlace
     seconds = world.limits.attempt_seconds + SECONDS_TO_REPORT
     with registry.calling_in_place(jobs), closing(kind(seconds)) as limit:
+        here = _Here(world, limit, run_id, outcomes)
         try:
-            failure = _follow(world, limit, run_id, given)
-        except BaseException:
-            _follow(world, limit, "close", {CLOSE_KEY: run_id}, interrupted=True)
-            for left in outcomes[0].left_behind if outcomes else ():
-                logger.error("Run %s was interrupted, and may have left %s", run_id, left)
-            raise
+            return here.run_under_a_lease(given) if is_lasting else here.run(given)
         finally:
-            _let_go(world, objects, run_id)
-    if not outcomes:
-        raise failure or RuntimeError(f"Run {run_id} ended with no receipt.")
-    return outcomes[0]
+            _let_go(world, objects, run_id, is_lasting=is_lasting)
 
 
-def resolve_here(run_id: str | None = None) -> None:
-    """Free the records in which one run of this process, or any, may have left something."""
-    OF_THIS_PROCESS.forget_leftovers(run_id)
+def resolve_here(run_id: str | None = None, *, store: str | None = None) -> None:
+    """Free the records in which a run may have left something, once you have checked them.
+
+    Args:
+        run_id: By default, every run in this process's memory. A lasting store needs one.
+
+    Raises:
+        ValueError: If a lasting store has no such run that needs attention.
+    """
+    if store in (None, MEMORY):
+        return one_process.resolve(run_id)
+    ledger = Ledger(store_at(str(store)))
+    if not (run := ledger.find_run(run_id or "")) or run.status != UNRESOLVED:
+        raise ValueError("Give the id of a run in this store that needs attention.")
+    return ledger.resolve(run)
 
 
-def _let_go(world: World, objects: MemoryObjects, run_id: str) -> None:
-    """Free the run's records, but for those that it names, and keep its conversation."""
-    if not world.ledger.find_run(run_id):
-        return
-    run, leftovers = Run.load(replace(world, wrapper=Wrapper()), run_id), []
-    try:
-        leftovers = leftovers_of(run)
-    finally:
-        OF_THIS_PROCESS.release(run.record, leftovers)
-    if run.record.agent:
-        assert isinstance(world.ledger, MemoryLedger)
-        _CONVERSATIONS.keep(run, world.ledger, objects)
+@dataclass
+class _Here:
+    """Stands in for Step Functions and Lambda, for one run."""
 
+    world: World
+    limit: InPlace | OnAThread
+    run_id: str
+    outcomes: list[Receipt]
+    failure: BaseException | None = None
+    """The last error of a task, which explains a run that has no receipt."""
 
-def _follow(
-    world: World, limit: InPlace | OnAThread, name: str, request: Any, *, interrupted: bool = False
-) -> BaseException | None:
-    """Returns the last error of a task, which explains an execution that has no receipt."""
-    errors: list[BaseException] = []
+    def run(
+        self, request: Any, lease: Lease | None = None, started: datetime | None = None
+    ) -> Receipt:
+        try:
+            execution = self._execution(self.run_id, lease, started)
+            if lease and lease.position and started:
+                execution.resume(*lease.position)
+            else:
+                execution.follow(request)
+        except LeaseLost:
+            raise
+        except BaseException:
+            self._execution("close", lease, interrupted=True).follow({CLOSE_KEY: self.run_id})
+            for left in self.outcomes[0].left_behind if self.outcomes else ():
+                logger.error("Run %s was interrupted, and may have left %s", self.run_id, left)
+            raise
+        if not self.outcomes:
+            raise self.failure or RuntimeError(f"Run {self.run_id} ended with no receipt.")
+        return self.outcomes[0]
 
-    def invoke(event: Json) -> Json:
-        task = partial(run_task, world, event, world.limits.attempt_seconds)
+    def run_under_a_lease(self, request: Any) -> Receipt:
+        """A process that loses its lease waits for the one that took it, like any other caller."""
+        ledger, own = self.world.ledger, (self.world.name, digest(request))
+        while True:
+            lease = Lease(ledger.store, self.run_id, self.world.limits.lease_seconds)
+            try:
+                earlier = ledger.find_run(self.run_id)
+                if earlier and (earlier.workflow, earlier.request_digest) != own:
+                    return self.run(request)  # Validation rejects it.
+                if earlier and not earlier.open_workflow:
+                    return stored(self.world, receipt_key(self.run_id), Receipt)
+                with suppress(LeaseLost), lease.renewed():
+                    return self.run(request, lease, earlier.started if earlier else None)
+            finally:
+                run = ledger.find_run(self.run_id)
+                lease.give_back(run_is_open=bool(run and run.open_workflow))
+
+    def _execution(
+        self,
+        name: str,
+        lease: Lease | None,
+        started: datetime | None = None,
+        interrupted: bool = False,
+    ) -> Execution:
+        clock, invoke = self.world.clock, partial(self._invoke, interrupted)
+        queue = partial(one_process.queue_for_record, self.world)
+        execution = Execution(f"here:{name}", started or clock.now(), invoke, clock.sleep, queue)
+        return replace(execution, save=lease.save) if lease else execution
+
+    def _invoke(self, interrupted: bool, event: Json) -> Json:
+        seconds = self.world.limits.attempt_seconds
+        task = partial(run_task, self.world, event, seconds)
         try:
             # An approver takes as long as a person does.
-            return task() if event["task"] is Task.WAIT_FOR_ANSWER else limit.call(task)
+            return task() if event["task"] is Task.WAIT_FOR_ANSWER else self.limit.call(task)
         except TimedOut:
-            raise TaskFailed(f"a timeout of {world.limits.attempt_seconds} s") from None
+            raise TaskFailed(f"a timeout of {seconds} s") from None
         except Killed:
             raise TaskFailed("Runtime.ExitError") from None
         except BaseException as error:
@@ -156,35 +214,56 @@ def _follow(
             goes_on = interrupted and not isinstance(error, KeyboardInterrupt)
             if not (goes_on or isinstance(error, Exception)):
                 raise
-            errors.append(error)
+            self.failure = error
             raise TaskFailed(type(error).__name__) from None
 
-    def queue(cursor: Json) -> None:
-        queue_for_record(Run.load(world, cursor["run_id"]), cursor)
 
-    Execution(f"here:{name}", world.clock.now(), invoke, world.clock.sleep, queue).follow(request)
-    return errors[-1] if errors else None
+def _ledger_in_memory(request: Any) -> Ledger:
+    """Each conversation has a scope of its own, so other runs may use its runs' ids again."""
+    after = request.get(AFTER_KEY) if isinstance(request, dict) else None
+    return _conversations.get(str(after)) or Ledger(store_at(MEMORY), f"{secrets.token_hex(6)}/")
 
 
-def _ask(approver: Callable[[Question], bool] | None, question: Question) -> Ruling | None:
+def _let_go(world: World, objects: Objects, run_id: str, *, is_lasting: bool) -> None:
+    """Pass the run's records on, and of its payloads keep only its conversation."""
+    if not is_lasting:
+        one_process.after_run_in_memory(world, run_id)
+    one_process.wake_the_lines()
+    if not (record := world.ledger.find_run(run_id)) or record.open_workflow:
+        return
+    stretches = world.ledger.stretches(run_id) if record.agent else []
+    conversation = stretches[-1].progress if stretches else ""
+    objects.delete_under(world.bucket, f"{PAYLOADS}{run_id}/", conversation)
+    if record.agent and not is_lasting:
+        with _lock:
+            _conversations[run_id] = world.ledger
+            if len(_conversations) > REMEMBERED_RUNS:
+                del _conversations[next(iter(_conversations))]
+
+
+def _ask(
+    approver: Callable[[Question], bool] | None, questions: Questions, question: Question
+) -> None:
     if approver is None:
-        return None
+        return
     try:
-        outcome = Ruled.APPROVED if approver(question) is True else Ruled.DECLINED
+        outcome = (
+            Ruled.APPROVED if approver(question.model_copy(deep=True)) is True else Ruled.DECLINED
+        )
     except Exception as error:
         log_failure("The approver raised", error, private=True)
         outcome = Ruled.UNASKED
-    return Ruling(outcome=outcome, at=datetime.now(UTC), by="approver")
+    questions.give_answer(question, Ruling(outcome=outcome, at=datetime.now(UTC), by="approver"))
 
 
 def _chaos() -> Wrapper:
     from surestep.faults.chaos import Chaos
-    from surestep.faults.counts import MemoryCounts
+    from surestep.faults.counts import Counts
 
     def die() -> None:
         raise Killed
 
-    return Chaos(MemoryCounts(), die)
+    return Chaos(Counts(MemoryStore()), die)
 
 
 def _agents(model: "Model | None") -> Agents:

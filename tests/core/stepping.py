@@ -7,10 +7,11 @@ from guards.scripted_agents import ScriptedModel
 from surestep.agents.strands_agents import StrandsAgents
 from surestep.core.limits import Limits
 from surestep.core.routes import RUN, End, Fork, Wait
-from surestep.engine.memory import MemoryLedger, MemoryObjects
-from surestep.engine.questions import MemoryQuestions
 from surestep.engine.tasks import run_task
 from surestep.engine.world import World
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.objects import Objects
+from surestep.ledger.stores import MemoryStore
 
 
 @dataclass
@@ -49,18 +50,19 @@ class Execution:
         return Execution(self.world, "Choose rollback", {"run_id": "run", "next": "roll_back"})
 
 
-def start(workflow, *turns, request=None, questions=None):
-    objects, agents = MemoryObjects(), StrandsAgents(ScriptedModel(turns))
+def start(workflow, *turns, request=None, approver=None):
+    """`approver` gives the ruling on a question."""
+    store = MemoryStore()
+    objects, agents = Objects(store), StrandsAgents(ScriptedModel(turns))
     world = World(
         name=workflow.name,
         workflow=lambda: workflow,
         agents=lambda: agents,
         limits=Limits(settle_seconds=0),
-        ledger=MemoryLedger(),
-        questions=questions or MemoryQuestions(),
+        ledger=Ledger(store),
+        on_question=lambda one: approver and world.questions.give_answer(one, approver(one)),
         s3=lambda: objects,
         bucket="bucket",
-        is_running=lambda run, asker: False,
     )
     event = {"task": "validate", "execution": ":run", "started": datetime.now(UTC)}
     event["input"] = {"message": "Help."} if request is None else request

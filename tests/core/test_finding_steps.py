@@ -9,7 +9,7 @@ import pytest
 
 from core.shop import Credits, Shop, credit_step, drops, run, works
 from surestep import CodeStep, Workflow, run_here
-from surestep.core.decide import LOST
+from surestep.core.runs import LOST
 
 
 def test_a_long_run_splits_its_request_no_more_often_than_a_short_one():

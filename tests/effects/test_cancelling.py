@@ -9,8 +9,9 @@ from strands.multiagent import GraphBuilder
 
 from effects.store import Store
 from guards.scripted_agents import agent_of, call, replies
+from support import eventually
 from surestep import Context, Reply, effect
-from surestep.agents import repeats
+from surestep.agents import plain_agent
 from surestep.engine.world import Clock
 
 NEVER = 60
@@ -19,7 +20,7 @@ OPEN = call("open_ticket", subject="Help")
 
 @pytest.fixture(autouse=True)
 def _no_call_was_cancelled_before(monkeypatch):
-    monkeypatch.setattr(repeats, "_cancelled", {})
+    monkeypatch.setattr(plain_agent, "_cancelled", {})
 
 
 class Desk:
@@ -56,8 +57,8 @@ async def cancel_once(event, work):
 
 
 async def cancelled_calls_end():
-    for cancelled in list(repeats._cancelled.values()):
-        assert await asyncio.to_thread(cancelled.ended.wait, NEVER)
+    for _, (ledger, run_id) in list(plain_agent._cancelled.values()):
+        await asyncio.to_thread(eventually, lambda: ledger.find_run(run_id).status)  # noqa: B023
 
 
 @pytest.mark.parametrize("new_agent", [False, True])
@@ -106,9 +107,8 @@ def test_a_call_that_is_cancelled_while_it_waits_for_a_record_is_never_sent(how,
         assert go_on.wait(NEVER)
 
     monkeypatch.setattr(Clock, "sleep", lambda clock, _: (queued.set(), clock._alarm.wait(NEVER)))
-    new_call = repeats.Call.of
-    monkeypatch.setattr(repeats.Call, "of", lambda *of: calls.append(new_call(*of)) or calls[-1])
-    store, calls = Store(is_slow), []
+    store, ended, make = Store(is_slow), [], plain_agent.Call.make
+    monkeypatch.setattr(plain_agent.Call, "make", lambda *it: ended.append(make(*it)) or ended[-1])
     holder, waiter = (
         agent_of([call("set_status", order_id="A1", status=status)], store.tools)
         for status in ("picked", "held")
@@ -127,8 +127,7 @@ def test_a_call_that_is_cancelled_while_it_waits_for_a_record_is_never_sent(how,
         await asyncio.wait([holding, waiting])
 
     asyncio.run(main())
-    for made in calls:
-        assert made.ended.wait(NEVER)
+    eventually(lambda: len(ended) == 2)
 
     assert (store.sent, store.orders["A1"]["status"]) == (["status"], "picked")
 

@@ -12,7 +12,7 @@ from effects.store import Store
 from effects.ways import Request, make, make_all
 from guards.scripted_agents import ScriptedModel, agent_of, call, replies
 from surestep import Reply, Workflow, effect, resolve_here, run_here
-from surestep.engine.holds import OF_THIS_PROCESS
+from surestep.engine import one_process
 from surestep.engine.world import Clock
 
 NEVER = 60
@@ -228,4 +228,4 @@ def test_a_write_in_doubt_keeps_no_agent_or_model_in_memory(planned):
     gc.collect()
 
     assert [model() for model in alive] == [None] * 5
-    assert len(OF_THIS_PROCESS.leftovers) == 5
+    assert len(one_process.READERS) == 5

@@ -12,7 +12,6 @@ from guards.scripted_agents import call
 from simulation.mutation import Mutant
 from surestep import Workflow
 from surestep.core.questions import Ruled, Ruling
-from surestep.engine.questions import MemoryQuestions
 
 OLD, NEW = "1 Old Road", "2 New Street"
 MOVE = call("change_address", order_id="A1", address=NEW)
@@ -131,7 +130,7 @@ def test_an_undo_task_that_comes_after_the_next_read_does_nothing():
 
 
 def approving(at):
-    return MemoryQuestions(lambda question: Ruling(outcome=Ruled.APPROVED, at=at(question)))
+    return lambda question: Ruling(outcome=Ruled.APPROVED, at=at(question))
 
 
 def test_an_approval_counts_only_with_a_read_that_came_after_it():
@@ -148,13 +147,14 @@ def test_an_approval_counts_only_with_a_read_that_came_after_it():
 
     store, meanwhile = Store(approve=True), []
     store.orders = SlowOrders(store.orders)
-    questions = approving(lambda question: question.asked)
-    run = start(store.workflow(), MOVE, questions=questions).until("Prepare")
+    approver = approving(lambda question: question.asked)
+    run = start(store.workflow(), MOVE, approver=approver).until("Prepare")
     meanwhile.append(approved_and_then_edited)
     run.copy().step()
 
     assert run.finish() == "verified"
-    assert [one.question.record["status"] for one in questions.of("run")] == ["new", "shipped"]
+    asked = run.world.questions.of("run")
+    assert [one.question.record["status"] for one in asked] == ["new", "shipped"]
 
 
 @pytest.mark.parametrize(("late", "outcome"), [(0, ("verified", NEW)), (1, ("failed", OLD))])
@@ -162,8 +162,8 @@ def test_a_yes_counts_if_it_was_given_in_time_however_late_the_run_looks(
     monkeypatch, late, outcome
 ):
     store = Store(approve=True)
-    questions = approving(lambda question: question.expires + timedelta(seconds=late))
-    run = start(store.workflow(), MOVE, questions=questions).until("Ask", times=2)
+    approver = approving(lambda question: question.expires + timedelta(seconds=late))
+    run = start(store.workflow(), MOVE, approver=approver).until("Ask", times=2)
     monkeypatch.setattr(run.world.clock, "now", lambda: datetime.now(UTC) + timedelta(days=2))
 
     assert (run.finish(), store.address) == outcome

@@ -1,7 +1,5 @@
 """A chat that goes on for many turns through `after`."""
 
-import pickle
-
 import pytest
 from strands import Agent, tool
 from strands.agent.conversation_manager import (
@@ -154,9 +152,10 @@ def test_a_long_run_of_failed_turns_costs_no_more_than_a_short_one(monkeypatch):
 def test_each_message_is_held_once_and_any_turn_can_still_be_continued():
     chat = Chat(lambda: {"context_manager": False})
     receipts = [chat.say(message(n)) and chat.last for n in range(30)]
-    _, objects = in_process._CONVERSATIONS.stores_for({"after": chat.last.run_id})
+    kept = in_process._conversations[chat.last.run_id].store._written_to
+    bodies = [item.get("body", b"") for partition in kept.values() for item in partition.values()]
 
-    assert len(pickle.dumps(objects)) < 30 * 4_000 * 2.5
+    assert sum(map(len, bodies)) < 30 * 4_000 * 2.5
     chat.last = receipts[1]
     chat.say("Back.")
     assert [n for n in range(30) if f"<{n}>" in chat.heard] == [0, 1]

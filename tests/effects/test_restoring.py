@@ -153,7 +153,7 @@ def test_waiting_for_a_record_ends_in_a_refusal(monkeypatch):
 
     assert store.run(MOVE, another_run).status == "verified"
     assert (inner[0].status, statuses(inner[0])) == ("failed", ["refused", "undone"])
-    assert (sum(waits), store.orders["A1"]["status"]) == (20, "new")
+    assert (round(sum(waits)), store.orders["A1"]["status"]) == (20, "new")
 
 
 def test_a_run_whose_calls_on_a_record_were_all_refused_does_not_hold_it():

@@ -19,12 +19,13 @@ from support import SECONDS
 from surestep import Reply, aws_clients
 from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
-from surestep.engine.memory import MemoryLedger
 from surestep.guards.deadline import within
 from surestep.jobs import job
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.jobs.server import serve
 from surestep.jobs.worker import work
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import MemoryStore
 
 
 @dataclass
@@ -122,7 +123,7 @@ def ask(env, tool, meta=None, **arguments):
 
 def finish(env, tool, **arguments):
     handle = ask(env, tool, **arguments)["data"]["handle"]
-    work(env, replace(world_of(env), ledger=MemoryLedger()), handle)
+    work(env, replace(world_of(env), ledger=Ledger(MemoryStore())), handle)
     return handle, ask(env, "check_job", handle=handle)
 
 

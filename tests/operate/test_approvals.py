@@ -7,9 +7,9 @@ import pytest
 from engine.routes_taken import routes_taken, routes_with_a_person
 from operate.bank import UNTOUCHED, UPGRADED, Account
 from support import ended, eventually, on_task, replaced
-from surestep.aws.ledger import DynamoLedger
 from surestep.core.questions import Ruling
 from surestep.core.terms import Choice
+from surestep.ledger.dynamodb import ledger_in
 from surestep.problems import NotAnswerable
 from surestep_cli.local.functions import FunctionError
 
@@ -200,7 +200,7 @@ def test_every_way_of_asking_waits_and_together_they_take_every_route(bank):
     assert run("planned", planning("step"), True) == ("verified", by_code, UPGRADED)
 
     def overruled(event, proceed):
-        DynamoLedger(bank.ledger_table("planned")).choose("overruled", Choice.ROLLBACK, "closing")
+        ledger_in(bank.ledger_table("planned")).choose("overruled", Choice.ROLLBACK, "closing")
         return proceed()
 
     for run_id, act in (("ask-fails", crash), ("overruled", overruled)):

@@ -12,7 +12,7 @@ import pytest
 from operate.bank import UNTOUCHED, UPGRADED
 from support import eventually
 from surestep.aws import intake
-from surestep.aws.ledger import DynamoLedger
+from surestep.ledger.dynamodb import ledger_in
 from surestep_cdk.bounds import MAX_HISTORY_EVENTS
 from surestep_cli.testing import call
 from vpc_secrets_queues.tills import dead_letters, drained, send
@@ -64,7 +64,7 @@ def having_waited(bank, looks, **how_long):
 
 
 def receipt_of(account, run_id):
-    eventually(lambda: DynamoLedger(account.stack.ledger_table("teller")).find_run(run_id))
+    eventually(lambda: ledger_in(account.stack.ledger_table("teller")).find_run(run_id))
     return account.client.wait(run_id, timeout=120, approver=lambda _: True)
 
 

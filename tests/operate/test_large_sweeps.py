@@ -17,9 +17,10 @@ from surestep import aws_clients
 from surestep.aws import reconcile as sweeps
 from surestep.aws import throttling
 from surestep.aws.executions import execution_arn
-from surestep.aws.ledger import OPEN_INDEX, DynamoLedger
+from surestep.aws.run_index import OPEN_INDEX
 from surestep.aws.settings import Environment
 from surestep.core.records import RunRecord
+from surestep.ledger.dynamodb import ledger_in
 
 pytestmark = pytest.mark.ci
 
@@ -41,9 +42,7 @@ class Deployment:
 
     def open_runs(self, run_ids):
         with self.table.batch_writer() as batch:
-            ledger = DynamoLedger(
-                SimpleNamespace(put_item=lambda **put: batch.put_item(put["Item"]))
-            )
+            ledger = ledger_in(SimpleNamespace(put_item=lambda **put: batch.put_item(put["Item"])))
             for run_id in run_ids:
                 run = RunRecord(
                     run_id=run_id,

@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from surestep import Client
-from surestep.aws.ledger import DynamoLedger
-from surestep.aws.run_index import shelf, sortable
 from surestep.client.deployed_stack import DeployedStack
 from surestep.core.records import RunRecord
+from surestep.ledger.dynamodb import ledger_in
+from surestep.ledger.ledger import listed_as, sortable
 from surestep.problems import BadInput
 
 NOON = datetime(2030, 1, 31, 12, tzinfo=UTC)
@@ -31,10 +31,10 @@ class Runs:
     def add(self, run_id, status=None, workflow="trip", **offset):
         known = dict.fromkeys(("model", "execution", "request_digest"), "")
         when = {"started": NOON + timedelta(**offset), "open_workflow": workflow}
-        ledger = DynamoLedger(self.table)
-        ledger.open_run(RunRecord(run_id=run_id, workflow=workflow, **known, **when))
+        ledger = ledger_in(self.table)
+        run = ledger.open_run(RunRecord(run_id=run_id, workflow=workflow, **known, **when))
         if status:
-            ledger.close(run_id, status)
+            ledger.close(run, status)
 
     def ids(self, **options):
         return [run.run_id for run in self.client.runs(**options).runs]
@@ -53,7 +53,8 @@ def test_runs_are_listed_newest_first_by_workflow_status_and_time(runs):
     runs.add("chat", "answered", "support", seconds=0)
     runs.add("left", "needs_attention", seconds=2)
     runs.add("settled", "needs_attention", seconds=1)
-    DynamoLedger(runs.table).resolve("settled")
+    ledger = ledger_in(runs.table)
+    ledger.resolve(ledger.find_run("settled"))
 
     assert [(run.run_id, run.status, run.resolved) for run in runs.client.runs().runs] == [
         ("left", "needs_attention", False),
@@ -119,7 +120,7 @@ def test_the_first_page_reads_about_as_many_items_among_10000_runs_as_among_100(
             for n in numbers:
                 status = "needs_attention" if n < 3 else "failed" if n % 10 == 0 else "verified"
                 started = sortable(NOON + timedelta(seconds=n))
-                item = {"workflow": shelf("trip", status), "started": started}
+                item = {"workflow": listed_as("trip", status), "started": started}
                 batch.put_item(Item={"pk": f"run#{n}", "sk": "run", **item})
         counts = []
         for status, first in ((None, numbers[:-51:-1]), ("needs_attention", [2, 1, 0])):

@@ -12,13 +12,12 @@ from simulation.clock import VirtualClock
 from simulation.deployment import Deployment
 from simulation.effects import checker as effects_checker
 from simulation.effects import scenario as effects
-from simulation.effects.holds import HoldsTable
 from simulation.effects.shop import Shop
 from simulation.effects.site import Site
 from simulation.effects.timidity import timid
 from simulation.operated import Operated
 from simulation.scenario import Dice, Fault, high_odds
-from surestep.engine.memory import MemoryLedger
+from surestep.ledger.stores import MemoryStore
 
 # The first million seeds give runs of steps, and the second runs of effects. Later ones alternate.
 EFFECTS, MIXED = 1_000_000, 2_000_000
@@ -100,7 +99,7 @@ def _run_steps(chosen: scenario.Scenario, clock: VirtualClock, dice: Dice) -> tu
 def _run_effects(
     chosen: effects.Scenario, clock: VirtualClock, dice: Dice
 ) -> tuple[str, list[str]]:
-    shared = Shop(chosen, clock, dice), MemoryLedger(), HoldsTable()
+    shared = Shop(chosen, clock, dice), MemoryStore()
     sites = [Site(f"run{n}", job, *shared) for n, job in enumerate(chosen.jobs, 1)]
     _play(sites, clock, dice)
     outcomes = [site.outcome for site in sites]

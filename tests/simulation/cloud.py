@@ -42,7 +42,7 @@ class Cloud:
         return self.reach(write)
 
     def unreliable(self, service: object) -> Any:
-        """The ledger or the bucket, behind a network."""
+        """The ledger's store or the bucket, behind a network."""
         return _Remote(self, service)
 
     def request(self, name: str, call: Callable[[], Result]) -> Result:

@@ -15,15 +15,15 @@ from surestep.core.limits import Limits
 from surestep.core.records import Send
 from surestep.core.terms import Answer
 from surestep.engine.driver import Json
-from surestep.engine.memory import MemoryLedger
 from surestep.engine.tasks import run_task
+from surestep.ledger.stores import MemoryStore
 
 RUN_ID = "run"
 
 
 class Deployment(Operated):
     def __init__(self, name: str, scenario: Scenario, backend: Backend) -> None:
-        super().__init__(Outcome(name), RUN_ID, backend.clock, backend.dice, MemoryLedger())
+        super().__init__(Outcome(name), RUN_ID, backend.clock, backend.dice, MemoryStore())
         self.scenario, self.backend = scenario, backend
         self._specs, self._last_read_began = list(scenario.specs), False
         self._sends_at_start: dict[Process, list[Send]] = {}

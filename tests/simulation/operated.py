@@ -15,9 +15,11 @@ from simulation.scenario import Dice, Fault
 from surestep.core.limits import Limits
 from surestep.engine.contract import AnyWorkflow
 from surestep.engine.driver import Json
-from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.validate import CLOSE_KEY
 from surestep.engine.world import World
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.objects import Objects
+from surestep.ledger.stores import MemoryStore, Store
 
 CLOSERS = 4
 
@@ -26,11 +28,11 @@ class Request(BaseModel):
     pass
 
 
-class Bucket(MemoryObjects):
+class Bucket(Objects):
     """Notes every receipt that it accepts, and when the first came."""
 
     def __init__(self, outcome: Outcome, clock: VirtualClock) -> None:
-        super().__init__()
+        super().__init__(MemoryStore())
         self._outcome, self._clock = outcome, clock
 
     def put_object(self, *, Bucket: str, Key: str, Body: Any, **options: Any) -> None:
@@ -42,10 +44,10 @@ class Bucket(MemoryObjects):
 
 class Operated(ABC):
     def __init__(
-        self, outcome: Outcome, run_id: str, clock: VirtualClock, dice: Dice, ledger: MemoryLedger
+        self, outcome: Outcome, run_id: str, clock: VirtualClock, dice: Dice, store: Store
     ) -> None:
         self.outcome, self.name, self.run_id = outcome, outcome.owner, run_id
-        self.clock, self.dice, self.ledger = clock, dice, ledger
+        self.clock, self.dice, self.ledger = clock, dice, Ledger(store)
         self.cloud = Cloud(clock, dice, self.task)
         outcome.crashes = self.cloud.crashes
         self._closers = 0
@@ -64,7 +66,7 @@ class Operated(ABC):
             workflow=lambda: workflow,
             agents=lambda: agents,
             limits=limits,
-            ledger=self.cloud.unreliable(self.ledger),
+            ledger=Ledger(self.cloud.unreliable(self.ledger.store)),
             s3=lambda: bucket,
             bucket="bucket",
             is_running=lambda run, asker: run.execution in self.cloud.running,

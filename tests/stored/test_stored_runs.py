@@ -7,8 +7,8 @@ import pytest
 
 from operate.bank import sweep
 from surestep import Client
-from surestep.aws.ledger import DynamoLedger
 from surestep.core.receipt import receipt_key
+from surestep.ledger.dynamodb import ledger_in
 
 HERE = Path(__file__).parent
 
@@ -37,7 +37,7 @@ def test_they_are_listed_at_once_and_hold_the_alarm_on_until_they_are_resolved(s
         store(stack, f"{run_id}-{status}", status, decision)
     bookings = store(stack, run_id)
     every = {f"{run_id}-{status}": status for status in endings} | {run_id: "needs_attention"}
-    record = DynamoLedger(stack.ledger_table("trip")).find_run(run_id)
+    record = ledger_in(stack.ledger_table("trip")).find_run(run_id)
 
     def listed(status=None):
         found = client.runs(workflow="trip", status=status, limit=1000).runs
@@ -47,7 +47,7 @@ def test_they_are_listed_at_once_and_hold_the_alarm_on_until_they_are_resolved(s
         assert listed() == every
         assert [list(listed(status)) for status in every.values()] == [[one] for one in every]
         assert sweep(stack, "trip") == [others + 1]
-    assert DynamoLedger(stack.ledger_table("trip")).find_run(run_id) == record
+    assert ledger_in(stack.ledger_table("trip")).find_run(run_id) == record
 
     assert [left.step for left in client.resolve(run_id).left_behind] == [1]
     for booking in bookings:

@@ -7,7 +7,8 @@ import pytest
 
 from support import ended, on_task, trip
 from surestep import Context, aws_clients
-from surestep.engine.memory import MemoryObjects
+from surestep.ledger.objects import Objects
+from surestep.ledger.stores import MemoryStore
 from surestep_cli.testing import call
 from surestep_lab.grader import is_booked, live_bookings
 from surestep_reference.trip import offers
@@ -95,7 +96,7 @@ STILL_THERE = {"expires_at": BOOKED_AT + dt.timedelta(minutes=1)}
     ],
 )
 def test_only_the_cheapest_eligible_offers_pass(run_id, searches, right):
-    objects = MemoryObjects()
+    objects = Objects(MemoryStore())
     ctx = Context(run_id, 1, 1, "bucket", None, lambda: objects)
     shown = [o for search in searches for o in offers.keep(ctx, search).values()]
     step = BookLeg("Test Traveller", Leg(origin="JFK", destination="CDG", date=DAY))

@@ -6,7 +6,7 @@ import typer
 
 from surestep import Client
 from surestep.client import ListedRun
-from surestep.client.listing import SHELVES_FOR, StatusFilter
+from surestep.client.listing import LISTED_UNDER, StatusFilter
 from surestep_cli import answering, options, terminal
 from surestep_cli.problem import BadInput
 
@@ -17,7 +17,7 @@ def runs(
     stack: answering.StackName,
     status: Annotated[
         str | None,
-        typer.Option(metavar="S", help=f"Only runs with this status: {', '.join(SHELVES_FOR)}."),
+        typer.Option(metavar="S", help=f"Only runs with this status: {', '.join(LISTED_UNDER)}."),
     ] = None,
     since: Annotated[
         str | None,

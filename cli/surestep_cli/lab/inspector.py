@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
-from surestep.core import effects
+from surestep.core import effect_rules
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.records import Intent, Report, Send
 from surestep.core.rules import REFUSALS
@@ -68,11 +68,11 @@ def _read_outcome(run: Run, number: int) -> Verdict | None:
     if not run.record.plan[number - 1].effect:
         return _read(run, number)
     if run.record.decision is not Choice.ROLLBACK:
-        intent = effects.still_expected(run.records, number)
+        intent = effect_rules.still_expected(run.records, number)
         return _read(run, number, intent) if intent else None
     # A rollback leaves a field as the first step that wrote it had found it.
     own = run.records[number].intent
-    earlier = [r.intent for n, r in run.records.items() if n < number and r.course in SENT]
+    earlier = [r.intent for n, r in run.records.items() if n < number and r.outcome in SENT]
     written_over = own and any(overlap(own, other) for other in earlier if other)
     return None if written_over else _read(run, number)
 
@@ -103,7 +103,7 @@ def _undo(run: Run, number: int) -> None:
 def _send_again(run: Run, number: int) -> bool:
     """As the step's last writes would arrive if they were delayed. False if none was kept."""
     step, _ = _step(run, number)
-    sent = [a for a in run.ledger.attempts(run.id, number) if effects.was_taken(a.sends)]
+    sent = [a for a in run.ledger.attempts(run.id, number) if effect_rules.was_taken(a.sends)]
     if not sent or any(send.arguments is None for send in sent[-1].sends):
         return False
     ctx = run.context(number, sent[-1].attempt, sent[-1].key_or(1))

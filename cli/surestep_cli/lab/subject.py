@@ -9,8 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from surestep import Step, Workflow, aws_clients
-from surestep.aws.ledger import DynamoLedger
+from surestep import Step, Workflow
 from surestep.aws.settings import PREFIX, Environment
 from surestep.aws.world import world_of
 from surestep.core.verdicts import Verdict
@@ -137,7 +136,7 @@ class Subject(Experiment):
 
     def free(self, run: Run) -> None:
         if run.record.named:
-            DynamoLedger(aws_clients.table(self.env.ledger)).resolve(run.id)
+            run.ledger.resolve(run.record)
 
     @contextmanager
     def behind_a_proxy(self) -> Iterator[BlindRead]:

@@ -1,54 +1,73 @@
-"""An effect's call on a plain agent: a run of one step, with no last read and no rollback."""
+"""An effect's call on an agent that is part of no workflow. It is a run of one step, in memory.
+
+This module only finds the equal call that came before, if there was one. The core decides what
+that means.
+"""
 
 import asyncio
 import contextvars
 import math
 import secrets
 import threading
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn
+from types import CellType
+from typing import Any
+
+from pydantic import BaseModel
 
 from surestep.agents.effect_tools import Caller
-from surestep.agents.repeats import Call, Sent, SentCalls
-from surestep.core import effects
 from surestep.core.approval import NOT_APPROVED
-from surestep.core.changes import change_of
 from surestep.core.cursor import Cursor
+from surestep.core.effect_rules import was_taken
 from surestep.core.limits import Limits
 from surestep.core.questions import Ruled
-from surestep.core.records import Intent, Report, RunRecord, Stretch
-from surestep.core.routes import RUN, End, Routes
-from surestep.core.terms import Next, StepOutcome, StopReason, Task
-from surestep.core.verdicts import Found
+from surestep.core.receipt import Receipt
+from surestep.core.records import AgentSoFar, Report, RunRecord, Stretch
+from surestep.core.terms import Next, StepOutcome, Task
+from surestep.engine import one_process
 from surestep.engine.answers import reply_for
-from surestep.engine.contract import Step
+from surestep.engine.contract import MESSAGE, AgentWorkflow
 from surestep.engine.driver import Execution, Json
 from surestep.engine.effect_step import EffectStep, Function
-from surestep.engine.holds import OF_THIS_PROCESS, Leftover
-from surestep.engine.memory import MemoryLedger, MemoryObjects
 from surestep.engine.planning import planned_call
-from surestep.engine.prepare import queue_for_record
 from surestep.engine.run import Run
-from surestep.engine.tasks import do_task
+from surestep.engine.tasks import run_task
 from surestep.engine.world import World
 from surestep.guards.results import texts_of
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.objects import Objects
+from surestep.ledger.stores import MEMORY, store_at
 from surestep.replies import Reply
+from surestep.values.fingerprint import attributes, fingerprint
 
-ROUTES: Routes = {"Prepare": RUN["Prepare"], **RUN, "Agent": End(), "Choose rollback": End()}
+# Of one agent, so that one which lives for ever does not grow for ever.
+REMEMBERED_CALLS = 1_000
+# For this long after a call was cancelled, any agent's equal call is taken for its retry.
+RETRY_SECONDS = 600
+
 LIMITS = Limits()
+WORKFLOW = AgentWorkflow(name="call", agent=lambda model: NotImplemented)
 NOBODY_TO_ASK = NOT_APPROVED[Ruled.UNASKED]
 DECLINED_KEY = "surestep.needed_approval."
-CANCELLED = Reply.failed("Nothing was changed: the call was cancelled.")
+CANCELLED = "the call was cancelled"
+
+Sent = tuple[Ledger, str]
+"""The ledger and the id of a call's run."""
+
+_lock = threading.Lock()
+# Whoever tries such a call again has not heard how it went, and may be a new agent.
+_cancelled: dict[str, tuple[float, Sent]] = {}
 
 
 @dataclass
 class _Memory:
     """What is kept for one agent."""
 
-    calls: SentCalls = field(default_factory=SentCalls)
+    sent: dict[str, Sent] = field(default_factory=dict)
     loop: asyncio.AbstractEventLoop | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -59,30 +78,14 @@ class _Memory:
         return self.lock
 
 
-class _NotSent(Exception):
-    """The call was cancelled before its first send."""
-
-
 async def call_alone(step: EffectStep, tool: Function | None, caller: Caller) -> Reply:
-    loop, request = asyncio.get_running_loop(), caller.state.get("request")
-    # On the agent itself: the calls refer to it, so a table of agents would keep each for ever.
+    """Make the call, read it back, and give what its model should be told."""
+    loop, call = asyncio.get_running_loop(), Call(step, tool, caller)
+    # On the agent itself, so that it goes when the agent does.
     memory: _Memory = getattr(caller.agent, "__dict__", {}).setdefault("_surestep_calls", _Memory())
-    call = Call.of(step, tool, request)
-    signal = caller.tool_context.cancel_signal if caller.tool_context else threading.Event()
-
-    def work() -> Reply:
-        try:
-            if objection := memory.calls.objection_to(call, step, LIMITS.settle_seconds):
-                return objection
-            return _send(step, request, call, memory, signal, declined)
-        except _NotSent:
-            return CANCELLED
-        finally:
-            call.ended.set()
-
     # Strands runs the calls of one turn at once, and the lock puts them back in order.
     async with memory.lock_on(loop):
-        declined = _needed_approval(caller.agent, step)
+        work = partial(call.make, memory.sent, _needed_approval(caller.agent, step))
         # Not the loop's own threads: this one waits for the tool, which needs one of those.
         thread = ThreadPoolExecutor(1)
         try:
@@ -98,6 +101,134 @@ async def call_alone(step: EffectStep, tool: Function | None, caller: Caller) ->
     return reply
 
 
+class Call:
+    """Once it is being sent it goes on to its read-back, even if its caller is cancelled."""
+
+    def __init__(self, step: EffectStep, tool: Function | None, caller: Caller) -> None:
+        self._step, self._request = step, caller.state.get("request")
+        self._signal = caller.tool_context.cancel_signal if caller.tool_context else None
+        self._ledger, self._id = Ledger(store_at(MEMORY)), f"call-{secrets.token_hex(8)}"
+        self._is_cancelled = self._is_sending = False
+
+        request = self._request
+        fields = dict(request) if isinstance(request, Mapping | BaseModel) else {"": request}
+        fields.pop(MESSAGE, None)
+        self._name = fingerprint([step.signature, request], 2)
+        # A user who has not heard back asks again in other words.
+        self._retry_name = fingerprint([step.signature, fields], 2)
+        self._owners_retry = f"{self._retry_name} {_texts_in(step.declaration.on, tool)}"
+
+    def make(self, agents_calls: dict[str, Sent], needed_approval: bool) -> Reply:
+        equal = self._unheard_call() or agents_calls.get(self._name)
+        receipts: list[Receipt] = []
+        world = self._world(receipts.append)
+        first = self._open(world, equal[1] if equal else "", needed_approval)
+        waits = world.clock.sleep, partial(one_process.queue_for_record, world)
+        try:
+            execution = Execution(self._id, world.clock.now(), partial(self._invoke, world), *waits)
+            execution.follow(first.model_dump(), start="Prepare")
+        finally:
+            one_process.after_run_in_memory(world, self._id, self._retry_name)
+            one_process.wake_the_lines()
+            history = self._ledger.history(self._id, 1)
+            if history.read.outcome is StepOutcome.DECLINED or was_taken(history.sends):
+                equal = self._ledger, self._id
+            if equal:
+                agents_calls[self._name] = equal
+            if len(agents_calls) > REMEMBERED_CALLS:
+                del agents_calls[next(iter(agents_calls))]
+        if not self._is_cancelled:
+            with _lock:
+                _cancelled.pop(self._owners_retry, None)
+        if history.read.outcome not in (None, StepOutcome.SEND):
+            return reply_for(Run.load(world, self._id), 1)
+        return _not_verified(receipts[0], self._step.label)
+
+    def cancel(self) -> None:
+        with _lock:
+            self._is_cancelled = True
+            if self._is_sending:
+                _cancelled[self._owners_retry] = time.monotonic(), (self._ledger, self._id)
+
+    def effects(self, workflow: object) -> Callable[[str, Any], EffectStep]:
+        """As `Agents.effects`. The call's code is at hand, so no agent is built to find it."""
+        return lambda name, arguments: self._step
+
+    def _unheard_call(self) -> Sent | None:
+        """An equal call of any agent that was cancelled lately, or was left in doubt."""
+        with _lock:
+            for name, (cancelled_at, _) in list(_cancelled.items()):
+                if time.monotonic() - cancelled_at > RETRY_SECONDS:
+                    del _cancelled[name]
+            unheard = _cancelled.get(self._owners_retry, (0, None))[1]
+        for left in list(one_process.READERS):
+            if left.call == self._retry_name and not left.is_elsewhere(self._step):
+                left.settle()
+                return left.ctx.ledger, left.ctx.run_id
+        return unheard
+
+    def _world(self, on_outcome: Callable[[Receipt], None]) -> World:
+        objects = Objects(self._ledger.store, scope=self._id)
+        return World(
+            name=WORKFLOW.name,
+            workflow=lambda: WORKFLOW,
+            agents=lambda: self,
+            request=lambda: self._request,
+            limits=LIMITS,
+            ledger=self._ledger,
+            s3=lambda: objects,
+            bucket=MEMORY,
+            may_pass=one_process.may_pass,
+            on_outcome=on_outcome,
+        )
+
+    def _open(self, world: World, after: str, needed_approval: bool) -> Cursor:
+        """In place of the tasks that validate a request and run an agent: the agent has called."""
+        record = RunRecord(
+            run_id=self._id,
+            workflow=world.name,
+            open_workflow=world.name,
+            execution=self._id,
+            started=world.clock.now(),
+            request_digest=self._name,
+            model="",
+            agent=True,
+            lone_call=True,
+            may_answer=True,
+            after=after,
+            declined=(self._step.label,) if needed_approval else (),
+        )
+        self._ledger.open_run(record)
+        call = {"calls": (planned_call(self._step, "{}"),), "earlier": AgentSoFar()}
+        self._ledger.add_stretch(
+            self._id, Stretch(number=1, report=Report(stop="end_turn"), **call)
+        )
+        return Cursor(run_id=self._id, next=Next.PREPARE, step=1, attempt=1, stretch=2)
+
+    def _invoke(self, world: World, event: Json) -> Json:
+        with _lock:
+            is_stopped = self._is_cancelled or (self._signal and self._signal.is_set())
+            self._is_sending |= event["task"] is Task.EXECUTE and not is_stopped
+        is_closing = event["task"] in (Task.CHOOSE_ROLLBACK, Task.WRITE_RECEIPT)
+        if is_stopped and not (self._is_sending or is_closing):
+            return {"run_id": self._id, "next": Next.ROLL_BACK, "reason": CANCELLED}
+        return run_task(world, event, math.inf)
+
+
+def _not_verified(receipt: Receipt, label: str) -> Reply:
+    if receipt.reason == CANCELLED:
+        return Reply.failed(f"Nothing was changed: {CANCELLED}.")
+    (step,), why = receipt.steps, receipt.reason.replace("step 1", label, 1)
+    if step.attempts and (last := step.attempts[-1]).claimed and not last.claimed_done:
+        why += f". It answered: {last.claimed}"
+    return Reply(
+        status="FAILED",
+        message=f"Not verified: {why}. Do not say that it is done, and do not try again.",
+        retry=False,
+        data=step.change and step.change.model_dump(exclude={"arguments"}),
+    )
+
+
 def _needed_approval(agent: Any, step: EffectStep) -> bool:
     """Whether an earlier call of this effect did. The agent's state outlasts trimmed messages, and
     its messages may be all that a new agent was given of the conversation."""
@@ -111,98 +242,11 @@ def _needed_approval(agent: Any, step: EffectStep) -> bool:
     return was_told or bool(agent.state.get(f"{DECLINED_KEY}{step.label}"))
 
 
-def _send(
-    step: EffectStep,
-    request: Any,
-    call: Call,
-    memory: _Memory,
-    signal: threading.Event,
-    declined: bool,
-) -> Reply:
-    run = _OneCall.open(step, request, [step.label] if declined else [])
-    try:
-        last = run.to_the_end(call, signal)
-    finally:
-        history = run.history(1)
-        course, intent = history.read.course, history.read.intent or Intent()
-        settled_by = effects.settled_by(run.record.plan[0], history)
-        left = Leftover.of(step, run.context(1, 1), intent.record, settled_by, call.retry_name)
-        OF_THIS_PROCESS.release(run.record, [] if Found.ABSENT in settled_by else [left])
-        if course is StepOutcome.DECLINED or effects.was_taken(history.sends):
-            memory.calls.note(call, Sent(course, left))
-    if last.next is Next.AGENT:
-        return reply_for(run, 1)
-    change, said = (
-        change_of(history.read),
-        history.attempts[-1].report if history.attempts else None,
-    )
-    why = last.reason.replace("step 1", step.label, 1)
-    if said and said.claimed and not said.claimed_done:
-        why += f". It answered: {said.claimed}"
-    return Reply(
-        status="FAILED",
-        message=f"Not verified: {why}. Do not say that it is done, and do not try again.",
-        retry=False,
-        data=change and change.model_dump(exclude={"arguments"}),
-    )
-
-
-@dataclass(kw_only=True)
-class _OneCall(Run):
-    """Its step and its request are at hand, so no workflow is asked for them."""
-
-    call: EffectStep
-    given: Any
-
-    @classmethod
-    def open(cls, step: EffectStep, request: Any, declined: Collection[str]) -> "_OneCall":
-        objects, run_id = MemoryObjects(), f"call-{secrets.token_hex(8)}"
-        world = World(
-            name="call",
-            workflow=_unused,
-            agents=_unused,
-            limits=LIMITS,
-            ledger=MemoryLedger(),
-            holds=OF_THIS_PROCESS,
-            s3=lambda: objects,
-            bucket="memory",
-            is_running=lambda run, asker: True,
-        )
-        blank = dict.fromkeys(["workflow", "model", "execution", "request_digest"], "")
-        own = {"run_id": run_id, "started": world.clock.now(), "declined": tuple(declined)}
-        record = RunRecord.model_validate(blank | own | {"agent": True})
-        world.ledger.open_run(record)
-        calls = (planned_call(step, "{}"),)
-        world.ledger.add_stretch(
-            run_id, Stretch(number=1, report=Report(stop=StopReason.CALLED), calls=calls)
-        )
-        run = cls(world, record, call=step, given=request)
-        run.reload()
-        return run
-
-    def to_the_end(self, call: Call, agent_cancelled: threading.Event) -> Cursor:
-        """Raises _NotSent."""
-
-        def invoke(event: Json) -> Json:
-            is_cancelled = call.cancelled_at is not None or agent_cancelled.is_set()
-            if is_cancelled and not call.is_sending:
-                raise _NotSent
-            if event["task"] is Task.EXECUTE and not call.may_send():
-                raise _NotSent
-            return do_task(self, event, math.inf).model_dump()
-
-        first = Cursor(run_id=self.id, next=Next.PREPARE, step=1, attempt=1)
-        waits = self.world.clock.sleep, partial(queue_for_record, self)
-        execution = Execution(self.id, self.record.started, invoke, *waits)
-        return Cursor.model_validate(execution.follow(first.model_dump(), ROUTES)[1])
-
-    def step(self, number: int) -> Step:
-        return self.call
-
-    @property
-    def request(self) -> Any:
-        return self.given
-
-
-def _unused() -> NoReturn:
-    raise LookupError("A call on a plain agent has no workflow.")
+def _texts_in(*functions: Function | None) -> str:
+    """A digest of the texts that they hold, such as a customer's id, in a closure or an object."""
+    cells = [cell for one in functions for cell in getattr(one, "__closure__", None) or ()]
+    held = [cell.cell_contents for cell in cells if cell != CellType()]
+    held += [
+        value for one in functions for value in attributes(getattr(one, "__self__", None)).values()
+    ]
+    return fingerprint([value for value in held if isinstance(value, str)])

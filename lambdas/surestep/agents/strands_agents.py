@@ -191,6 +191,6 @@ def _prompt(attempt: Attempt) -> str:
     ctx, prompt = attempt.ctx, attempt.step.prompt(attempt.ctx)
     if ctx.attempt == 1:
         return prompt
-    history = attempt.run.history(ctx.step)
+    history = ctx.ledger.history(ctx.run_id, ctx.step)
     reading = history.read.reading(After.ATTEMPT, ctx.attempt - 1)
     return f"{prompt}\n{feedback(history.attempt(ctx.attempt - 1), reading, attempt.step.writes)}"

@@ -91,3 +91,11 @@ def is_running(run: RunRecord, machine: str, listed: Callable[[str], Running] = 
     except sfn.exceptions.ExecutionDoesNotExist:
         pass
     return datetime.now(UTC) - run.started < timedelta(minutes=5)
+
+
+def end_wait(sfn: Any, token: str) -> None:
+    """Send a waiting run back to the ledger, which alone says whether it has an answer."""
+    # A token whose wait is over gives one of these.
+    over = (sfn.exceptions.TaskTimedOut, sfn.exceptions.TaskDoesNotExist)
+    with suppress(*over, sfn.exceptions.InvalidToken):
+        sfn.send_task_success(taskToken=token, output="{}")

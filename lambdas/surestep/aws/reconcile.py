@@ -17,10 +17,11 @@ from botocore.exceptions import ClientError
 from surestep import aws_clients
 from surestep.aws import run_index
 from surestep.aws.executions import Running, execution_arn, is_running, running_on, try_to_start
-from surestep.aws.ledger import DynamoLedger
 from surestep.aws.settings import Environment
 from surestep.aws.throttling import is_throttle, patiently, unless_throttled
 from surestep.engine.validate import CLOSE_KEY, RUN_ID
+from surestep.ledger.dynamodb import DynamoStore, ledger_in
+from surestep.ledger.ledger import RUNNING, Ledger, listed_as
 from surestep.observability import UNRESOLVED, logger, metrics
 
 CLOSING_TRIES = 3
@@ -34,14 +35,14 @@ class Unclosable(Exception):
 
 def reconcile(env: Environment, ended: str | None) -> None:
     """Close the run of the execution named `ended` or, in a sweep, every run that has stopped."""
-    table, until = aws_clients.table(env.ledger), time.monotonic() + CLOSING_SECONDS
-    ledger, bookmark = DynamoLedger(table), {"pk": f"sweep#{env.workflow_name}", "sk": "sweep"}
+    ledger, until = ledger_in(aws_clients.table(env.ledger)), time.monotonic() + CLOSING_SECONDS
+    bookmark = f"sweep#{env.workflow_name}", "sweep"
     if ended:
         run_ids = [ended]
     else:
         # Begin with the runs that the last sweep did not reach, so that none waits for ever.
-        stopped_at = aws_clients.get_item(table, bookmark).get("stopped_at", "")
-        run_ids = sorted(_not_seen_running(env, ledger), key=lambda one: (one <= stopped_at, one))
+        stopped_at = ledger.store.get(bookmark)[0].get("stopped_at", "")
+        run_ids = sorted(_not_seen_running(env), key=lambda one: (one <= stopped_at, one))
     close, stuck = partial(_close_if_ended, env, ledger, cache(running_on)), []
     for run_id in filter(RUN_ID.fullmatch, run_ids):
         try:
@@ -53,19 +54,18 @@ def reconcile(env: Environment, ended: str | None) -> None:
                 logger.exception("The run could not be closed", run_id=run_id)
                 stuck.append(run_id)
         if not ended and time.monotonic() >= until:
-            table.update_item(
-                Key=bookmark,
-                UpdateExpression="SET stopped_at = :run",
-                ExpressionAttributeValues={":run": run_id},
-            )
+            ledger.store.write(bookmark, {"stopped_at": run_id}, {})
             break
     if stuck:
         raise Unclosable(f"These runs are still open: {', '.join(stuck[:20])}")
 
 
-def _not_seen_running(env: Environment, ledger: DynamoLedger) -> list[str]:
+def _not_seen_running(env: Environment) -> list[str]:
     """The open runs that Step Functions does not list as running. Only these need a call each."""
-    open_runs, running = ledger.open_runs(env.workflow_name), Running()
+    open_runs, running = (
+        run_index.open_runs(aws_clients.table(env.ledger), env.workflow_name),
+        Running(),
+    )
     if open_runs:
         with unless_throttled():
             running = running_on(env.state_machine)
@@ -73,7 +73,7 @@ def _not_seen_running(env: Environment, ledger: DynamoLedger) -> list[str]:
 
 
 def _close_if_ended(
-    env: Environment, ledger: DynamoLedger, listed: Callable[[str], Running], run_id: str
+    env: Environment, ledger: Ledger, listed: Callable[[str], Running], run_id: str
 ) -> None:
     run, machine = ledger.find_run(run_id), env.state_machine
     if not run or run.open_workflow != env.workflow_name or is_running(run, machine, listed):
@@ -100,10 +100,9 @@ def report_unresolved(env: Environment) -> None:
     table = aws_clients.table(env.ledger)
     try:
         moved, all_sorted = _sort_format_1(table, env)
-        unresolved = run_index.shelf(env.workflow_name, run_index.UNRESOLVED)
-        listed = sum(1 for _ in run_index.newest_first(table, unresolved))
+        listed = sum(1 for _ in run_index.newest_first(table, env.workflow_name, "needs_attention"))
         # The index may not show the runs that have just been moved.
-        count = max(listed, moved[run_index.UNRESOLVED])
+        count = max(listed, moved["needs_attention"])
     except ClientError as error:
         if not run_index.is_being_built(error):
             raise
@@ -115,20 +114,14 @@ def report_unresolved(env: Environment) -> None:
 
 
 def _sort_format_1(table: Any, env: Environment) -> tuple[Counter[str], bool]:
-    """Move closed runs to the shelves of their statuses. Also says whether that was all of them."""
-    unsorted = run_index.shelf(env.workflow_name, run_index.UNSORTED)
+    """List closed runs under their statuses. Also says whether that was all of them."""
+    workflow, store = env.workflow_name, DynamoStore(table)
     moved, until = Counter[str](), time.monotonic() + SORTING_SECONDS
-    for item in run_index.newest_first(table, unsorted):
+    for item in run_index.newest_first(table, workflow, run_index.UNSORTED):
         if time.monotonic() > until:
             return moved, False
         status = run_index.status_of_unsorted(item, aws_clients.client("s3"), env.bucket)
-        if status != run_index.RUNNING:
-            to = run_index.shelf(env.workflow_name, status)
-            moved[status] += aws_clients.update_if(
-                table,
-                Key={"pk": item["pk"], "sk": item["sk"]},
-                UpdateExpression="SET workflow = :to",
-                ConditionExpression="workflow = :unsorted",
-                ExpressionAttributeValues={":to": to, ":unsorted": unsorted},
-            )
+        if status != RUNNING:
+            key, to = (item["pk"], item["sk"]), {"workflow": listed_as(workflow, status)}
+            moved[status] += store.write(key, to, {"workflow": workflow}).done
     return moved, True

@@ -1,13 +1,11 @@
-"""The ledger's index of runs. It has a shelf for each workflow and status, in order of time.
+"""The ledger's two indexes on DynamoDB: of open runs, and of all runs by status and time.
 
-A run's item names its shelf in its `workflow` attribute, as "refund#failed", so the write that
-changes a run's status also moves it. An item in format 1 has only the name there. DynamoDB
-therefore puts those on a shelf of their own when it builds the index, and the reconciler moves
-them on from there.
+A run's `workflow` attribute has its status too, as in "refund#failed", so the write that changes
+its status also moves it in the index. An item in format 1 has only the name there. It is listed as
+unsorted, until the reconciler has looked up its status.
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 from boto3.dynamodb.conditions import Key
@@ -16,39 +14,36 @@ from botocore.exceptions import ClientError
 from surestep import aws_clients
 from surestep.core.receipt import OUTCOMES, Receipt, receipt_key
 from surestep.core.terms import Choice
+from surestep.ledger.ledger import RUNNING, UNRESOLVED, listed_as
+from surestep.ledger.stores import Item
 
-RUNS_INDEX = "runs"
+OPEN_INDEX, RUNS_INDEX = "open", "runs"
 PROJECTED = ("question", "open_workflow", "decision")
 
-RUNNING, WAITING, UNRESOLVED, RESOLVED = "running", "waiting", "needs_attention", "resolved"
 UNSORTED = ""
-# A list takes from many shelves, and should read little more from each than it shows.
+# A list takes from many statuses, and should read little more from each than it shows.
 FIRST_READ, LARGEST_READ = 4, 500
 
-Item = dict[str, Any]
 
-
-def shelf(workflow: str, name: str) -> str:
-    return f"{workflow}#{name}" if name else workflow
-
-
-def workflow_of(item: Item) -> str:
-    return str(item["workflow"]).partition("#")[0]
+def open_runs(table: Any, workflow: str) -> list[str]:
+    """Their ids. The index may lag, so read each run before acting on it."""
+    is_open = Key("open_workflow").eq(workflow)
+    items = aws_clients.query_all(table, IndexName=OPEN_INDEX, KeyConditionExpression=is_open)
+    return list(map(run_id_of, items))
 
 
 def run_id_of(item: Item) -> str:
     return str(item["pk"]).removeprefix("run#")
 
 
-def sortable(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec='microseconds')}Z"
-
-
-def newest_first(table: Any, shelf: str, since: str = "0", until: str = "9") -> Iterator[Item]:
+def newest_first(
+    table: Any, workflow: str, status: str, since: str = "0", until: str = "9"
+) -> Iterator[Item]:
     """Reads only as far as its caller goes. The index may lag behind the table by a moment."""
+    listed = Key("workflow").eq(listed_as(workflow, status))
     query = {
         "IndexName": RUNS_INDEX,
-        "KeyConditionExpression": Key("workflow").eq(shelf) & Key("started").between(since, until),
+        "KeyConditionExpression": listed & Key("started").between(since, until),
         "ScanIndexForward": False,
     }
     limit = FIRST_READ

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from surestep.aws.executions import describe_once_visible, execution_arn, try_to_start
-from surestep.aws.ledger import DynamoLedger
 from surestep.engine.requests import digest
 from surestep.engine.validate import CLOSE_KEY, MAX_REQUEST_BYTES, RUN_ID
+from surestep.ledger.dynamodb import ledger_in
 from surestep.problems import BadInput, IdTaken
 
 
@@ -37,7 +37,7 @@ def start_run(sfn: Any, table: Any, machine: str, workflow: str, run_id: str, re
     """
     check_run_id(run_id)
     check_request(request)
-    ledger = DynamoLedger(table)
+    ledger = ledger_in(table)
     # Step Functions keeps a name for 90 days, and for one workflow. The ledger keeps it for good.
     if not (first := ledger.find_run(run_id)):
         if start_once(sfn, machine, run_id, request) and not ledger.find_run(run_id):

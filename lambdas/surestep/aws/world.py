@@ -1,20 +1,21 @@
 """What a task can reach from a Lambda function."""
 
+import json
 import os
 from functools import cache, partial
 from pkgutil import resolve_name
-from typing import Any
 
 from surestep import aws_clients
 from surestep.aws import executions
-from surestep.aws.holds import DynamoHolds
-from surestep.aws.ledger import DynamoLedger
-from surestep.aws.questions import DynamoQuestions
 from surestep.aws.settings import Environment
 from surestep.aws.throttling import patiently
+from surestep.core.questions import Question
 from surestep.core.records import RunRecord
 from surestep.engine.attempt import Agents
 from surestep.engine.world import World, Wrapper
+from surestep.ledger.dynamodb import DynamoStore
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import Store
 from surestep.observability import count
 
 # Within the recorder's minute.
@@ -22,30 +23,39 @@ THROTTLED_SECONDS = 40
 
 
 def world_of(env: Environment) -> World:
-    table = aws_clients.table(env.ledger)
+    store = DynamoStore(aws_clients.table(env.ledger))
     return World(
         name=env.workflow_name,
         workflow=partial(resolve_name, env.workflow),
         agents=partial(_agents, env.model, env.reply_tokens, env.attempt_seconds),
         limits=env,
-        ledger=DynamoLedger(table),
-        holds=DynamoHolds(DynamoLedger(table)),
-        questions=DynamoQuestions(table, env.workflow_name, env.questions_topic),
+        ledger=Ledger(store),
+        on_question=partial(_publish, env),
         s3=partial(aws_clients.client, "s3"),
         bucket=env.bucket,
         model=env.model,
         is_running=_is_running,
         on_outcome=count,
-        wrapper=_chaos(table) if env.chaos else Wrapper(),
+        wrapper=_chaos(store) if env.chaos else Wrapper(),
     )
 
 
-def _chaos(table: Any) -> Wrapper:
+def _publish(env: Environment, question: Question) -> None:
+    """Only ids, since an email is no place for a user's records."""
+    ids = question.model_dump(mode="json", include={"run_id", "step", "expires"})
+    aws_clients.client("sns").publish(
+        TopicArn=env.questions_topic,
+        Subject=f"A {env.workflow_name} run needs approval",
+        Message=json.dumps({"workflow": env.workflow_name, "question": question.id, **ids}),
+    )
+
+
+def _chaos(store: Store) -> Wrapper:
     # Imported only now: the bundle of a stack without chaos does not hold it.
     from surestep.faults.chaos import Chaos
-    from surestep.faults.counts import DynamoCounts
+    from surestep.faults.counts import Counts
 
-    return Chaos(DynamoCounts(table), die=partial(os._exit, 1))
+    return Chaos(Counts(store), die=partial(os._exit, 1))
 
 
 def _is_running(run: RunRecord, asker: str) -> bool:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from surestep import aws_clients
 from surestep.aws.executions import find_execution
-from surestep.aws.run_index import stored_receipt, workflow_of
+from surestep.aws.run_index import stored_receipt
 from surestep.aws.settings import Environment
 from surestep.aws.start_run import start_run
 from surestep.aws.throttling import unless_throttled
@@ -21,6 +21,7 @@ from surestep.batches.progress import Launch, PageProgress
 from surestep.batches.records import Go, Item, ItemStatus, Row, Watch, run_id_of
 from surestep.core.receipt import receipt_key
 from surestep.core.verdicts import shorten
+from surestep.ledger.ledger import workflow_of
 from surestep.problems import IdTaken
 
 MAX_WAIT_SECONDS = 30

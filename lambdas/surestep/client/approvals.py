@@ -8,11 +8,11 @@ from typing import NoReturn
 
 from pydantic import BaseModel
 
-from surestep.aws.executions import describe_once_visible
-from surestep.aws.questions import DynamoQuestions, end_wait
+from surestep.aws.executions import describe_once_visible, end_wait
 from surestep.aws.throttling import patiently, unless_throttled
 from surestep.client.deployed_stack import DeployedStack
 from surestep.core.questions import Question, Ruled, Ruling
+from surestep.ledger.questions import Questions
 from surestep.problems import NotAnswerable
 
 WATCH_SECONDS = 0.5
@@ -37,7 +37,7 @@ class Approvals:
 
     def __init__(self, stack: DeployedStack, workflow: str, run_id: str) -> None:
         self.stack, self.run_id, self.ledger = stack, run_id, stack.ledger_of(workflow)
-        self.questions = DynamoQuestions(stack.ledger_table(workflow), workflow)
+        self.questions = Questions(self.ledger, workflow)
 
     def waiting(self, other_than: Container[str] = ()) -> Question | None:
         """The question that can be answered now, unless its id is in `other_than`."""

@@ -14,12 +14,13 @@ import boto3
 from botocore.config import Config
 
 from surestep.aws import executions
-from surestep.aws.ledger import DynamoLedger
 from surestep.aws.run_index import stored_receipt
 from surestep.aws.start_run import start_once
 from surestep.aws.throttling import patiently, unless_throttled
 from surestep.core.receipt import Receipt
 from surestep.engine.requests import digest
+from surestep.ledger.dynamodb import ledger_in
+from surestep.ledger.ledger import Ledger
 from surestep.problems import BadInput, IdTaken, Problem, StillOpen
 
 MACHINE, BUCKET, LEDGER, RESOLVER = "StateMachineArn", "ReceiptBucket", "Ledger", "ResolverArn"
@@ -104,8 +105,8 @@ class DeployedStack:
                 self._tables[name] = self.session.resource("dynamodb", config=CONFIG).Table(name)
             return self._tables[name]
 
-    def ledger_of(self, workflow: str) -> DynamoLedger:
-        return DynamoLedger(self.ledger_table(workflow))
+    def ledger_of(self, workflow: str) -> Ledger:
+        return ledger_in(self.ledger_table(workflow))
 
     def caller(self) -> str:
         """The ARN of whoever holds the session's credentials."""

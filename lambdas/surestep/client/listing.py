@@ -1,4 +1,4 @@
-"""One page of runs, merged from the shelves of the ledger's index."""
+"""One page of runs, merged from each workflow and status in the ledger's index."""
 
 import heapq
 from collections.abc import Iterator
@@ -9,15 +9,17 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 from surestep.aws import run_index
-from surestep.aws.run_index import RESOLVED, RUNNING, UNRESOLVED, UNSORTED, WAITING, Item
+from surestep.aws.run_index import UNSORTED
 from surestep.client.deployed_stack import DeployedStack
 from surestep.core.receipt import Status
+from surestep.ledger.ledger import RESOLVED, RUNNING, UNRESOLVED, WAITING, sortable, workflow_of
+from surestep.ledger.stores import Item
 from surestep.problems import BadInput
 
 MAX_PAGE = 1_000
 # Read in the order in which a run moves, so that one which moves meanwhile is still found.
 ALL = (UNSORTED, RUNNING, WAITING, *get_args(Status), RESOLVED)
-SHELVES_FOR = {name: (name,) for name in ALL if name} | {
+LISTED_UNDER = {name: (name,) for name in ALL if name} | {
     "needs_attention": (UNRESOLVED, RESOLVED),
     "unresolved": (UNRESOLVED,),
 }
@@ -57,21 +59,21 @@ def page_of(
     limit: int,
     page: str | None,
 ) -> Page:
-    if status is not None and status not in SHELVES_FOR:
-        raise BadInput(f"There is no status {status!r}. Choose from: {', '.join(SHELVES_FOR)}.")
+    if status is not None and status not in LISTED_UNDER:
+        raise BadInput(f"There is no status {status!r}. Choose from: {', '.join(LISTED_UNDER)}.")
     if not 1 <= limit <= MAX_PAGE:
         raise BadInput(f"A page holds from 1 to {MAX_PAGE:,} runs.")
-    wanted = SHELVES_FOR[status] if status else ALL[1:]
-    oldest, (newest, last) = run_index.sortable(since) if since else "0", _position(page)
+    wanted = LISTED_UNDER[status] if status else ALL[1:]
+    oldest, (newest, last) = sortable(since) if since else "0", _position(page)
     if oldest > newest:
         return Page(runs=[])
     streams = (
-        run_index.newest_first(stack.ledger_table(one), run_index.shelf(one, name), oldest, newest)
+        run_index.newest_first(stack.ledger_table(one), one, name, oldest, newest)
         for one in workflows
         for name in (UNSORTED, *wanted)
     )
     merged = heapq.merge(*streams, key=lambda item: item["started"], reverse=True)
-    placed = ((item, _shelf_of(stack, item)) for item in _after(merged, newest, last))
+    placed = ((item, _status_of(stack, item)) for item in _after(merged, newest, last))
     found = list(islice(((item, name) for item, name in placed if name in wanted), limit + 1))
     end = found[limit - 1][0] if len(found) > limit else None
     return Page(
@@ -101,7 +103,7 @@ def _after(items: Iterator[Item], newest: str, last: str) -> Iterator[Item]:
                 yield by_id[run_id]
 
 
-def _shelf_of(stack: DeployedStack, item: Item) -> str:
+def _status_of(stack: DeployedStack, item: Item) -> str:
     workflow, _, name = item["workflow"].partition("#")
     return name or run_index.status_of_unsorted(item, stack.client("s3"), stack.bucket(workflow))
 
@@ -109,7 +111,7 @@ def _shelf_of(stack: DeployedStack, item: Item) -> str:
 def _listed(item: Item, name: str) -> ListedRun:
     return ListedRun(
         run_id=run_index.run_id_of(item),
-        workflow=run_index.workflow_of(item),
+        workflow=workflow_of(item),
         status="needs_attention" if name == RESOLVED else name,
         started=item["started"],
         question=item.get("question"),

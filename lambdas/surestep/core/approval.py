@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from surestep.core.cursor import Cursor
-from surestep.core.events import Decision, Heard, State
+from surestep.core.events import Decision, Heard, Looked, State
 from surestep.core.questions import Asked, Question, Ruled, Ruling
-from surestep.core.terms import Next
+from surestep.core.terms import Next, StepOutcome
 
 # A wait can end early, as when its announcement fails. After this many, nobody can be asked.
 MAX_WAITS = 3
+# About one step. More would not help if the record has a field that changes by itself.
+MAX_QUESTIONS = 3
 TIMED_OUT = "States.Timeout"
 
 NOT_APPROVED = {
@@ -23,6 +25,16 @@ NOT_APPROVED = {
 def ask(cursor: Cursor, question: Question, then: Next) -> Cursor:
     note = f"{question.label} needs approval"
     return cursor.go(Next.ASK, question=question, then=then, polls=cursor.polls, note=note)
+
+
+def ask_first(state: State, looked: Looked) -> Decision | None:
+    """None if the step needs no approval, or has one for just what was read."""
+    if not looked.question or is_approved(looked.asked, looked.question.id):
+        return None
+    if len(looked.asked) >= MAX_QUESTIONS:
+        why = "The record changed after each approval."
+        return looked.settle(state.cursor, StepOutcome.DECLINED, why)
+    return Decision(ask(state.cursor, looked.question, Next.PREPARE))
 
 
 def is_approved(asked: Iterable[Asked], question_id: str) -> bool:

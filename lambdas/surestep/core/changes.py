@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from surestep.core import effects
+from surestep.core import effect_rules
 from surestep.core.records import AttemptRecord, Image, RunRecord, StepRecord
 from surestep.core.terms import After, StepOutcome
 from surestep.core.verdicts import Found
@@ -48,12 +48,12 @@ def change_of(record: StepRecord) -> Change | None:
     """None unless the step is an effect whose images were taken."""
     intent = record.intent
     if not intent or not (
-        intent.before or intent.expected or intent.course is StepOutcome.UNCHANGED
+        intent.before or intent.expected or intent.outcome is StepOutcome.UNCHANGED
     ):
         return None
     before, expected = _shown(intent.before), _shown(intent.expected)
-    found = expected if record.course is StepOutcome.MATCHED else before
-    read = record.course is not StepOutcome.SEND
+    found = expected if record.outcome is StepOutcome.MATCHED else before
+    read = record.outcome is not StepOutcome.SEND
     left = bool(record.rollback and not record.rollback.undone)
     for reading in record.readings:
         verdict, rolling_back = reading.verdict, reading.after is After.ROLLBACK
@@ -96,7 +96,7 @@ def _at(record: Any, name: str) -> Any:
 def refusals_of(
     run: RunRecord, records: Mapping[int, StepRecord], attempts: Sequence[AttemptRecord]
 ) -> list[Refusal]:
-    standing = effects.standing_refusals(run, records)
+    standing = effect_rules.standing_refusals(run, records)
     said = {attempt.step: attempt.claimed for attempt in attempts}
     return [
         Refusal(
@@ -107,7 +107,7 @@ def refusals_of(
             stands=number in standing,
         )
         for number, record in sorted(records.items())
-        if record.intent and record.course in effects.REFUSED
+        if record.intent and record.outcome in effect_rules.REFUSED
     ]
 
 

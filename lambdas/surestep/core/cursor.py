@@ -10,18 +10,8 @@ from surestep.core.verdicts import shorten
 
 # What a backend is given as the attempt of a rollback's undo, so that it fences off every real one.
 FENCE_FOR_GOOD = 1000
-_POSITION = (
-    "run_id",
-    "phase",
-    "step",
-    "attempt",
-    "key",
-    "rollback_from",
-    "stretch",
-    "waited",
-    "held",
-    "undo_error",
-)
+_PLACE = ("run_id", "phase", "step", "attempt", "key", "stretch")
+_POSITION = (*_PLACE, "rollback_from", "waited", "held", "undo_error")
 
 
 class Cursor(BaseModel):
@@ -98,6 +88,14 @@ class Cursor(BaseModel):
     def go(self, next: Next, **changes: Any) -> Self:
         """Move on. Only the position carries over; the loop's counters start afresh."""
         return type(self)(next=next, **{name: getattr(self, name) for name in _POSITION} | changes)
+
+    def again(self, next: Next) -> Self:
+        """The next attempt, under the same idempotency key."""
+        return self.go(next, attempt=self.attempt + 1)
+
+    def afresh(self, next: Next) -> Self:
+        """The next attempt under a new key, since the backend would ignore the old one."""
+        return self.go(next, attempt=self.attempt + 1, key=self.key + 1)
 
     def give_up(self, why: str) -> Self:
         return self.go(Next.ROLL_BACK, reason=f"step {self.step} {why}")

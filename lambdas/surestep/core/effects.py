@@ -1,305 +1,259 @@
-"""The safety rules for effects, which are judged by images of their record.
+"""The life of an effect: one call of a tool, judged by its record before and after.
 
-Like those of `rules.py`, each is a function of what the ledger holds.
+The record is shared with other runs and with people. So only code sends the call again, only on a
+record that is as it was, and nothing but the effect's own work is ever undone.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from surestep.core import rules
+from surestep.core import approval, attempts, effect_rules, rules, runs
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
-from surestep.core.records import (
-    History,
-    Image,
-    Intent,
-    OtherFields,
-    PlannedStep,
-    RunRecord,
-    Send,
-    StepRecord,
+from surestep.core.events import (
+    AttemptRead,
+    CheckedAgain,
+    Decision,
+    Looked,
+    Prepared,
+    Read,
+    State,
+    StepEvent,
+    UndoRead,
 )
-from surestep.core.terms import Answer, Delivery, StepOutcome
-from surestep.core.verdicts import Found, Verdict
+from surestep.core.terms import After, Answer, Delivery, Hold, Next, StepOutcome
+from surestep.core.verdicts import Found, Verdict, names_of
+from surestep.core.waits import wait_for_record
 
-REFUSED = {StepOutcome.REFUSED, StepOutcome.DECLINED}
-CHANGED_NOTHING = {StepOutcome.SKIPPED, StepOutcome.UNCHANGED, StepOutcome.REPEAT, *REFUSED}
-# The record showed what these expected, so the last read looks for it again.
-SHOWN = {StepOutcome.MATCHED, StepOutcome.UNCHANGED}
-# The evidence of a match that is the lack of a record.
-NO_RECORD = {"record": None}
-# Of the other fields that have changed, a verdict names this many.
-MAX_MOVED = 100
+IN_USE = "Another run is still changing this record."
+LEFT_BY_ANOTHER = "An earlier run may have left a change in this record, and nobody has checked it."
+NOT_AGAIN = "Not done again: the same call was made before"
+PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
+COVERED = "a later step's change to the same fields was not undone"
 
 
-def judge(intent: Intent, seen: Image | None) -> Verdict:
-    """The verdict on a record. Its detail names fields and no values, since it is logged."""
-    if same(seen, intent.expected):
-        return Verdict.matches((seen and seen.shown) or NO_RECORD)
-    if same(seen, intent.before):
-        return Verdict.absent("the fields are as they were" if seen else "there is no record")
-    if seen is None:
-        return Verdict.mismatch("the record is gone")
-    if intent.expected is None:
-        return Verdict.mismatch("the record is still there, and has changed", seen.shown)
-    wrong = [name for name, want in intent.expected.digests.items() if seen.digests[name] != want]
-    return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
+def decide(state: State, event: StepEvent) -> Decision:
+    match event:
+        case Looked():
+            return _before_sending(state, event)
+        case Prepared(intent):
+            return Decision(runs.after_preparing(state, intent, send=Next.SEND))
+        case AttemptRead():
+            return _after_read_back(state, event)
+        case UndoRead():
+            return _in_rollback(state, event)
 
 
-def with_other_fields(verdict: Verdict, seen: Image, was: OtherFields, now: OtherFields) -> Verdict:
-    """The whole record counts. A write that wipes a field outside `expect` has lost data."""
-    if not (names := moved(was, now)):
-        return verdict
-    wiped = [name for name in names if name not in now.digests]
-    if verdict.found is Found.MATCHES and (wiped or now.count < was.count):
-        lost = ", ".join(wiped or names)
-        verdict = Verdict.mismatch(f"now blank, and not named in expect: {lost}")
-    return verdict.model_copy(update={"moved": tuple(names[:MAX_MOVED]), "evidence": seen.shown})
+# Before the first send: wait and look again, ask a person, or settle whether it is sent at all.
 
 
-def moved(was: OtherFields, now: OtherFields) -> list[str]:
-    names = was.digests | now.digests
-    return [name for name in names if was.digests.get(name) != now.digests.get(name)]
+def _before_sending(state: State, looked: Looked) -> Decision:
+    cursor, step, equal = state.cursor, state.step, looked.equal_call
+    is_repeat = equal is not None and equal.found is Found.MATCHES
+    if step.blocked:
+        # The loop guard may block a repeat before the engine hears of it.
+        outcome = StepOutcome.REPEAT if is_repeat else StepOutcome.REFUSED
+        return looked.settle(cursor, outcome, step.blocked)
+    if equal and equal.outcome is StepOutcome.DECLINED:
+        return looked.settle(cursor, StepOutcome.DECLINED, "The same call was refused for good.")
+    if equal and equal.is_open and not cursor.tries:
+        return _look_again(state, looked, why_not="")
+    if equal and (doubt := effect_rules.doubt_about(step, equal)):
+        return looked.settle(cursor, StepOutcome.REFUSED, f"{NOT_AGAIN}, and {doubt}.")
+    if why := approval.refusal_in(looked.asked):
+        return looked.settle(cursor, StepOutcome.DECLINED, why)
+    if looked.hold is Hold.BUSY:
+        waiting = wait_for_record(state, looked.draft.record)
+        return waiting or looked.settle(cursor, StepOutcome.REFUSED, IN_USE)
+    if looked.hold is not Hold.TAKEN:
+        return looked.settle(cursor, StepOutcome.REFUSED, LEFT_BY_ANOTHER)
+    if is_repeat:
+        return looked.settle(cursor, StepOutcome.REPEAT)
+    if looked.unread:
+        return _look_again(state, looked, f"The record could not be read: {looked.unread}.")
+    if looked.objection:
+        return looked.settle(cursor, StepOutcome.REFUSED, looked.objection)
+    if not effect_rules.is_current(step, cursor.first_read, looked.digest):
+        return _look_again(state, looked, "The record keeps changing.")
+    if effect_rules.same(looked.draft.before, looked.draft.expected):
+        return looked.settle(cursor, StepOutcome.UNCHANGED)
+    return approval.ask_first(state, looked) or looked.settle(cursor, StepOutcome.SEND)
 
 
-def to_look_for(record: StepRecord) -> Intent | None:
-    """Once a write has matched, the other fields of its record are anybody's to change."""
-    in_rollback = (r.verdict.found for r in record.readings if r.attempt == FENCE_FOR_GOOD)
-    if record.intent and (record.course is not StepOutcome.SEND or Found.MATCHES in in_rollback):
-        return record.intent.model_copy(update={"others": None})
-    return record.intent
+def _look_again(state: State, looked: Looked, why_not: str) -> Decision:
+    if (tries := state.cursor.tries + 1) >= state.limits.reads:
+        return looked.settle(state.cursor, StepOutcome.REFUSED, why_not)
+    wait = (looked.digest and state.step.visible_within) or state.settle_seconds
+    again = state.cursor.go(Next.PREPARE_AGAIN, tries=tries, wait=wait, first_read=looked.digest)
+    return Decision(again.noting("will read the record again"))
 
 
-def behind_a_fence(verdict: Verdict, written: bool, tombstone: int) -> Verdict:
-    """A fence says whether this step wrote, and the record has to agree with it."""
-    if verdict.found is Found.MATCHES and not written:
-        verdict = Verdict.mismatch("the values are there, and not by this step", verdict.evidence)
-    elif verdict.found is Found.ABSENT and written:
-        verdict = Verdict.mismatch("the step wrote, and the record is as it was")
-    return verdict.model_copy(update={"tombstone": tombstone})
+# After each send.
 
 
-def is_counted(step: PlannedStep) -> bool:
-    """Whether only the values speak for a write that depends on what was there."""
-    return step.relative and step.delivery is not Delivery.FENCED
+def _after_read_back(state: State, read: Read) -> Decision:
+    after = _weigh(state, read.verdict)
+    if isinstance(after, StepOutcome):
+        onward = runs.begin(state, state.cursor.step + 1)
+        return replace(attempts.keep_read_back(state, read, onward), ended=after)
+    if after.next is Next.SEND:
+        # The record, or anything else that `check` reads, may have changed since the last send.
+        if not isinstance(read, CheckedAgain):
+            return Decision(state.cursor, needs_check=True)
+        if read.objection:
+            why = f"is not confirmed, and is not sent again: {read.objection}"
+            after = attempts.give_up(state, why)
+    return attempts.keep_read_back(state, read, after)
 
 
-def same(one: Image | None, other: Image | None) -> bool:
-    return (one.digests if one else None) == (other.digests if other else None)
+def _weigh(state: State, verdict: Verdict) -> Cursor | StepOutcome:
+    """Where to go with this step or, if the run can go on to the next, how this one ended."""
+    step, writes = state.step, rules.present_writes(state)
+    if stopped := attempts.stop_for_a_nested_call(state):
+        return stopped
+    if verdict.found is Found.MATCHES and not effect_rules.match_is_own(step, writes):
+        why = "shows the expected values, but they may be somebody else's work"
+        return _send_same_key(state, verdict) or attempts.give_up(state, why)
+    is_refusal = effect_rules.needs_no_second_read(step, writes, verdict)
+    if attempts.is_final(state, verdict) or is_refusal:
+        matched = verdict.found is Found.MATCHES
+        return StepOutcome.MATCHED if matched else _try_again(state, verdict)
+    if attempts.doubt_remains(state, verdict) and (resend := _send_same_key(state, verdict)):
+        return resend
+    if again := attempts.read_again(state, verdict):
+        return again
+    if effect_rules.would_overwrite(verdict) and not attempts.is_accounted_for(state, verdict):
+        return _try_again(state, verdict)
+    return attempts.give_up_unsure(state, verdict)
 
 
-def is_current(step: PlannedStep, first_read: str, this_read: str) -> bool:
-    """A backend that lags may show an old record, and an undo would then bring that back."""
-    return not step.visible_within or first_read == this_read
+def _send_same_key(state: State, verdict: Verdict) -> Cursor | None:
+    if effect_rules.would_overwrite(verdict) or not attempts.may_send_same_key(state, verdict):
+        return None
+    return state.cursor.again(Next.SEND)
 
 
-def equal_calls(run: RunRecord, number: int) -> list[int]:
-    """An agent's earlier calls that equal this one, newest first. A plan means what it repeats."""
-    own = run.plan[number - 1].identity
-    return [n for n in range(number - 1, 0, -1) if run.agent and run.plan[n - 1].identity == own]
-
-
-def match_is_own(step: PlannedStep, writes: Sequence[Send]) -> bool:
-    """Anybody can move a counter, so its value shows only a write that the tool has answered."""
-    return not is_counted(step) or any(write.answer in rules.SEEMS_DONE for write in writes)
-
-
-def may_send_anew(step: PlannedStep, writes: Sequence[Send]) -> bool:
-    """A counter may show its old value because somebody else has moved it back."""
-    return not (is_counted(step) and rules.unrefused(writes))
-
-
-def may_be_half_done(step: PlannedStep, sends: Sequence[Send], verdict: Verdict) -> bool:
-    """A tool that charged and saved no seat has changed its record, and would charge again.
-
-    Only a final refusal is taken at its word, since a declined payment often marks its record.
-    """
-    ran = any(send.answer not in (Answer.DECLINED, Answer.NOT_RUN) for send in sends)
-    return bool(verdict.moved) and ran and step.delivery is not Delivery.FENCED
-
-
-def would_overwrite(step: PlannedStep, verdict: Verdict) -> bool:
-    return step.effect and verdict.found is Found.MISMATCH
-
-
-def needs_no_second_read(step: PlannedStep, writes: Sequence[Send], verdict: Verdict) -> bool:
-    """A refusal is believed at once if the record is as it was, and no lag is declared."""
+def _try_again(state: State, verdict: Verdict) -> Cursor | StepOutcome:
+    """The write has not shown. Send it under a new key, if that can do no harm."""
+    step, sends, writes = state.step, state.history.sends, rules.present_writes(state)
     refused = bool(writes) and not rules.unrefused(writes)
-    return step.effect and refused and not step.visible_within and verdict.found is Found.ABSENT
+    if effect_rules.would_overwrite(verdict):
+        why = f"shows neither what was there nor what was expected ({verdict})"
+    elif effect_rules.may_be_half_done(step, sends, verdict):
+        why = f"did not show, and is not sent again: other fields changed ({names_of(verdict)})"
+    elif refused and effect_rules.was_taken(sends):
+        why = "was refused after a send that was acknowledged and never seen"
+    elif refused and state.run.agent:
+        # The model is told, and may correct its call.
+        return StepOutcome.DECLINED if rules.was_declined(sends) else StepOutcome.REFUSED
+    elif not effect_rules.may_send_anew(step, writes):
+        why = "depends on what was there, so it is not sent again"
+    else:
+        return attempts.stop_trying(state, verdict) or state.cursor.afresh(Next.SEND)
+    return attempts.give_up(state, why)
 
 
-def was_taken(sends: Sequence[Send]) -> bool:
-    """Whether the backend may have acted on any of the sends."""
-    return any(send.answer is not Answer.NOT_RUN for send in rules.unrefused(sends))
+# In a rollback. The record is read before each undo, and after it.
 
 
-def has_nothing_to_undo(record: StepRecord | None) -> bool:
-    """A rollback that was cut short does not come back to an effect that it has restored."""
-    if not (record and record.intent):
-        return False
-    restored = bool(record.intent.record and record.rollback and record.rollback.undone)
-    return restored or record.course in CHANGED_NOTHING
+def _in_rollback(state: State, read: Read) -> Decision:
+    cursor, step, history, verdict = state.cursor, state.step, state.history, read.verdict
+    if not history.sends or effect_rules.has_nothing_to_undo(history.read):
+        return runs.roll_past(state, read, "it wrote nothing", undone=True)
+    if effect_rules.is_passed(state.records, cursor.step):
+        return _leave(state, read, PASSED)
+    called = sum(undo is not Answer.NOT_RUN for undo in history.undos)
+    settled = effect_rules.has_settled(cursor, history)
+    if verdict.found is Found.ABSENT:
+        # On a counter, a later step's change can also pass for this step's undo.
+        can_mislead = not called or effect_rules.is_counted(step)
+        if can_mislead and effect_rules.is_covered(state.records, cursor):
+            return _leave(state, read, COVERED)
+        if effect_rules.is_restored(step, history, verdict, settled):
+            return runs.roll_past(state, read, "the record is as it was", undone=True)
+    has_tries = cursor.tries + 1 < state.limits.reads + state.limits.undos
+    if has_tries and (onward := _undo_or_wait(state, verdict, called, settled)):
+        return state.keep(read, After.GLANCE, onward)
+    return _leave(state, read, _why_left(state, verdict))
 
 
-def has_let_go(records: Mapping[int, StepRecord], record: str, newest: int) -> bool:
-    """Whether an open run's calls on a record were all refused, up to the newest that took it.
-
-    Otherwise anybody could keep a record from its owner by asking for what they may not have.
-    """
-    on_it = [one for one in records.values() if one.intent and one.intent.record == record]
-    return newest in (one.step for one in on_it) and all(one.course in REFUSED for one in on_it)
-
-
-def may_restore(step: PlannedStep, history: History) -> bool:
-    """Whether a match is this step's own work, and can be taken back."""
-    own = was_taken(history.sends) and match_is_own(step, history.sends)
-    return (own or step.delivery is Delivery.FENCED) and not step.irreversible
-
-
-def is_covered(records: Mapping[int, StepRecord], number: int, newest: int) -> bool:
-    """Whether a later step may still have, or make, a change in this step's fields.
-
-    If they show `before`, that may then be the later step's work and not this one's absence.
-    """
-    later = (records.get(n) for n in range(number + 1, newest + 1))
-    left = (one.intent for one in later if one and not has_nothing_to_undo(one))
-    return any(_overlap(records[number].intent, intent) for intent in left)
-
-
-def is_passed(records: Mapping[int, StepRecord], number: int) -> bool:
-    """Whether a rollback has left this step, and gone on to an earlier one on the same fields.
-
-    A second closer could take the earlier step's undo for this step's write, and undo that.
-    """
-    earlier = (one for n, one in records.items() if n < number)
-    visited = (one for one in earlier if any(r.attempt == FENCE_FOR_GOOD for r in one.readings))
-    return any(_overlap(records[number].intent, one.intent) for one in visited)
-
-
-def answers_in(history: History) -> str:
-    undos = [undo for undo in history.undos if undo is not Answer.NOT_RUN]
-    return f"{' '.join(send.answer for send in history.sends)}; {' '.join(undos)}"
-
-
-def has_settled(cursor: Cursor, history: History) -> bool:
-    """A wait settles only what was answered before it, and another closer may have acted since."""
-    return cursor.settled and cursor.first_read == answers_in(history)
-
-
-def may_undo_again(step: PlannedStep, undos: Sequence[Answer], settled: bool) -> bool:
-    """An undo is a write, and is sent again on the same terms as any other."""
-    taken = [answer for answer in undos if answer not in (Answer.REFUSED, Answer.NOT_RUN)]
-    dropped = set(taken) == {Answer.SUCCESS} and step.visible_within is not None and settled
-    return step.delivery is Delivery.FENCED or not taken or (dropped and not step.relative)
-
-
-def is_open_to_late_writes(step: PlannedStep, verdict: Verdict) -> bool:
-    return step.delivery is Delivery.FENCED and verdict.tombstone < FENCE_FOR_GOOD
-
-
-def is_restored(step: PlannedStep, history: History, verdict: Verdict, settled: bool) -> bool:
-    """Whether a record that shows `before` has nothing of this step in it, now or later."""
-    if step.delivery is Delivery.FENCED:
-        return not is_open_to_late_writes(step, verdict)
-    if not was_taken(history.sends):
-        is_whole = not may_be_half_done(step, history.sends, verdict)
-        return is_whole and (settled or not step.visible_within)
-    if Found.MATCHES not in seen_by(history) or step.irreversible:
-        # A write that no read has shown may yet land, or be where `on` does not look.
-        return False
-    if step.relative:
-        return Answer.SUCCESS in history.undos
-    undone = not {Answer.SUCCESS, Answer.NONE}.isdisjoint(history.undos)
-    return undone or settled or not step.visible_within
-
-
-def seen_by(history: History) -> set[Found]:
-    return {reading.verdict.found for reading in history.read.readings}
-
-
-def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
-    """What a later read must find, to show that nothing of a step is still on its way.
-
-    No read can show that of a counter's write in doubt, since anybody can move a counter.
-    """
-    seen, taken = seen_by(history), rules.unrefused(history.sends)
-    answered = all(send.answer in (Answer.SUCCESS, Answer.NOT_RUN) for send in taken)
-    matched = Found.MATCHES in seen and match_is_own(step, history.sends)
-    landed = matched or (Found.MISMATCH in seen and answered)
-    fenced_off = any(r.verdict.tombstone >= FENCE_FOR_GOOD for r in history.read.readings)
-    verdicts = (reading.verdict for reading in history.read.readings)
-    half_done = any(may_be_half_done(step, history.sends, verdict) for verdict in verdicts)
-    if (was_taken(history.sends) or half_done) and not (landed or fenced_off):
-        return () if is_counted(step) else {Found.MATCHES}
-    return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
-
-
-def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | None:
-    """What the last read looks for at an effect: the fields that no later step has written."""
-    record = records.get(number)
-    if not (record and record.course in SHOWN and (intent := to_look_for(record))):
+def _undo_or_wait(state: State, verdict: Verdict, called: int, settled: bool) -> Cursor | None:
+    """None if neither would help. `called` counts the undos so far."""
+    cursor, step, history, found = state.cursor, state.step, state.history, verdict.found
+    undo = cursor.go(Next.UNDO, tries=cursor.tries + 1, undo=len(history.undos) + 1)
+    has_undos = called < state.limits.undos
+    unwritten = found is Found.ABSENT or (found is Found.MISMATCH and not called)
+    if unwritten and effect_rules.is_open_to_late_writes(step, verdict):
+        close = undo.model_copy(update={"closes_fence": True})
+        return close.noting(str(verdict)) if has_undos else None
+    if found is Found.MATCHES and not effect_rules.may_restore(step, history):
         return None
-    for later in (other for n, other in records.items() if n > number):
-        if later.intent and later.intent.record == intent.record and later.course in SHOWN:
-            if intent.expected and not later.intent.before:
-                continue  # It found no record, so it did not write over this one.
-            if not (intent.expected and later.intent.expected):
-                return None
-            intent = _without(intent, later.intent.expected.digests)
-    return intent if intent.expected is None or intent.expected.digests else None
-
-
-def first_before(records: Mapping[int, StepRecord], number: int) -> Intent | None:
-    """An effect's intent, with each field's `before` from the first of these steps to write it.
-
-    An operator who puts a record right goes back to that, and not to what lay in between.
-    """
-    if not (intent := records[number].intent if number in records else None):
+    if found is Found.MATCHES and effect_rules.may_undo_again(step, history.undos, settled):
+        return undo.noting("it shows this step's work") if has_undos else None
+    if found is not Found.UNKNOWN and settled:
         return None
-    for n in sorted((n for n in records if n < number), reverse=True):
-        earlier = records[n].intent
-        if earlier and earlier.record == intent.record and intent.before and earlier.expected:
-            before = earlier.before and intent.before.model_copy(
-                update={"digests": _overlaid(intent.before.digests, earlier.before.digests)}
-            )
-            intent = intent.model_copy(update={"before": before})
-    return intent
+    return cursor.go(
+        Next.READ_UNDO_AGAIN,
+        tries=cursor.tries + 1,
+        wait=state.settle_seconds,
+        # An undo with no answer may be on its way, so no wait can settle it.
+        settled=found is not Found.UNKNOWN and Answer.NONE not in history.undos,
+        first_read=effect_rules.answers_in(history),
+        note=str(verdict),
+    )
 
 
-def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list[int]:
-    """A refusal stands until its effect matches on that record or, for a create, on any."""
-    standing: list[tuple[int, Intent]] = []
-    for number, step in enumerate(run.plan, 1):
-        if not ((record := records.get(number)) and (intent := record.intent)):
-            continue
-        if record.course in REFUSED:
-            standing.append((number, intent))
-        elif record.course is StepOutcome.MATCHED:
-            standing = [
-                (n, refused)
-                for n, refused in standing
-                if run.plan[n - 1].label != step.label
-                or not (intent.creates or refused.record in ("", intent.record))
-            ]
-    return [number for number, _ in standing]
+def should_undo(state: State) -> bool:
+    """The read that sent the run here has decided it, and has given the undo its number.
+
+    But if another execution has since restored the effect, what that read showed may have come
+    from the undo of an earlier step.
+    """
+    return state.cursor.undo > 0 and not effect_rules.has_nothing_to_undo(state.history.read)
 
 
-def _overlap(one: Intent | None, other: Intent | None) -> bool:
-    if not (one and other and one.record == other.record):
+def undo_to_announce(state: State) -> tuple[int, int]:
+    """Always, since a late undo could remove the write of the next run on this record."""
+    return state.cursor.fence, state.cursor.undo
+
+
+def undo_to_block(state: State, known: Sequence[Answer]) -> int:
+    """Counted in the ledger, since an execution that closes the run starts its own count afresh."""
+    return len(known) + 1
+
+
+def _leave(state: State, read: Read, why: str) -> Decision:
+    return runs.roll_past(state, read, f"not undone: {why}", left=why)
+
+
+def _why_left(state: State, verdict: Verdict) -> str:
+    step, history = state.step, state.history
+    landed = verdict.found is Found.MATCHES or Found.MATCHES in effect_rules.seen_by(history)
+    if verdict.found is Found.UNKNOWN:
+        return "the record could not be read"
+    if verdict.found is Found.MISMATCH:
+        shows = "the record shows neither what was there nor what was expected"
+        return f"{shows} ({verdict.detail}), so it is not touched"
+    if not landed and effect_rules.may_be_half_done(step, history.sends, verdict):
+        return f"its write did not show, and may have changed other fields: {names_of(verdict)}"
+    if not landed and all(send.answer is Answer.SUCCESS for send in history.sends):
+        return "each send was acknowledged and none was seen: `on` may look in the wrong place"
+    if not landed:
+        return "the record is as it was, but a write that was sent may yet land"
+    if step.irreversible:
+        return "it has no undo"
+    if verdict.found is Found.ABSENT or not effect_rules.may_restore(step, history):
+        return "equal values do not show who wrote them"
+    if Answer.NONE in history.undos:
+        return "its undo got no answer and may yet land, so it is not sent again"
+    if set(history.undos) == {Answer.NOT_RUN}:
+        return f"its undo never ran: the task failed with {state.cursor.error_name or 'an error'}"
+    return "it is still there after its undo"
+
+
+# After the run, when an operator has what it left read again.
+
+
+def may_yet_land(state: State, verdict: Verdict) -> bool:
+    if state.step.delivery is Delivery.FENCED and verdict.tombstone >= FENCE_FOR_GOOD:
         return False
-    if not (one.before and one.expected and other.before and other.expected):
-        return True  # A create or a delete is of the whole record.
-    return not one.expected.digests.keys().isdisjoint(other.expected.digests)
-
-
-def _overlaid(digests: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
-    return {name: earlier.get(name, digest) for name, digest in digests.items()}
-
-
-def _without(intent: Intent, fields: Collection[str]) -> Intent:
-    def rest(image: Image | None) -> Image | None:
-        if image is None:
-            return None
-        digests = {name: digest for name, digest in image.digests.items() if name not in fields}
-        return image.model_copy(update={"digests": digests})
-
-    narrowed = {"before": rest(intent.before), "expected": rest(intent.expected)}
-    return intent.model_copy(update=narrowed)
+    return Found.ABSENT not in effect_rules.settled_by(state.step, state.history)

@@ -18,8 +18,8 @@ from surestep.core.records import (
     StepRecord,
     Stretch,
 )
-from surestep.core.terms import Choice, Hold, StepOutcome, WaitFor
-from surestep.core.verdicts import Found, Verdict
+from surestep.core.terms import After, Choice, Hold, StepOutcome, WaitFor
+from surestep.core.verdicts import Found, Verdict, shorten
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class State:
     """Of the cursor's step."""
 
     records: Mapping[int, StepRecord] = field(default_factory=dict)
-    """Of all the steps. They are loaded only if some step is prepared."""
+    """Of all the steps. They are loaded only for the last read and for a rollback."""
 
     agent_ended: bool = False
 
@@ -47,6 +47,21 @@ class State:
     @property
     def settle_seconds(self) -> int:
         return max(self.limits.settle_seconds, self.step.visible_within or 0)
+
+    @property
+    def report(self) -> Report:
+        return self.history.attempt(self.cursor.attempt).report_for(self.step)
+
+    def keep(
+        self, read: "Read", kind: After, then: Cursor, undone: bool = False, left: str = ""
+    ) -> "Decision":
+        """Go on, and store the read. A glance is stored only if it saw a record anew."""
+        attempt, verdict = self.cursor.fence, read.verdict
+        earlier = ((one.attempt, one.verdict) for one in self.history.read.readings)
+        if kind is After.GLANCE and (not verdict.is_live or (attempt, verdict) in earlier):
+            return Decision(then)
+        when = {"after": kind, "attempt": attempt, "tries": self.cursor.tries + 1, "at": read.at}
+        return Decision(then, Reading(verdict=verdict, undone=undone, left=left, **when))
 
 
 @dataclass(frozen=True)
@@ -67,17 +82,30 @@ class AgentPaused:
 
 
 @dataclass(frozen=True)
+class EqualCall:
+    """An earlier call that equals this one, and that was sent or was refused for good."""
+
+    outcome: StepOutcome
+    found: Found = Found.UNKNOWN
+    """What a read shows of its work now."""
+
+    is_open: bool = False
+    """It belongs to another run, which is still going."""
+
+    is_unresolved: bool = False
+    """It belongs to another run, which has named it as left behind."""
+
+
+@dataclass(frozen=True)
 class Looked:
-    """What was learnt about an effect's call before sending it. Learning stops at an obstacle."""
+    """What was learnt about a step before sending it. Learning stops at the first obstacle."""
 
     draft: Intent
     hold: Hold = Hold.TAKEN
     unread: str = ""
     """Why a read failed."""
 
-    twin: Found | None = None
-    """What a read shows of the work of an equal call that matched."""
-
+    equal_call: EqualCall | None = None
     objection: str = ""
     """Why the effect's own functions did not let the call through."""
 
@@ -91,7 +119,11 @@ class Looked:
     """The step's earlier questions."""
 
     digest: str = ""
-    """Of the draft's images."""
+    """Of the draft's images, if the record was read."""
+
+    def settle(self, cursor: Cursor, outcome: StepOutcome, why: str = "") -> "Decision":
+        settled = {"outcome": outcome, "why": shorten(why, 1_000), "broken": self.broken}
+        return Decision(cursor, intent=self.draft.model_copy(update=settled))
 
 
 @dataclass(frozen=True)
@@ -184,19 +216,19 @@ class ChoiceMade:
     """The newest step with an attempt."""
 
 
+StepEvent = Looked | Prepared | AttemptRead | UndoRead
+"""What these mean depends on the kind of step."""
+
+_OfAnyAttempt = Heard | Attempted | Suspended | StepLost
 Event = (
-    Opened
+    StepEvent
+    | _OfAnyAttempt
+    | Opened
     | Gathered
     | AgentPaused
-    | Looked
-    | Heard
-    | Prepared
-    | Attempted
-    | Suspended
-    | Read
+    | LastRead
     | PassedOver
     | AllRead
-    | StepLost
     | ChoiceMade
 )
 

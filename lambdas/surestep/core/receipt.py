@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from surestep.core import effects
+from surestep.core import effect_rules
 from surestep.core.changes import Change, Refusal, change_of, refusals_of
 from surestep.core.cursor import Closed
 from surestep.core.questions import Asked
 from surestep.core.records import (
     NO_USAGE,
     AttemptRecord,
+    History,
     PlannedStep,
     Reading,
     Report,
@@ -26,17 +27,6 @@ from surestep.core.terms import After, Choice, Next, StepOutcome, StopReason
 from surestep.core.verdicts import Found, Verdict
 
 Status = Literal["verified", "answered", "failed", "rejected", "needs_attention"]
-StepStatus = Literal[
-    "verified",
-    "failed",
-    "undone",
-    "needs_attention",
-    "not_tried",
-    "skipped",
-    "unchanged",
-    "repeat",
-    "refused",
-]
 SUCCESSES = ("verified", "answered")
 # An execution's output holds 256 KiB, with the agent's answer.
 MAX_OUTPUT_CHANGES = 100_000
@@ -73,7 +63,17 @@ class Attempt(BaseModel):
 class StepReceipt(BaseModel):
     step: int
     label: str
-    status: StepStatus
+    status: Literal[
+        "verified",
+        "failed",
+        "undone",
+        "needs_attention",
+        "not_tried",
+        "skipped",
+        "unchanged",
+        "repeat",
+        "refused",
+    ]
     attempts: list[Attempt]
     evidence: dict[str, Any]
     rollback: Undo | None
@@ -134,11 +134,11 @@ OUTCOMES: dict[Choice, Status] = {
     Choice.REJECT: "rejected",
     Choice.ROLLBACK: "failed",
 }
-NOT_SENT: dict[StepOutcome | None, StepStatus] = {
+NOT_SENT: dict[StepOutcome | None, str] = {
     StepOutcome.SKIPPED: "skipped",
     StepOutcome.UNCHANGED: "unchanged",
     StepOutcome.REPEAT: "repeat",
-    **dict.fromkeys(effects.REFUSED, "refused"),
+    **dict.fromkeys(effect_rules.REFUSED, "refused"),
 }
 
 
@@ -157,27 +157,16 @@ def build_receipt(
     steps, left = [], []
     for number, step in enumerate(run.plan, 1):
         read = readings.get(number) or StepRecord(step=number)
-        tried = [_attempt(step, attempt, read) for attempt in attempts if attempt.step == number]
-        status: StepStatus
-        if step.gathers:
-            status = "verified" if read.evidence else "failed" if tried else "not_tried"
-        elif read.course in NOT_SENT:
-            status = NOT_SENT[read.course]
-        elif run.decision in (Choice.COMMIT, Choice.ANSWER):
-            status = "verified"
-        elif number > rollback_from:
-            status = "not_tried"
-        elif read.rollback and read.rollback.undone:
-            status = "failed" if number == run.failed_step else "undone"
-        else:
-            status = "needs_attention"
+        history = History(read, tuple(one for one in attempts if one.step == number))
+        status = _status_of(run, history, rollback_from)
+        if status == "needs_attention":
             left.append(_left_behind(run, step, read))
         steps.append(
             StepReceipt(
                 step=number,
                 label=step.label,
                 status=status,
-                attempts=tried,
+                attempts=[_attempt(step, attempt, read) for attempt in history.attempts],
                 evidence=read.evidence,
                 rollback=_undo(read.rollback),
                 change=change_of(read),
@@ -224,6 +213,23 @@ def ending(receipt: Receipt, uri: str, *, already_closed: bool) -> Closed:
         story | {"step": receipt.failed_step, "left_behind": left}, ensure_ascii=False
     )
     return Closed(run_id=run_id, next=Next(receipt.status), cause=cause)
+
+
+def _status_of(run: RunRecord, history: History, rollback_from: int) -> str:
+    read, step = history.read, run.plan[history.read.step - 1]
+    if step.gathers:
+        return "verified" if read.evidence else "failed" if history.attempts else "not_tried"
+    if read.outcome in NOT_SENT:
+        return NOT_SENT[read.outcome]
+    if run.decision in (Choice.COMMIT, Choice.ANSWER):
+        return "verified"
+    if read.step > rollback_from:
+        return "not_tried"
+    if read.rollback and read.rollback.undone:
+        return "failed" if read.step == run.failed_step else "undone"
+    # A plain agent's model has been told what is there, so only a write on its way is left over.
+    is_over = run.lone_call and Found.ABSENT in effect_rules.settled_by(step, history)
+    return "failed" if is_over else "needs_attention"
 
 
 def _unheard(reports: Sequence[Report]) -> Usage:
@@ -278,7 +284,9 @@ def _undo(reading: Reading | None) -> Undo | None:
 
 def _left_behind(run: RunRecord, step: PlannedStep, read: StepRecord) -> LeftBehind:
     rollback, why = read.rollback, "the rollback could not be read back"
-    if rollback and rollback.left:
+    if run.lone_call:
+        why = "a write that was sent may yet land"
+    elif rollback and rollback.left:
         why = rollback.left
     elif rollback and rollback.verdict.found is Found.ABSENT:
         why = "nothing was found, but that does not rule out a write"

@@ -97,8 +97,11 @@ class RunRecord(BaseModel, frozen=True):
     agent: bool = False
     has_goal: bool = False
     may_answer: bool = False
+    lone_call: bool = Field(default=False, exclude_if=lambda value: not value)
+    """It is one call on a plain agent, so it has no last read and undoes nothing."""
+
     after: str = ""
-    """The run whose conversation this one continues."""
+    """The run whose conversation this one continues. For a lone call, an equal call's run."""
 
     declined: tuple[str, ...] = ()
     """The effects of which a call was not approved earlier in that conversation."""
@@ -230,6 +233,27 @@ class AttemptRecord(BaseModel, frozen=True):
         return sum((report.usage for report in self.reports), NO_USAGE)
 
 
+class AgentSoFar(BaseModel, frozen=True):
+    """All that a step's tasks need of an agent's stretches, so that they read only the newest."""
+
+    calls: tuple[str, ...] = ()
+    """The identity of each."""
+
+    tokens: int = 0
+    pauses: int = 0
+    asked_about: tuple[str, ...] = ()
+    """The tools about which the agent's own `HumanInTheLoop` has asked."""
+
+    def including(self, stretch: "Stretch") -> "AgentSoFar":
+        report, asked = stretch.report, [stretch.question.label] if stretch.question else []
+        return AgentSoFar(
+            calls=(*self.calls, *(call.identity for call in stretch.calls)),
+            tokens=self.tokens + report.usage.tokens,
+            pauses=self.pauses + (report.stop == StopReason.WAITING and bool(report.error)),
+            asked_about=tuple(sorted({*self.asked_about, *asked})),
+        )
+
+
 class Stretch(BaseModel, frozen=True):
     """An agent's work from one suspension to the next. The first version to be stored stands."""
 
@@ -243,6 +267,8 @@ class Stretch(BaseModel, frozen=True):
 
     wait: int = 0
     question: Question | None = None
+    earlier: AgentSoFar | None = None
+    """A summary of the stretches before it. Where it was stored without one, they are all read."""
 
 
 class Image(BaseModel, frozen=True):
@@ -265,10 +291,10 @@ class OtherFields(BaseModel, frozen=True):
     shown: dict[str, JsonValue] = {}
 
 
-class Intent(BaseModel, frozen=True):
+class Intent(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     """What was settled about a step before anything was sent. The first to be stored stands."""
 
-    course: StepOutcome = StepOutcome.SEND
+    outcome: StepOutcome = Field(default=StepOutcome.SEND, alias="course")
     why: str = ""
     """Of a refusal. It may hold a user's data, so it stays out of the run's reason."""
 
@@ -315,8 +341,8 @@ class StepRecord(BaseModel, frozen=True):
     """Of an effect that was sent: it matched, or its refusal counted. The first stands."""
 
     @property
-    def course(self) -> StepOutcome | None:
-        return self.ended or (self.intent.course if self.intent else None)
+    def outcome(self) -> StepOutcome | None:
+        return self.ended or (self.intent.outcome if self.intent else None)
 
     @property
     def evidence(self) -> dict[str, Any]:

@@ -5,10 +5,10 @@ must then find a false success, a duplicate, an unnamed leftover or another's re
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from enum import Enum, auto
 from itertools import pairwise
 
 from surestep.core.cursor import Cursor
+from surestep.core.events import State
 from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send, Sight
 from surestep.core.terms import Answer, Choice, Delivery, Phase
 from surestep.core.verdicts import Found, Verdict
@@ -18,12 +18,6 @@ SEEMS_DONE = {Answer.SUCCESS, Answer.UNCLEAR}
 # Of several answers to one call under one key, the first of these that is among them stands.
 # So a success settles an earlier doubt, and a refusal does not.
 _BEST_KNOWN = (Answer.SUCCESS, Answer.UNCLEAR, Answer.FAILED, Answer.NONE, *sorted(REFUSALS))
-
-
-class Belief(Enum):
-    NOW = auto()
-    ONCE_SETTLED = auto()
-    NEVER = auto()
 
 
 def is_overruled(run: RunRecord, cursor: Cursor) -> bool:
@@ -52,10 +46,18 @@ def writes_of(step: PlannedStep, sends: Iterable[Send], key: int) -> list[Send]:
     return list(best.values())
 
 
+def present_writes(state: State) -> list[Send]:
+    return writes_of(state.step, state.history.sends, state.cursor.key)
+
+
+def was_declined(sends: Iterable[Send]) -> bool:
+    """Ask it of all the sends: under one key, an earlier doubt would hide the refusal."""
+    return any(send.answer is Answer.DECLINED for send in sends)
+
+
 def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
     """Why an attempt that has made the earlier sends may not make this one. Empty if it may."""
-    # Among all the sends, since under one key an earlier doubt stands in place of a refusal.
-    if any(send.answer is Answer.DECLINED for send in earlier):
+    if was_declined(earlier):
         return "An earlier write was refused for good."
     writes = writes_of(step, earlier, call.key)
     for write in writes:
@@ -72,16 +74,13 @@ def objection(step: PlannedStep, earlier: Sequence[Send], call: Send) -> str:
 
 
 def may_have_landed(step: PlannedStep, writes: Sequence[Send]) -> Sequence[Send]:
-    """A refusal may be false. With a bound a read can tell, and with none it has to be believed."""
+    """A refusal may be false. Without `visible_within` no read can tell, so it is believed."""
     return unrefused(writes) if step.visible_within is None else writes
 
 
-def belief_in_match(step: PlannedStep, writes: Sequence[Send]) -> Belief:
-    """A match shows that a lone write has landed. Of several, a surplus one may be on its way."""
-    sent = may_have_landed(step, writes)
-    if step.delivery is Delivery.FENCED or len(sent) <= 1:
-        return Belief.NOW
-    return Belief.ONCE_SETTLED if will_show(step, sent) or are_in_turn(step, sent) else Belief.NEVER
+def match_counts_at_once(step: PlannedStep, writes: Sequence[Send]) -> bool:
+    """A match shows that a lone write has landed. After several, a duplicate may still arrive."""
+    return step.delivery is Delivery.FENCED or len(may_have_landed(step, writes)) <= 1
 
 
 def needs_a_read_before(step: PlannedStep, writes: Sequence[Send], tool: str) -> bool:
@@ -106,7 +105,7 @@ def are_in_turn(step: PlannedStep, writes: Sequence[Send]) -> bool:
 
 
 def will_show(step: PlannedStep, sent: Sequence[Send]) -> bool:
-    """Only a write that the backend has answered, and within its bound, shows soon or never."""
+    """An acknowledged write with a `visible_within` shows within that time, or was dropped."""
     acknowledged = all(write.answer is Answer.SUCCESS for write in unrefused(sent))
     return acknowledged and step.visible_within is not None
 
@@ -117,10 +116,19 @@ def is_accounted_for(step: PlannedStep, writes: Sequence[Send], seen: Collection
     if step.delivery is Delivery.FENCED or not sent:
         return True
     if Found.MATCHES in seen:
-        return belief_in_match(step, writes) is not Belief.NEVER
+        return len(sent) == 1 or will_show(step, sent) or are_in_turn(step, sent)
     if Found.MISMATCH in seen and [write.answer for write in sent] == [Answer.UNCLEAR]:
         return step.visible_within is not None
     return will_show(step, sent)
+
+
+def seen_so_far(state: State) -> set[Found]:
+    """What reads have found since the first of the newest writes."""
+    keys = {a.attempt: a.sends[0].key for a in state.history.attempts if a.sends}
+    since = min((n for n, key in keys.items() if key == max(keys.values())), default=1)
+    if state.step.irreversible:
+        since = 1  # Nothing was ever undone, and a late read may have seen a later attempt's work.
+    return {r.verdict.found for r in state.history.read.readings if r.attempt >= since}
 
 
 def is_settled(cursor: Cursor) -> bool:

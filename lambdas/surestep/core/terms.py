@@ -1,4 +1,8 @@
-"""The core's vocabulary."""
+"""The core's vocabulary.
+
+Three types say how a write went: `Answer` is what its tool said, `verdicts.Found` is what a read
+showed, and `StepOutcome` is what the core made of both.
+"""
 
 from enum import StrEnum, auto
 
@@ -55,6 +59,8 @@ class StepOutcome(StrEnum):
     """What became of a step that is prepared: an effect, or a step that may be skipped."""
 
     SEND = auto()
+    """It may be sent, and has not matched or been refused yet."""
+
     MATCHED = auto()
     SKIPPED = auto()
     UNCHANGED = auto()
@@ -109,7 +115,7 @@ class StopReason(StrEnum):
     JOB_DEADLINE = auto()
     DECLINED = auto()
     CONTRACT = auto()
-    STRAY = auto()
+    NESTED_CALL = "stray"
     """An effect was reached other than through the engine."""
 
     RUN_TOKENS = auto()

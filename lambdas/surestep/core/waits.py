@@ -56,6 +56,19 @@ def waiting(seconds: int, report: Report) -> str:
     return f"waiting {seconds} s" + (f". {report.error}" if report.error else " for a job")
 
 
+def wait_for_record(state: State, record: str) -> Decision | None:
+    """None once the run has waited as long as it may."""
+    cursor, limits = state.cursor, state.limits
+    waits = hold_waits(limits.hold_seconds, cursor.held) or [0]
+    if (seconds := min(waits[0], limits.waiting_seconds - cursor.waited)) <= 0:
+        return None
+    spent = {"waited": cursor.waited + seconds, "held": cursor.held + seconds}
+    wait = cursor.go(
+        Next.PREPARE_AGAIN, wait=seconds, queues_for=record, tries=cursor.tries, **spent
+    )
+    return Decision(wait.noting(f"waiting {seconds} s for another run to finish with the record"))
+
+
 def hold_waits(hold_seconds: int, waited: int = 0) -> list[int]:
     """The Wait states that a run has left for records in use. They grow, up to its budget."""
     waits: list[int] = []

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from surestep.core import rules
+from surestep.core.effects import NOT_AGAIN
 from surestep.core.records import Intent
 from surestep.core.terms import StepOutcome
 from surestep.engine.run import Run
@@ -18,9 +19,7 @@ MAX_CLAIMED_CHARS = 4_000
 REFUSED = "Refused, and nothing was changed."
 NOT_SENT = {
     StepOutcome.UNCHANGED: "Nothing was changed: the record already holds these values.",
-    StepOutcome.REPEAT: (
-        "Not done again: the same call was made before, and its work is still there."
-    ),
+    StepOutcome.REPEAT: f"{NOT_AGAIN}, and its work is still there.",
 }
 
 
@@ -34,10 +33,12 @@ def reply_for(run: Run, step: int) -> Reply:
     """For a step that the run has gone on from. It is SUCCESS only after a match."""
     record = run.ledger.step(run.id, step)
     intent = record.intent or Intent()
-    if intent.course is not StepOutcome.SEND:
-        return Reply.failed(NOT_SENT.get(intent.course) or f"{REFUSED} {intent.why}")
-    attempt = run.ledger.attempts(run.id, step)[-1]
-    if record.course is not StepOutcome.MATCHED:
+    if intent.why.startswith(NOT_AGAIN):
+        return Reply.failed(intent.why)  # The earlier call may well have changed something.
+    if intent.outcome is not StepOutcome.SEND:
+        return Reply.failed(NOT_SENT.get(intent.outcome) or f"{REFUSED} {intent.why}")
+    attempt = run.ledger.attempt((run.id, step, record.last_attempt))
+    if record.outcome is not StepOutcome.MATCHED:
         return Reply.failed(f"{REFUSED} {attempt.claimed}".strip())
     if not (attempt.report and attempt.sends and attempt.sends[-1].answer in rules.SEEMS_DONE):
         return Reply.success(

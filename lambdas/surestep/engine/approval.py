@@ -73,10 +73,9 @@ def wait_for_answer(run: Run, cursor: Cursor, token: str) -> Cursor:
         raise NotWaiting("The run has moved on.")
     questions = run.world.questions
     own = _among(questions.of(run.id), cursor.question)
-    # An answer that came before this token was stored could not have woken the run.
-    if own.ruling or questions.answer_to(own.question):
+    if own.ruling or not questions.wait_for(own.question, token):
         raise NotWaiting("The question has been answered.")
-    questions.announce(own.question, token)
+    run.world.on_question(own.question)
     return cursor
 
 
@@ -88,7 +87,7 @@ def may_be_asked_about(run: Run, step: Step) -> bool:
     """False if no question can bear on the step, so that the run's need not be read."""
     if not isinstance(step, EffectStep):
         return step.needs_approval is not False
-    by_agent = {stretch.question.label for stretch in run.stretches if stretch.question}
+    by_agent = run.so_far.asked_about
     return step.declaration.approve is not False or step.label in {*run.record.declined, *by_agent}
 
 

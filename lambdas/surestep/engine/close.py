@@ -33,9 +33,9 @@ def choose_rollback(run: Run, cursor: Cursor) -> Cursor:
     if run.record.format == 1 and not cursor.reason:
         reason = "the run was open when Surestep was upgraded"
     run.ledger.choose(run.id, Choice.ROLLBACK, reason, cursor.step)
-    run.reload()
     # Read after the choice: an executor that begins later sees the choice, and writes nothing.
     newest = max((attempt.step for attempt in run.ledger.attempts(run.id)), default=0)
+    run = Run.load(run.world, run.id)
     return run.advance(run.state(cursor), ChoiceMade(newest))
 
 
@@ -43,20 +43,20 @@ def write_receipt(run: Run, cursor: Cursor, *, redriven: bool) -> Closed:
     """Store the receipt once. The execution's status comes from the stored one."""
     world, key = run.world, receipt_key(run.id)
     was_open = bool(run.record.open_workflow)
-    if was_open:
-        store_once(world, key, receipt_of(run, cursor.rollback_from))
-    receipt = stored(world, key, Receipt)
+    receipt = receipt_of(run, cursor.rollback_from) if was_open else None
+    if not (receipt and store_once(world, key, receipt)):
+        receipt = stored(world, key, Receipt)
     if was_open:
         world.on_outcome(receipt)
         logger.info("Run closed", extra={"status": receipt.status})
-        run.ledger.close(run.id, receipt.status, _named(run, receipt))
+        run.ledger.close(run.record, receipt.status, _named(run, receipt))
     return ending(receipt, f"s3://{world.bucket}/{key}", already_closed=redriven and not was_open)
 
 
 def receipt_of(run: Run, rollback_from: int) -> Receipt:
     world, ledger = run.world, run.ledger
     held = (
-        ledger.steps(run.id),
+        run.records or ledger.steps(run.id),
         ledger.attempts(run.id),
         run.stretches,
         world.questions.of(run.id),
@@ -79,21 +79,23 @@ def stored(world: World, key: str, kind: type[Document]) -> Document:
     )
 
 
-def store_once(world: World, key: str, document: BaseModel) -> None:
+def store_once(world: World, key: str, document: BaseModel) -> bool:
+    """False if another document was there first."""
     place, body = {"Bucket": world.bucket, "Key": key}, document.model_dump_json(indent=2).encode()
     for pause in (*CONFLICT_PAUSES, None):
         try:
             world.s3().put_object(
                 **place, Body=body, ContentType="application/json", IfNoneMatch="*"
             )
-            return
+            return True
         except ClientError as error:
             code = error.response["Error"]["Code"]
             if code == "PreconditionFailed":
-                return
+                return False
             if code != "ConditionalRequestConflict" or pause is None:
                 raise
             world.clock.sleep(pause)
+    return False
 
 
 def _named(run: Run, receipt: Receipt) -> list[str]:

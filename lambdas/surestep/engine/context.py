@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import core_schema
 
 from surestep.core.records import key_of
-from surestep.engine.ledger import Ledger
+from surestep.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
     from strands import ToolContext

@@ -4,7 +4,7 @@ import logging
 from uuid import uuid4
 
 from surestep.core.cursor import Cursor
-from surestep.core.events import AgentPaused, Suspended
+from surestep.core.events import AgentPaused
 from surestep.core.records import NO_USAGE, Stretch
 from surestep.core.terms import Next, StepOutcome, StopReason
 from surestep.core.waits import wait_for
@@ -20,10 +20,10 @@ def converse(run: Run, cursor: Cursor, deadline: float) -> Cursor:
     """A repeated invocation may hear something else from the model, so only the first counts."""
     if run.overrules(cursor):
         return cursor.go(Next.ROLL_BACK)
-    if len(run.stretches) < cursor.stretch:
-        run.ledger.add_stretch(run.id, _next_stretch(run, cursor, deadline))
-        run.reload()
-    return run.advance(run.state(cursor), AgentPaused(run.stretches[cursor.stretch - 1]))
+    if not (stretch := next((one for one in run.stretches if one.number == cursor.stretch), None)):
+        stretch = run.ledger.add_stretch(run.id, _next_stretch(run, cursor, deadline))
+        run.including(stretch)
+    return run.advance(run.state(cursor), AgentPaused(stretch))
 
 
 def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
@@ -37,7 +37,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
             report = work.agents.converse(work)
         except Suspend as suspend:
             question = suspend.question
-            wait, report = wait_for(_suspended(work, suspend), run.world.limits)
+            wait, report = wait_for(work.note_wait(suspend, run.so_far.pauses), run.world.limits)
         except Exception as error:
             report = report_of(error, private=True)
     report = bounded(nested_calls.report_of(reached) if reached else report, work)
@@ -54,6 +54,7 @@ def _next_stretch(run: Run, cursor: Cursor, deadline: float) -> Stretch:
         progress=key,
         wait=wait or 0,
         question=question,
+        earlier=run.so_far,
     )
 
 
@@ -63,12 +64,6 @@ def _resume(work: Conversing, last: Stretch) -> None:
     work.progress = progress = Progress.load(work.ctx, last.progress)
     if last.report.stop == StopReason.CALLED:
         progress.job_waits = 0
-        if run.records[len(run.record.plan)].course is StepOutcome.MATCHED:
+        if run.ledger.step(run.id, len(run.record.plan)).outcome is StepOutcome.MATCHED:
             progress.turns, progress.used = 0, NO_USAGE
     work.earlier = progress.used
-
-
-def _suspended(work: Conversing, suspend: Suspend) -> Suspended:
-    reports = [stretch.report for stretch in work.run.stretches]
-    pauses = sum(report.stop == StopReason.WAITING and bool(report.error) for report in reports)
-    return work.note_wait(suspend, pauses)

@@ -21,6 +21,7 @@ class Execution:
     name: Ends with the run's id, after a colon.
     invoke: Gives a task's answer to its event, or raises TaskFailed.
     queue: Takes the place of `sleep` in a wait for a record, which it may end early.
+    save: Given each state that has a task, and its input, before that task begins.
     """
 
     name: str
@@ -28,11 +29,20 @@ class Execution:
     invoke: Callable[[Json], Json]
     sleep: Callable[[float], None]
     queue: Callable[[Json], None] | None = None
+    save: Callable[[str, Any], None] = lambda name, state: None
 
-    def follow(self, state: Any, routes: Routes = RUN) -> tuple[End, Any]:
-        """From the first of the routes to an end, which is returned with the last state."""
-        here = routes[next(iter(routes))]
-        while not isinstance(here, End):
+    def resume(self, name: str, state: Any) -> tuple[End, Any]:
+        """Go on from what was last saved, as Step Functions does when a function is killed."""
+        if isinstance(cut_short := RUN[name], Work) and not cut_short.retries:
+            name, state = cut_short.on_error, state | {"error": {"Error": "its process died"}}
+        return self.follow(state, start=name)
+
+    def follow(self, state: Any, routes: Routes = RUN, start: str = "") -> tuple[End, Any]:
+        """From `start` or the first of the routes to an end, which comes with the last state."""
+        then = start or next(iter(routes))
+        while not isinstance(here := routes[then], End):
+            if routes is RUN and isinstance(here, Work | Each):
+                self.save(then, state)
             match here:
                 case Work():
                     then, state = self._work(here, state, 1 + here.retries)
@@ -51,7 +61,6 @@ class Execution:
                     for cursor in state["gather"]:
                         self.follow(cursor, here.routes)
                     then = here.then
-            here = routes[then]
         return here, state
 
     def _work(self, work: Work, state: Any, tries: int) -> tuple[str, Any]:

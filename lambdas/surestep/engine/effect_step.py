@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from surestep.core.effects import behind_a_fence, to_look_for
+from surestep.core.effect_rules import behind_a_fence, to_look_for
 from surestep.core.records import Intent, Report
 from surestep.core.terms import StepOutcome
 from surestep.core.verdicts import Verdict
@@ -206,7 +206,7 @@ class EffectStep(CodeStep):
         """Against the step's stored intent or, at the last read, what is left of that."""
         intent = intent or _intent(ctx)
         # A step that sent nothing has no mark.
-        if not (fence := self._declaration.fence) or intent.course is not StepOutcome.SEND:
+        if not (fence := self._declaration.fence) or intent.outcome is not StepOutcome.SEND:
             return verdict_on(self.look(ctx), intent)
         mark, record = fence.mark(ctx), self.look(ctx)
         if fence.mark(ctx) != mark:

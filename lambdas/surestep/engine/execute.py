@@ -4,9 +4,10 @@ import logging
 
 from surestep.core import rules
 from surestep.core.cursor import Cursor
-from surestep.core.decide import calls_to_resend, decide
+from surestep.core.decide import decide
 from surestep.core.events import Attempted, Decision, StepLost
 from surestep.core.records import Report
+from surestep.core.steps import calls_to_resend
 from surestep.core.terms import Answer, Next, StopReason, WaitFor
 from surestep.core.waits import MAX_PAUSES
 from surestep.engine import answers, nested_calls
@@ -42,7 +43,9 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
         except Exception as error:
             decision = decide(run.state(cursor), Attempted(report_of(error)))
     if reached:
-        decision = decide(run.state(cursor), Attempted(nested_calls.report_of(reached)))
+        report = nested_calls.report_of(reached)
+        report.answer = decision.report and decision.report.answer
+        decision = decide(run.state(cursor), Attempted(report))
 
     assert decision.report
     run.ledger.add_report(which, bounded(decision.report, attempt))
@@ -68,6 +71,9 @@ def _act_and_review(attempt: Attempt) -> Report:
     report = progress.acted = progress.acted or _act(attempt)
     if not attempt.planned.reviewed:
         return report
+    if report.answer:
+        attempt.sender.answer(1, report.answer)  # Now, since the review may be suspended or fail.
+        report.answer = None
     hurried = just_acted and attempt.seconds_left < world.limits.attempt_seconds / 2
     if hurried and _pauses(attempt.run) < MAX_PAUSES:
         raise Suspend(WaitFor.REVIEW, "The reviewer gets its own time.")
@@ -81,7 +87,7 @@ def _act(attempt: Attempt) -> Report:
     if cursor.next is Next.RESEND or attempt.progress.resends:
         # Noted first: finding the agent's tools may suspend the attempt.
         attempt.progress.resends = True
-        history = run.history(cursor.step)
+        history = run.ledger.history(run.id, cursor.step)
         key = history.attempt(cursor.attempt - 1).key_or(cursor.key)
         return attempt.agents.resend(attempt, calls_to_resend(run.state(cursor, history), key))
     return attempt.agents.act(attempt)
@@ -89,28 +95,23 @@ def _act(attempt: Attempt) -> Report:
 
 def _write(attempt: Attempt, step: CodeStep) -> Report:
     """A write that returns has succeeded, unless it returns a Reply that says otherwise."""
-    sender = attempt.sender
     try:
-        number = sender.announce(CODE_WRITE, CODE_WRITE, "{}")
+        attempt.sender.announce(CODE_WRITE, CODE_WRITE, "{}")
     except Blocked as objection:
         return Report(stop=StopReason.ERROR, error=f"not sent: {objection}")
     try:
         returned: object = step.write(attempt.ctx)
     except Exception as error:
-        sender.answer(number, answer_to(error))
         if not isinstance(error, Refused):
             logger.exception("The write raised")
         why = error if isinstance(error, Refused) else named(error)
-        return Report(stop=StopReason.ERROR, error=f"write raised {why}")
-    if isinstance(returned, Report) and returned.answer:
-        sender.answer(number, returned.answer)
+        return Report.of_send(answer_to(error), error=f"write raised {why}")
+    if isinstance(returned, Report):
         answers.keep(attempt.run, attempt.cursor.step, attempt.cursor.attempt, returned.claimed)
         return returned
     if isinstance(returned, Reply) and returned.status != "SUCCESS":
-        sender.answer(number, Answer.FAILED)
-        return Report(stop=StopReason.ERROR, error=f"write answered {returned.status}")
-    sender.answer(number, Answer.SUCCESS)
-    return Report(stop=StopReason.WRITTEN, claimed="written", claimed_done=True)
+        return Report.of_send(Answer.FAILED, error=f"write answered {returned.status}")
+    return Report.of_send(Answer.SUCCESS, "written")
 
 
 def _pauses(run: Run) -> int:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-from surestep.core.effects import judge, moved, same, with_other_fields
+from surestep.core.effect_rules import judge, moved, same, with_other_fields
 from surestep.core.records import Image, Intent, OtherFields
 from surestep.core.verdicts import Verdict
 from surestep.secrets import redact_data

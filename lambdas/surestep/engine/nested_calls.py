@@ -47,4 +47,4 @@ def refuse_inside_a_run(name: str) -> None:
 
 def report_of(reached: list[str]) -> Report:
     why = f"the effect {reached[0]} was called by a tool, a sub-agent or a step, and was not sent"
-    return Report(stop=StopReason.STRAY, error=why)
+    return Report(stop=StopReason.NESTED_CALL, error=why)

@@ -1,15 +1,15 @@
 """The verifier's task before a step's first send: hold its record, read it, check and ask."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from surestep.core import effects
+from surestep.core import effect_rules
 from surestep.core.approval import is_approved
 from surestep.core.cursor import Cursor
-from surestep.core.events import CheckedAgain, Looked, Prepared, StepLost
+from surestep.core.events import CheckedAgain, EqualCall, Looked, Prepared, StepLost
 from surestep.core.questions import Question
 from surestep.core.records import Intent, PlannedStep
 from surestep.core.terms import Hold, Next, StepOutcome
@@ -24,11 +24,10 @@ from surestep.engine.approval import (
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.holds import OF_THIS_PROCESS
 from surestep.engine.images import ErrorBody, Record, shown, verdict_on
 from surestep.engine.reads import explained, log_authors_error, log_failure, read
 from surestep.engine.run import Run
-from surestep.engine.world import Clock
+from surestep.ledger import holds
 from surestep.replies import Refused
 from surestep.values.fingerprint import compared, fingerprint
 
@@ -37,8 +36,8 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
     if run.overrules(cursor):
         return cursor.go(Next.ROLL_BACK)
     state = run.state(cursor)
-    if (record := run.records.get(cursor.step)) and record.intent:
-        return run.advance(state, Prepared(record.intent))
+    if intent := run.ledger.step(run.id, cursor.step).intent:
+        return run.advance(state, Prepared(intent))
     try:
         step, ctx = run.step(cursor.step), run.context(cursor.step, 1)
     except ContractError as error:
@@ -54,7 +53,7 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
         log_failure("skip_if or needs_approval raised", error, private=state.step.effect)
         return cursor.give_up(f"cannot go on: skip_if or needs_approval raised {explained(error)}")
     if skipped:
-        intent = run.ledger.fix_intent(run.id, cursor.step, Intent(course=StepOutcome.SKIPPED))
+        intent = run.ledger.fix_intent(run.id, cursor.step, Intent(outcome=StepOutcome.SKIPPED))
         return run.advance(state, Prepared(intent))
     # Before the record, so that an approval counts only with a read that came after it.
     asked = run.world.questions.of(run.id) if may_be_asked_about(run, step) else []
@@ -64,13 +63,6 @@ def prepare(run: Run, cursor: Cursor) -> Cursor:
     else:
         looked = Looked(Intent(), question=question)
     return run.advance(state, replace(looked, asked=asked_about(ctx, asked)))
-
-
-def queue_for_record(run: Run, cursor: Mapping[str, Any]) -> None:
-    """In one process, a wait for a record in use ends as soon as it is this run's turn."""
-    ctx = run.context(cursor["step"], 1)
-    with OF_THIS_PROCESS.in_line(run.record, cursor["queues_for"], ctx) as turn:
-        Clock(alarm=turn).sleep(cursor["wait"])
 
 
 def _is_skipped(step: Step, ctx: Context) -> bool:
@@ -87,21 +79,39 @@ def _question_for(step: Step, ctx: Context, label: str) -> Question | None:
 
 
 def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool, must_ask: bool) -> Looked:
-    draft = step.draft()
+    draft, hold = step.draft(), Hold.TAKEN
     if not blocked:
         try:
             draft = step.with_record(draft, ctx)
         except Exception as error:
             return _unread(draft, error)
-        holds = run.world.holds
-        hold = Hold.TAKEN if draft.creates else holds.take(run.record, draft.record, step, ctx)
-        if hold is not Hold.TAKEN:
-            return Looked(draft, hold)
-    twin = _read_twin(run, step, ctx.step)
-    if twin and twin.found is Found.UNKNOWN:
-        return Looked(draft, unread=twin.detail)
-    if blocked or (twin and twin.found is Found.MATCHES):
-        return Looked(draft, twin=twin.found if twin else None)
+        if not draft.creates:
+            may_pass = partial(run.world.may_pass, step, draft.record)
+            hold = holds.take(run.ledger, run.id, ctx.step, draft.record, may_pass)
+    equal, unread = _equal_call(run, step, ctx.step)
+    if blocked or unread or hold is not Hold.TAKEN or (equal and equal.found is Found.MATCHES):
+        return Looked(draft, hold, unread, equal)
+    return replace(_read_and_check(step, ctx, draft, must_ask=must_ask), equal_call=equal)
+
+
+def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | None, str]:
+    """The newest that counts, read under its own key. The text says why that read failed."""
+    calls = [(run, earlier) for earlier in effect_rules.equal_calls(run.record, number)]
+    if run.record.lone_call and run.record.after:
+        calls = [(Run.load(run.world, run.record.after), 1)]
+    outcomes = [other.ledger.step(other.id, earlier).outcome for other, earlier in calls]
+    if StepOutcome.DECLINED in outcomes:
+        return EqualCall(StepOutcome.DECLINED), ""
+    for (other, earlier), outcome in zip(calls, outcomes, strict=True):
+        if outcome is StepOutcome.MATCHED or outcome is StepOutcome.SEND:
+            verdict, its = read(step, other.context(earlier, 1)), other.record
+            is_open = other is not run and bool(its.open_workflow)
+            unread = verdict.detail if verdict.found is Found.UNKNOWN else ""
+            return EqualCall(outcome, verdict.found, is_open, bool(its.named)), unread
+    return None, ""
+
+
+def _read_and_check(step: EffectStep, ctx: Context, draft: Intent, *, must_ask: bool) -> Looked:
     try:
         before = step.look_before(ctx)
     except Exception as error:
@@ -143,14 +153,6 @@ def _check(
         return Looked(draft, objection=why, broken=not (missing and wrong_id))
     images = [image.digests if image else None for image in (draft.before, draft.expected)]
     return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
-
-
-def _read_twin(run: Run, step: EffectStep, number: int) -> Verdict | None:
-    """Of the newest equal call that matched, under that call's own key."""
-    for earlier in effects.equal_calls(run.record, number):
-        if run.records[earlier].course is StepOutcome.MATCHED:
-            return read(step, run.context(earlier, 1))
-    return None
 
 
 def _as_it_was_called(planned: PlannedStep) -> Intent:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from botocore.exceptions import ClientError
 
 from surestep.core.cursor import FENCE_FOR_GOOD, Closed, Cursor
-from surestep.core.effects import first_before
+from surestep.core.decide import life_of
+from surestep.core.effect_rules import first_before
 from surestep.core.receipt import OUTCOMES, LeftBehind, Receipt, receipt_key
 from surestep.core.records import RunRecord
 from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve
 from surestep.core.terms import Choice, Next
-from surestep.core.undoing import may_yet_land
 from surestep.core.verdicts import Found, Verdict, shorten
 from surestep.engine.close import Document, store_once, stored
 from surestep.engine.reads import read
@@ -40,7 +40,7 @@ def write_resolution(world: World, asked: Resolving) -> Cursor:
         store_once(world, key, resolution)
     if first := _stored_if_any(world, key, Resolution):
         resolution = first
-        world.ledger.resolve(run.id)
+        world.ledger.resolve(run.record)
     return Closed(run_id=run.id, next=Next.RESOLVE, outcome=resolution.model_dump(mode="json"))
 
 
@@ -85,8 +85,8 @@ def _read_again(run: Run, left: LeftBehind, all_left: set[int]) -> Reread:
         ctx = run.context(left.step, FENCE_FOR_GOOD)
         verdict = read(step, ctx, first_before(records, left.step))
         cursor = Cursor(run_id=run.id, next=Next.RESOLVE, step=left.step)
-        state = run.state(cursor, run.history(left.step))
-        if verdict.found is Found.ABSENT and may_yet_land(state, verdict):
+        state = run.state(cursor, run.ledger.history(run.id, left.step))
+        if verdict.found is Found.ABSENT and life_of(state.step).may_yet_land(state, verdict):
             verdict = Verdict.unknown(MAY_YET_LAND)
     else:
         verdict = Verdict.unknown("the deployed code has no such step")

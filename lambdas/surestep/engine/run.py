@@ -4,21 +4,29 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 from surestep.core import rules
 from surestep.core.cursor import Cursor
 from surestep.core.decide import decide
 from surestep.core.events import Decision, Event, Prepared, State
-from surestep.core.records import NO_HISTORY, History, PlannedStep, RunRecord, StepRecord, Stretch
-from surestep.core.terms import Answer, Next, StopReason
+from surestep.core.records import (
+    NO_HISTORY,
+    AgentSoFar,
+    History,
+    PlannedStep,
+    RunRecord,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.terms import Next, StopReason
 from surestep.engine.context import Context
 from surestep.engine.contract import AgentWorkflow, Step, Workflow
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.ledger import Ledger
 from surestep.engine.planning import identities, label_of, plan_of
 from surestep.engine.world import World
+from surestep.ledger.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -27,29 +35,59 @@ logger = logging.getLogger(__name__)
 class Run:
     world: World
     record: RunRecord
+    ledger: Ledger
     stretches: list[Stretch] = field(default_factory=list)
+    """Of its agent: all of them if the run is whole, and otherwise only the newest."""
+
+    is_whole: bool = False
 
     @classmethod
     def load(cls, world: World, run_id: str) -> Self:
-        if not (record := world.ledger.find_run(run_id)):
-            raise LookupError(f"The ledger has no run {run_id}.")
-        if not record.agent:
-            return cls(world, record)
-        stretches = world.ledger.stretches(run_id)
-        plan = tuple(call for stretch in stretches for call in stretch.calls)
-        return cls(world, record.model_copy(update={"plan": plan}), stretches)
+        """The whole run, for the last read, a rollback or the receipt."""
+        run = cls(world, _record_in(world.ledger, run_id), world.ledger, is_whole=True)
+        return run.including(*world.ledger.stretches(run_id)) if run.record.agent else run
+
+    @classmethod
+    def load_step(cls, world: World, cursor: Cursor, *, for_its_agent: bool = False) -> Self:
+        """Only what the cursor's step needs, in one call however long the run is.
+
+        The agent needs the step before that, to be told how its call ended.
+        """
+        run_id, numbers = cursor.run_id, range(cursor.stretch - 1, cursor.stretch + for_its_agent)
+        step, attempt = (cursor.step - 1, 1) if for_its_agent else (cursor.step, 0)
+        ledger = world.ledger.read_ahead(run_id, step, numbers, attempt)
+        run = cls(world, _record_in(ledger, run_id), ledger)
+        if not run.record.agent:
+            return run
+        newest = [stretch for n in numbers if n and (stretch := ledger.stretch(run_id, n))]
+        if newest and newest[0].earlier and len(newest[0].earlier.calls) < cursor.step:
+            return run.including(*newest)
+        return cls.load(world, run_id)
+
+    def including(self, *stretches: Stretch) -> Self:
+        """The agent's calls are the plan. Of those that were not loaded, it has only identities."""
+        self.stretches += stretches
+        earlier = self.stretches[0].earlier if self.stretches else None
+        plan = [PlannedStep(identity=one, label="") for one in earlier.calls] if earlier else []
+        plan += [call for stretch in self.stretches for call in stretch.calls]
+        self.record = self.record.model_copy(update={"plan": tuple(plan)})
+        return self
 
     def reload(self) -> None:
-        loaded = Run.load(self.world, self.id)
-        self.record, self.stretches = loaded.record, loaded.stretches
+        """See whether the run's choice has been made meanwhile."""
+        record = _record_in(self.world.ledger, self.id)
+        self.record = (
+            record.model_copy(update={"plan": self.record.plan}) if record.agent else record
+        )
 
     @property
     def id(self) -> str:
         return self.record.run_id
 
     @property
-    def ledger(self) -> Ledger:
-        return self.world.ledger
+    def so_far(self) -> AgentSoFar:
+        earlier = self.stretches[0].earlier if self.stretches else None
+        return reduce(AgentSoFar.including, self.stretches, earlier or AgentSoFar())
 
     def overrules(self, cursor: Cursor) -> bool:
         return rules.is_overruled(self.record, cursor)
@@ -63,13 +101,15 @@ class Run:
     @property
     def request(self) -> Any:
         """Parsed anew each time, so that no step can change it for another."""
+        if self.world.request:
+            return self.world.request()
         return self.world.workflow().request.model_validate_json(
             self.record.request, context={"started": self.record.started}
         )
 
     @property
     def tokens(self) -> int:
-        return self.ledger.tokens(self.id) + sum(s.report.usage.tokens for s in self.stretches)
+        return self.so_far.tokens if self.record.agent else self.ledger.tokens(self.id)
 
     def step(self, number: int) -> Step | None:
         """The code of a planned step, found by its identity. None if this deployment lacks it."""
@@ -91,15 +131,11 @@ class Run:
         )
         return world.wrapper.context(self.record, ctx)
 
-    def history(self, step: int, undos: tuple[Answer, ...] = ()) -> History:
-        attempts = tuple(self.ledger.attempts(self.id, step))
-        return History(self.ledger.step(self.id, step), attempts, undos)
-
     def state(self, cursor: Cursor, history: History = NO_HISTORY) -> State:
-        ended = any(
-            s.report.stop not in (StopReason.CALLED, StopReason.WAITING) for s in self.stretches
-        )
-        return State(cursor, self.record, self.world.limits, history, self.records, ended)
+        going_on = (StopReason.CALLED, StopReason.WAITING)
+        ended = any(stretch.report.stop not in going_on for stretch in self.stretches)
+        records = self.records if self.is_whole else {}
+        return State(cursor, self.record, self.world.limits, history, records, ended)
 
     def advance(self, state: State, event: Event) -> Cursor:
         """Give the core an event, store what it says to, and return where it says to go."""
@@ -111,9 +147,7 @@ class Run:
             stored = self.ledger.fix_intent(self.id, cursor.step, decision.intent)
             return self.advance(state, Prepared(stored))
         if decision.reading:
-            self.ledger.add_reading(self.id, cursor.step, decision.reading)
-        if decision.ended:
-            self.ledger.fix_end(self.id, cursor.step, decision.ended)
+            self.ledger.add_reading(self.id, cursor.step, decision.reading, decision.ended)
         if decision.choice:
             self.ledger.choose(self.id, decision.choice, decision.cursor.reason)
             self.reload()
@@ -154,3 +188,9 @@ class Run:
         plan[number - 1] = plan_of(found)[0].model_copy(update={"identity": ""})
         self.record = self.record.model_copy(update={"plan": tuple(plan)})
         return found[0]
+
+
+def _record_in(ledger: Ledger, run_id: str) -> RunRecord:
+    if not (record := ledger.find_run(run_id)):
+        raise LookupError(f"The ledger has no run {run_id}.")
+    return record

@@ -8,7 +8,7 @@ from surestep.core import rules
 from surestep.core.records import PlannedStep, Send, Sight
 from surestep.core.terms import Answer
 from surestep.core.verdicts import Verdict
-from surestep.engine.ledger import AttemptId, Ledger
+from surestep.ledger.ledger import AttemptId, Ledger
 from surestep.replies import Refused
 from surestep.values.fingerprint import fingerprint
 

@@ -17,6 +17,8 @@ from surestep.engine.world import World
 
 Json = dict[str, Any]
 
+OF_THE_WHOLE_RUN = (Task.READ_UNDO_BACK, Task.READ_ALL, Task.WRITE_RECEIPT)
+
 
 def run_task(world: World, event: Json, seconds: float) -> Json:
     """Do the event's task within `seconds`, and return the state that follows it."""
@@ -26,15 +28,18 @@ def run_task(world: World, event: Json, seconds: float) -> Json:
     if task in (Task.READ_LEFTOVERS, Task.WRITE_RESOLUTION):
         settle = resolve.read_leftovers if task is Task.READ_LEFTOVERS else resolve.write_resolution
         return settle(world, Resolving.model_validate(event["cursor"])).model_dump(mode="json")
-    if task is Task.PREPARE and event["cursor"]["next"] not in (Next.PREPARE, Next.PREPARE_AGAIN):
-        return dict(event["cursor"])  # The agent called no effect, so there is nothing to prepare.
-    run = Run.load(world, event["cursor"]["run_id"])
-    return do_task(run, event, deadline).model_dump(mode="json")
-
-
-def do_task(run: Run, event: Json, deadline: float) -> Cursor:
-    """For the tasks of a run that is open."""
     cursor = Cursor.model_validate(event["cursor"])
+    if task is Task.PREPARE and cursor.next not in (Next.PREPARE, Next.PREPARE_AGAIN):
+        # The agent has made no call. Its state leads straight here, to save each call a state.
+        return cursor.model_dump(mode="json")
+    if task in OF_THE_WHOLE_RUN:
+        run = Run.load(world, cursor.run_id)
+    else:
+        run = Run.load_step(world, cursor, for_its_agent=task is Task.AGENT)
+    return _do(run, cursor, event, deadline).model_dump(mode="json")
+
+
+def _do(run: Run, cursor: Cursor, event: Json, deadline: float) -> Cursor:
     match Task(event["task"]):
         case Task.COUNT_GATHERED:
             return close.count_gathered(run, cursor)

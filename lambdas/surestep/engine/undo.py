@@ -1,11 +1,9 @@
 """The undo task. Whatever it says, the verifier reads the result back."""
 
 from surestep.core.cursor import Cursor
-from surestep.core.events import State
+from surestep.core.decide import life_of
 from surestep.core.terms import Answer
-from surestep.core.undoing import must_announce_undo, should_undo
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.ledger import AttemptId
 from surestep.engine.reads import log_failure
 from surestep.engine.run import Run
 from surestep.engine.sender import answer_to
@@ -18,12 +16,13 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
         return cursor.noting("skipped: the run has moved on")
     if not (step := run.step(cursor.step)):
         return cursor.noting("skipped: this code does not have the step")
-    state = run.state(cursor, run.history(cursor.step))
-    if not should_undo(state):
+    state = run.state(cursor, run.ledger.history(run.id, cursor.step))
+    life = life_of(state.step)
+    if not life.should_undo(state):
         return cursor.noting("cannot be undone" if step.irreversible else "it wrote nothing")
-    which, number = undo_id(state), cursor.undo if state.step.effect else cursor.tries + 1
-    announced = must_announce_undo(state)
-    if announced and not run.ledger.announce_undo(which, number):
+    attempt, number = life.undo_to_announce(state) or (0, 0)
+    which = run.id, cursor.step, attempt
+    if number and not run.ledger.announce_undo(which, number):
         return cursor.noting("skipped: this undo is over, or is being made elsewhere")
 
     answer, note, raised = Answer.SUCCESS, "says undone", ""
@@ -37,12 +36,6 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
     except Exception as error:
         log_failure("The undo raised", error, private=state.step.effect)
         answer, note, raised = answer_to(error), f"raised {named(error)}", named(error)
-    if announced:
+    if number:
         run.ledger.answer_undo(which, number, answer)
     return cursor.noting(note).model_copy(update={"undo_error": raised})
-
-
-def undo_id(state: State) -> AttemptId:
-    """An effect is undone only in a rollback, and then as a whole."""
-    cursor = state.cursor
-    return cursor.run_id, cursor.step, cursor.fence if state.step.effect else cursor.attempt

@@ -82,7 +82,7 @@ def validate(world: World, start: Start) -> Cursor:
     if (holder.execution, holder.started) != (run.execution, run.started):
         why = f"the run id {run_id} belongs to an earlier run: choose another"
         return _refuse(world, run_id, why)
-    opened = Run(world, holder)
+    opened = Run(world, holder, world.ledger)
     return opened.advance(opened.state(Cursor(run_id=run_id, next=Next.EXECUTE)), Opened())
 
 

@@ -3,8 +3,8 @@
 import logging
 
 from surestep.core.cursor import Cursor
-from surestep.core.decide import decide
-from surestep.core.effects import still_expected, to_look_for
+from surestep.core.decide import decide, life_of
+from surestep.core.effect_rules import still_expected, to_look_for
 from surestep.core.events import (
     AllRead,
     AttemptRead,
@@ -16,11 +16,9 @@ from surestep.core.events import (
 )
 from surestep.core.records import History, Intent
 from surestep.core.terms import Next, StepOutcome
-from surestep.core.undoing import must_announce_undo
 from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of
 from surestep.engine.run import Run
-from surestep.engine.undo import undo_id
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +26,10 @@ logger = logging.getLogger(__name__)
 def read_back(run: Run, cursor: Cursor) -> Cursor:
     if run.overrules(cursor):
         return cursor.go(Next.ROLL_BACK)
-    run.ledger.seal((run.id, cursor.step, cursor.attempt), cursor.error_name)
-    return _read(run, cursor, run.history(cursor.step), AttemptRead)
+    sealed = run.ledger.seal((run.id, cursor.step, cursor.attempt), cursor.error_name)
+    attempts = run.ledger.attempts(run.id, cursor.step) if cursor.attempt > 1 else [sealed]
+    history = History(run.ledger.step(run.id, cursor.step), tuple(attempts))
+    return _read(run, cursor, history, AttemptRead)
 
 
 def read_undo_back(run: Run, cursor: Cursor) -> Cursor:
@@ -40,12 +40,10 @@ def read_undo_back(run: Run, cursor: Cursor) -> Cursor:
         if not attempt.sealed and attempt.attempt <= cursor.fence:
             run.ledger.seal((run.id, cursor.step, attempt.attempt))
     state, undos = run.state(cursor), []
-    if must_announce_undo(state):
-        which = undo_id(state)
-        # An effect's undos are counted in the ledger, since a closing execution starts afresh.
-        tried = len(run.ledger.undos(which)) if state.step.effect else cursor.tries
-        undos = run.ledger.seal_undo(which, tried + 1)
-    return _read(run, cursor, run.history(cursor.step, tuple(undos)), UndoRead)
+    if announced := (life := life_of(state.step)).undo_to_announce(state):
+        which = run.id, cursor.step, announced[0]
+        undos = run.ledger.seal_undo(which, life.undo_to_block(state, run.ledger.undos(which)))
+    return _read(run, cursor, run.ledger.history(run.id, cursor.step, undos), UndoRead)
 
 
 def read_all(run: Run, cursor: Cursor, deadline: float) -> Cursor:
@@ -58,7 +56,7 @@ def read_all(run: Run, cursor: Cursor, deadline: float) -> Cursor:
         record, planned = records[cursor.step], run.record.plan[cursor.step - 1]
         cursor = cursor.model_copy(update={"attempt": record.last_attempt})
         expected = still_expected(records, cursor.step)
-        if record.course is StepOutcome.SKIPPED or (planned.effect and not expected):
+        if record.outcome is StepOutcome.SKIPPED or (planned.effect and not expected):
             cursor = run.advance(run.state(cursor), PassedOver())
         else:
             cursor = _read(run, cursor, History(record), LastRead, expected)

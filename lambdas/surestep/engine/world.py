@@ -10,14 +10,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from surestep.core.limits import Limits
+from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.records import RunRecord
 from surestep.engine.context import Context
 from surestep.engine.contract import AnyWorkflow, Step
-from surestep.engine.holds import Holds, ProcessHolds
-from surestep.engine.ledger import Ledger
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.planning import UnusedSteps
-from surestep.engine.questions import MemoryQuestions, Questions
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.questions import Questions
 
 FAULTS = "faults"
 
@@ -87,15 +88,22 @@ class World:
 
     limits: Limits
     ledger: Ledger
-    holds: Holds = field(default_factory=ProcessHolds)
-    questions: Questions = field(default_factory=MemoryQuestions)
     s3: Callable[[], Any]
-    """boto3's client, or `MemoryObjects`."""
+    """boto3's client, or `ledger.objects.Objects`."""
 
     bucket: str
     model: str = ""
-    is_running: Callable[[RunRecord, str], bool]
+    is_running: Callable[[RunRecord, str], bool] = lambda run, asker: False
     """Whether a run's own execution may still be going, as asked by another execution."""
+
+    request: Callable[[], Any] | None = None
+    """Gives a request that was not stored, as a plain agent's is not."""
+
+    may_pass: Callable[[EffectStep, str, str], bool] = lambda step, record, run: False
+    """Whether a step may write to a record in which that run may have left something."""
+
+    on_question: Callable[[Question], object] = lambda question: None
+    """Tells the approvers."""
 
     on_outcome: Callable[[Receipt], None] = lambda receipt: None
     """Told once of each run's receipt, and of each rejection that gets none."""
@@ -106,3 +114,7 @@ class World:
         init=False, default_factory=lambda: defaultdict(UnusedSteps)
     )
     """By the run's id. A Lambda makes a new world for each task, and so starts with none."""
+
+    @property
+    def questions(self) -> Questions:
+        return Questions(self.ledger, self.name)

@@ -1,7 +1,7 @@
 """Opens and closes runs. It has no access to the backend."""
 
 from surestep import aws_clients
-from surestep.aws.questions import end_wait
+from surestep.aws.executions import end_wait
 from surestep.engine.approval import NotWaiting
 from surestep.handlers import Event, LambdaContext, entry_point
 from surestep.handlers.tasks import handle

@@ -41,7 +41,7 @@ def work(env: Environment, world: World, handle: str) -> None:
 
 def _context(world: World, job: Job) -> Context:
     if record := world.ledger.find_run(job.run_id):
-        return Run(world, record).context(job.step, job.attempt)
+        return Run(world, record, world.ledger).context(job.step, job.attempt)
     return Context(job.run_id, job.step, job.attempt, world.bucket, world.ledger, world.s3)
 
 

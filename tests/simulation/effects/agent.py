@@ -57,7 +57,7 @@ class Chooser:
         if reply.status == "SUCCESS":
             self.site.outcome.successes.append((step, self.site.clock.time))
             return "made"
-        told = {text: course.value for course, text in NOT_SENT.items()}
+        told = {text: outcome.value for outcome, text in NOT_SENT.items()}
         return told.get(reply.message, "refused")
 
     def _choose(self, memory: dict[str, Any]) -> Call | None:

@@ -75,7 +75,7 @@ OF_EFFECTS = [
     ),
     *_in(
         "core.effects.has_let_go",
-        ("all(one.course", "any(one.course", "two several REFUSES order agent"),
+        ("all(one.outcome", "any(one.outcome", "two several REFUSES order agent"),
         ("newest in (one.step for one in on_it)", "True", "two order"),
     ),
     *_in(
@@ -113,13 +113,13 @@ OF_EFFECTS = [
     ),
     *_in(
         "core.effects.still_expected",
-        ("record.course in SHOWN", "False", "SOMEONE_MEDDLES order succeeds several"),
+        ("record.outcome in SHOWN", "False", "SOMEONE_MEDDLES order succeeds several"),
         ("later.intent.record == intent.record", "False", "back order succeeds"),
         ("later.intent.record == intent.record", "True", "SOMEONE_MEDDLES order succeeds several"),
     ),
     *_in(
         "core.effects.standing_refusals",
-        ("record.course in REFUSED", "False", "REFUSES agent several succeeds"),
+        ("record.outcome in REFUSED", "False", "REFUSES agent several succeeds"),
         ("run.plan[n - 1].label != step.label", "False", "REFUSES agent several succeeds"),
         ("intent.creates or", "True or", "REFUSES agent several order succeeds"),
     ),
@@ -156,7 +156,7 @@ OF_EFFECTS = [
     *_in("core.committing._of_a_plan", (" - skipped)", ")", "skips succeeds")),
     *_in(
         "engine.answers.reply_for",
-        ("record.course is not StepOutcome.MATCHED", "False", "REFUSES agent"),
+        ("record.outcome is not StepOutcome.MATCHED", "False", "REFUSES agent"),
     ),
     *_in(
         "engine.memory.MemoryLedger.add_stretch",

@@ -9,7 +9,6 @@ from simulation.clock import EPOCH, Process
 from simulation.cloud import TIMEOUT
 from simulation.effects.agent import Chooser
 from simulation.effects.checker import Approval, Outcome
-from simulation.effects.holds import HoldsTable, holds_in
 from simulation.effects.scenario import Call, Job
 from simulation.effects.shop import Shop
 from simulation.effects.tools import HOPELESS, Tools
@@ -20,9 +19,9 @@ from surestep.core.limits import Limits
 from surestep.core.questions import Question, Ruled, Ruling
 from surestep.engine.contract import AnyWorkflow
 from surestep.engine.driver import Json, TaskFailed
-from surestep.engine.memory import MemoryLedger
-from surestep.engine.questions import MemoryQuestions
 from surestep.engine.tasks import run_task
+from surestep.ledger.questions import Questions
+from surestep.ledger.stores import Store
 
 # Longer than any delay that a fault makes.
 APPROVAL_SECONDS = 5000
@@ -33,10 +32,8 @@ SEEN = "simulation_seen"
 class Site(Operated):
     outcome: Outcome
 
-    def __init__(
-        self, run_id: str, job: Job, shop: Shop, ledger: MemoryLedger, table: HoldsTable
-    ) -> None:
-        super().__init__(Outcome(run_id), run_id, shop.clock, shop.dice, ledger)
+    def __init__(self, run_id: str, job: Job, shop: Shop, store: Store) -> None:
+        super().__init__(Outcome(run_id), run_id, shop.clock, shop.dice, store)
         self.job, self.shop, self.scenario = job, shop, shop.scenario
         self.seen: dict[Process, int] = {}
         self.led_by: dict[Process, int | None] = {}
@@ -45,7 +42,7 @@ class Site(Operated):
 
         if self.scenario.storm_waits:
             self.dice.hold_back()
-        self.tools, self._questions = Tools(self), Approver(self)
+        self.tools, self._approver = Tools(self), Approver(self)
         self._plan = [self.tools.step(call) for call in job.calls + (HOPELESS,) * job.fails]
         for number in job.skips:
             self._plan[number - 1] = self._plan[number - 1].unless(_always)
@@ -53,11 +50,7 @@ class Site(Operated):
             settle_seconds=self.scenario.settle_seconds, approval_seconds=APPROVAL_SECONDS
         )
         world = self.world_of(self._workflow(), Chooser(self), limits)
-        self._world = replace(
-            world,
-            holds=holds_in(table, world.ledger, self.cloud),
-            questions=self.cloud.unreliable(self._questions),
-        )
+        self._world = replace(world, on_question=self.cloud.unreliable(self._approver).hear_of)
 
     def task(self, event: Json) -> Json:
         task, process, cursor = event["task"], self.clock.process, event.get("cursor", {})
@@ -68,7 +61,11 @@ class Site(Operated):
             self.dice.let_go()
         if task == "write_receipt":
             self.cloud.send(lambda: None)  # A closer then goes over the rollback once more.
-        if task == "prepare":
+        self.outcome.asked |= {
+            one.question.step: one.question.label
+            for one in self._approver.questions.of(self.run_id)
+        }
+        if task == "prepare" and cursor["next"].startswith("prepare"):
             self.outcome.prepared.setdefault(cursor["step"], self.clock.time)
         if task == "read_all":
             self.outcome.last_read = min(self.outcome.last_read, self.clock.time)
@@ -76,7 +73,7 @@ class Site(Operated):
         return run_task(replace(self._world), event, TIMEOUT) | {SEEN: self.seen.get(process)}
 
     def wait_for_person(self, cursor: Json) -> None:
-        due = self._questions.due.get(cursor["question"]["id"], inf) - self.clock.time
+        due = self._approver.due.get(cursor["question"]["id"], inf) - self.clock.time
         self.clock.sleep(max(min(due + 0.001, cursor["wait"]), 0))
         if due > cursor["wait"]:
             raise TaskFailed("States.Timeout")
@@ -113,17 +110,12 @@ class Site(Operated):
         return [Call(*json.loads(call.arguments or "")) for call in made] or list(self.job.calls)
 
 
-class Approver(MemoryQuestions):
+class Approver:
     def __init__(self, site: Site) -> None:
-        super().__init__()
-        self._site = site
+        self._site, self.questions = site, Questions(site.ledger, "simulated")
         self.due: dict[str, float] = {}
 
-    def add(self, question: Question) -> None:
-        super().add(question)
-        self._site.outcome.asked[question.step] = question.label
-
-    def announce(self, question: Question, token: str) -> None:
+    def hear_of(self, question: Question) -> None:
         site, clock = self._site, self._site.clock
         assert question.expires
         expires = (question.expires - EPOCH).total_seconds()
@@ -138,7 +130,7 @@ class Approver(MemoryQuestions):
 
         def answer() -> None:
             clock.log(f"question {question.id} is {ruling.outcome}")
-            self._answers[question.id] = ruling
+            self.questions.give_answer(question, ruling)
             call = Call(question.label, **question.arguments)
             if agrees and due <= expires:
                 site.outcome.approvals.append(Approval(question.step, call, question.record, due))

@@ -1,0 +1,18 @@
+"""What runs have done, written once over a small store.
+
+To add a store, give it the three methods of `Store` in `stores.py`, name it in `store_at` there,
+and add it to the `store` fixture in tests/ledger/conftest.py, whose tests every store must pass.
+`sqlite.py` and `dynamodb.py` are examples. No store knows what a run is.
+
+An item's key is a partition and a name. On AWS, IAM separates the writers by partition:
+
+    run#ID              the run, its steps' intents and reads, its questions   recorder, verifier
+    work#ID             attempts and their sends     executor; the verifier only seals them
+    undo#ID             undos that are announced     undoer; the verifier only seals them
+    agent#ID            an agent's stretches         agent
+    hold#RECORD         the runs that hold it        verifier
+    answer#WORKFLOW#ID  people's answers             approvers alone
+
+In one process there is no bucket or state machine, so `objects.py` and `leases.py` keep what those
+would.
+"""

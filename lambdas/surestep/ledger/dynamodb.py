@@ -1,0 +1,98 @@
+"""The store in a deployment's DynamoDB table."""
+
+import time
+from typing import Any
+from uuid import uuid4
+
+from boto3.dynamodb.conditions import Key as KeyCondition
+from boto3.dynamodb.types import TypeDeserializer
+
+from surestep import aws_clients
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import Item, Key, Written
+
+# DynamoDB may leave some keys of a batch unread when the table is busy, and that is no error.
+BATCH_PAUSES = (0, 0.05, 0.2, 1, 3)
+
+
+def ledger_in(table: Any) -> Ledger:
+    return Ledger(DynamoStore(table))
+
+
+class DynamoStore:
+    """Args:
+    table: boto3's, with the string keys `pk` and `sk`.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def get(self, *keys: Key) -> list[Item]:
+        if len(keys) == 1:
+            return [
+                _fields(self.table.get_item(Key=_key(keys[0]), ConsistentRead=True).get("Item"))
+            ]
+        name, found = self.table.name, {}
+        unread = {name: {"Keys": list(map(_key, keys)), "ConsistentRead": True}}
+        for pause in BATCH_PAUSES:
+            time.sleep(pause)
+            reply = self.table.meta.client.batch_get_item(RequestItems=unread)
+            found |= {(item["pk"], item["sk"]): item for item in reply["Responses"].get(name, ())}
+            if not (unread := reply.get("UnprocessedKeys")):
+                return [_fields(found.get(key)) for key in keys]
+        raise TimeoutError("DynamoDB was too busy to read the ledger.")
+
+    def list(self, partition: str, prefix: str = "") -> dict[str, Item]:
+        within: Any = KeyCondition("pk").eq(partition)
+        within = within & KeyCondition("sk").begins_with(prefix) if prefix else within
+        items = aws_clients.query_all(
+            self.table, KeyConditionExpression=within, ConsistentRead=True
+        )
+        return {item["sk"]: fields for item in items if (fields := _fields(item))}
+
+    def write(self, key: Key, fields: Item, only_if: Item, *, sync: bool = False) -> Written:
+        try:
+            reply = self.table.update_item(
+                Key=_key(key),
+                ReturnValues="ALL_NEW",
+                ReturnValuesOnConditionCheckFailure="ALL_OLD",
+                **_expressions(fields, only_if),
+            )
+        except self.table.meta.client.exceptions.ConditionalCheckFailedException as refusal:
+            # boto3 leaves the item in an error in DynamoDB's own form.
+            stored = TypeDeserializer().deserialize({"M": refusal.response.get("Item", {})})
+            return Written(False, _fields(stored))
+        return Written(True, _fields(reply["Attributes"]))
+
+
+def _expressions(fields: Item, only_if: Item) -> dict[str, Any]:
+    """The SDK sends a write again if its reply is lost. `taker` lets that second copy win again."""
+    names = {name: f"#{number}" for number, name in enumerate(fields | only_if)}
+    values: Item = {":taker": uuid4().hex}
+
+    def is_equal(name: str, value: Any) -> str:
+        values[placeholder := f":{len(values)}"] = value
+        return f"{names[name]} = {placeholder}"
+
+    sets = [is_equal(name, value) for name, value in fields.items() if value is not None]
+    removes = [names[name] for name, value in fields.items() if value is None]
+    conditions = [
+        f"attribute_not_exists({names[name]})" if value is None else is_equal(name, value)
+        for name, value in only_if.items()
+    ]
+    update = f"SET {', '.join([*sets, 'taker = :taker'])}"
+    return {
+        "UpdateExpression": f"{update} REMOVE {', '.join(removes)}" if removes else update,
+        "ExpressionAttributeNames": {short: name for name, short in names.items()},
+        "ExpressionAttributeValues": values,
+    } | (
+        {"ConditionExpression": f"{' AND '.join(conditions)} OR taker = :taker"} if only_if else {}
+    )
+
+
+def _key(key: Key) -> dict[str, str]:
+    return {"pk": key[0], "sk": key[1]}
+
+
+def _fields(item: Item | None) -> Item:
+    return {name: one for name, one in (item or {}).items() if name not in ("pk", "sk", "taker")}

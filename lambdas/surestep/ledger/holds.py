@@ -1,0 +1,39 @@
+"""One run at a time on a record. A hold only points to its run, so nothing has to release it."""
+
+from collections.abc import Callable
+
+from surestep.core.effect_rules import has_let_go
+from surestep.core.terms import Hold
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import Item
+
+
+def take(
+    ledger: Ledger, run_id: str, step: int, record: str, may_pass: Callable[[str], bool]
+) -> Hold:
+    """Hold the record until the run closes. A run may take its own again.
+
+    Args:
+        may_pass: Given the scope and id of a closed run that may have left something in the
+            record, says whether this step can go ahead all the same.
+    """
+    key, own = (f"hold#{record}", "hold"), f"{ledger.scope}{run_id}"
+    others, item = Ledger(ledger.store), Item()
+    # Most records are free, so the first try writes without reading.
+    while True:
+        # The run, and the newest of its steps that took the record.
+        holder, newest = item.get("holder", " 0").split(" ")
+        if holder == own and int(newest) >= step:
+            return Hold.TAKEN
+        names = {holder, *item.get("left_by", ())} - {"", own}
+        runs = {name: run for name in sorted(names) if (run := others.find_run(name))}
+        is_open = holder in runs and runs[holder].open_workflow
+        if is_open and not has_let_go(others.steps(holder), record, int(newest)):
+            return Hold.BUSY
+        left_by = [name for name, run in runs.items() if record in run.named]
+        if not all(map(may_pass, left_by)):
+            return Hold.NAMED
+        mine = {"holder": f"{own} {step}", "left_by": left_by or None}
+        taken, item = ledger.store.write(key, mine, {"holder": item.get("holder")})
+        if taken:
+            return Hold.TAKEN

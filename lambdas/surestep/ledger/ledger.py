@@ -1,0 +1,284 @@
+"""Runs, their steps, and each attempt's sends and undos. Every write here is safe to repeat."""
+
+import copy
+import json
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from itertools import count, takewhile
+from secrets import token_hex
+from typing import Self
+
+from pydantic_core import to_json
+
+from surestep.core.records import (
+    AttemptRecord,
+    History,
+    Intent,
+    Reading,
+    Report,
+    RunRecord,
+    Send,
+    StepRecord,
+    Stretch,
+)
+from surestep.core.rules import REFUSALS
+from surestep.core.terms import Answer, Choice, StepOutcome
+from surestep.ledger import format1
+from surestep.ledger.stores import Item, Key, Store, change
+
+AttemptId = tuple[str, int, int]
+"""A run's id, a step and an attempt."""
+
+RUNNING, WAITING, UNRESOLVED, RESOLVED = "running", "waiting", "needs_attention", "resolved"
+
+
+def listed_as(workflow: str, status: str) -> str:
+    """A run's `workflow` field, as in "refund#failed". An index of it lists runs by status."""
+    return f"{workflow}#{status}" if status else workflow
+
+
+def workflow_of(item: Item) -> str:
+    return str(item["workflow"]).partition("#")[0]
+
+
+def sortable(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec='microseconds')}Z"
+
+
+class Ledger:
+    """Args:
+    scope: Goes before each run's id in the store. Runs in different scopes may have the same id.
+    """
+
+    def __init__(self, store: Store, scope: str = "") -> None:
+        self.store, self.scope = store, scope
+        self._read_ahead: dict[Key, Item] = {}
+        self._last_run: list[tuple[Item, RunRecord | None]] = [({}, None)]
+
+    def read_ahead(self, run_id: str, step: int, stretches: Iterable[int], attempt: int) -> Self:
+        """A ledger for one task, which has read the run and these parts of it in a single call."""
+        keys = [self.run_key(run_id), self._step_key(run_id, step)]
+        keys += [self._stretch_key(run_id, number) for number in stretches if number]
+        keys += [self._attempt_key((run_id, step, attempt))] if attempt else []
+        ahead = copy.copy(self)
+        ahead._read_ahead = dict(zip(keys, self.store.get(*keys), strict=True))
+        return ahead
+
+    # The run.
+
+    def open_run(self, run: RunRecord) -> RunRecord:
+        """Take the run's id for good, and return the record of whoever holds it."""
+        fields = run.model_dump(mode="json", exclude={"plan"}, exclude_none=True) | {
+            # As text, since every task loads it and the SDK is slow over nested values.
+            "plan": to_json(run.plan).decode(),
+            "workflow": listed_as(run.workflow, RUNNING),
+            "started": sortable(run.started),
+        }
+        opened, item = self.store.write(self.run_key(run.run_id), fields, {"run_id": None})
+        self._last_run[0] = item, (record := run if opened else _run(item))
+        return record
+
+    def find_run(self, run_id: str) -> RunRecord | None:
+        item, (last_item, record) = self._get(self.run_key(run_id)), self._last_run[0]
+        if item != last_item:  # A long plan is slow to parse.
+            self._last_run[0] = item, (record := _run(item) if item else None)
+        return record
+
+    def choose(self, run_id: str, choice: Choice, reason: str, step: int = 0) -> None:
+        """Make the run's one choice, unless it has been made."""
+        fields = {"decision": choice.value, "reason": reason, "failed_step": step}
+        undecided = {"run_id": run_id, "decision": None}
+        self.store.write(self.run_key(run_id), fields, undecided, sync=choice is Choice.ROLLBACK)
+
+    def close(self, run: RunRecord, status: str, named: Collection[str] = ()) -> None:
+        """`named` are the records that it has left behind, which stay held."""
+        fields: Item = {"status": status, "named": list(named), "open_workflow": None}
+        fields |= {"workflow": listed_as(run.workflow, status), "question": None}
+        self.store.write(
+            self.run_key(run.run_id), fields, {"open_workflow": run.workflow}, sync=True
+        )
+
+    def resolve(self, run: RunRecord, still_named: Collection[str] = ()) -> None:
+        """Free those records. If none is still named, the run counts as resolved."""
+        resolved = {"resolved": True, "named": None, "workflow": listed_as(run.workflow, RESOLVED)}
+        fields: Item = {"named": list(still_named)} if still_named else resolved
+        self.store.write(self.run_key(run.run_id), fields, {}, sync=True)
+
+    # An agent's stretches.
+
+    def stretch(self, run_id: str, number: int) -> Stretch | None:
+        item = self._get(self._stretch_key(run_id, number))
+        return _stretch(item) if item else None
+
+    def stretches(self, run_id: str) -> list[Stretch]:
+        return list(map(_stretch, self.store.list(self._partition("agent", run_id)).values()))
+
+    def add_stretch(self, run_id: str, stretch: Stretch) -> Stretch:
+        """Store it unless the run has one of this number, and return the one that stands."""
+        key = self._stretch_key(run_id, stretch.number)
+        return _stretch(self._set_first(key, stretch=stretch.model_dump_json()))
+
+    # What the verifier knows of a step.
+
+    def step(self, run_id: str, step: int) -> StepRecord:
+        return _step(self._get(self._step_key(run_id, step)) or {"step": step})
+
+    def steps(self, run_id: str) -> dict[int, StepRecord]:
+        items = self.store.list(self._partition("run", run_id), "step#").values()
+        return {record.step: record for record in map(_step, items)}
+
+    def history(self, run_id: str, step: int, undos: Iterable[Answer] = ()) -> History:
+        attempts = tuple(self.attempts(run_id, step))
+        return History(self.step(run_id, step), attempts, tuple(undos))
+
+    def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
+        """Store it unless the step has one, and return the one that stands."""
+        text = intent.model_dump_json()
+        stands = self._set_first(self._step_key(run_id, step), intent=text, step=step)["intent"]
+        return intent if stands == text else Intent.model_validate_json(stands)
+
+    def add_reading(
+        self, run_id: str, step: int, reading: Reading, ended: StepOutcome | None = None
+    ) -> None:
+        """With `ended`, the step ends so, unless it has ended before."""
+        key, text = self._step_key(run_id, step), reading.model_dump_json()
+
+        def added_to(item: Item) -> Item:
+            outcome = item.get("ended") or (ended and ended.value)
+            return {"step": step, "readings": [*item.get("readings", ()), text], "ended": outcome}
+
+        change(self.store, key, added_to, guess=self._read_ahead.pop(key, {}))
+
+    # Attempts and their sends.
+
+    def begin(self, which: AttemptId, now: datetime) -> AttemptRecord:
+        """Note that the attempt has started, if that is not known yet."""
+        key, started = self._attempt_key(which), now.isoformat()
+        return _attempt(self._set_first(key, started=started, step=which[1], attempt=which[2]))
+
+    def seal(self, which: AttemptId, task_error: str = "") -> AttemptRecord:
+        """Let the attempt announce nothing more, and return what it has announced."""
+        rest = {"task_error": task_error, "step": which[1], "attempt": which[2]}
+        return _attempt(self._set_first(self._attempt_key(which), sealed=True, **rest))
+
+    def attempt(self, which: AttemptId) -> AttemptRecord:
+        return _attempt(
+            {"step": which[1], "attempt": which[2]} | self._get(self._attempt_key(which))
+        )
+
+    def attempts(self, run_id: str, step: int | None = None) -> list[AttemptRecord]:
+        prefix = "attempt#" if step is None else f"attempt#{step:04}#"
+        return list(
+            map(_attempt, self.store.list(self._partition("work", run_id), prefix).values())
+        )
+
+    def announce(self, which: AttemptId, number: int, send: Send) -> bool:
+        """False if the attempt is sealed, or another invocation has announced this number."""
+        key, name = self._attempt_key(which), f"send{number}"
+        free = {"sealed": None, name: None}
+        return self.store.write(key, {name: send.model_dump_json()}, free, sync=True).done
+
+    def answer(self, which: AttemptId, number: int, answer: Answer) -> None:
+        """A refusal that comes after the seal is not stored. The send stays in doubt, so one
+        verifier cannot end the step as refused while another has it sent again."""
+        in_time = {"sealed": None} if answer in REFUSALS else {}
+        self.store.write(self._attempt_key(which), {f"answer{number}": answer.value}, in_time)
+
+    def add_report(self, which: AttemptId, report: Report) -> None:
+        """With the answer that it carries, which is that of the attempt's one send."""
+        text, answer = report.model_dump_json(), {}
+        if report.answer in REFUSALS:
+            self.answer(which, 1, report.answer)
+        elif report.answer:
+            answer = {"answer1": report.answer.value}
+
+        def added_to(item: Item) -> Item:
+            return {"reports": [*item.get("reports", ()), text], **answer}
+
+        change(self.store, self._attempt_key(which), added_to, guess={})
+        if report.usage.tokens:
+            # Each in a field of its own, so that no two writers have to agree on a sum.
+            spent = {f"tokens{token_hex(6)}": report.usage.tokens}
+            self.store.write((self._partition("work", which[0]), "tokens"), spent, {})
+
+    def tokens(self, run_id: str) -> int:
+        """All that the run's attempts have reported."""
+        item = self._get((self._partition("work", run_id), "tokens"))
+        return sum(int(item[name]) for name in item if name.startswith("tokens"))
+
+    # Undos.
+
+    def announce_undo(self, which: AttemptId, number: int) -> bool:
+        """False if this try at undoing the attempt was announced or sealed before."""
+        key, unanswered = self._undo_key(which, number), {"answer": Answer.NONE.value}
+        return self.store.write(key, unanswered, {"answer": None}, sync=True).done
+
+    def answer_undo(self, which: AttemptId, number: int, answer: Answer) -> None:
+        self.store.write(self._undo_key(which, number), {"answer": answer.value}, {})
+
+    def undos(self, which: AttemptId) -> list[Answer]:
+        """The answers of all the tries at undoing the attempt, sealed ones too."""
+        partition, name = self._undo_key(which, 0)
+        tries = self.store.list(partition, name.rpartition("#")[0]).values()
+        return [Answer(item["answer"]) for item in tries]
+
+    def seal_undo(self, which: AttemptId, number: int) -> list[Answer]:
+        """Let this try not begin any more, and return `undos`."""
+        self._set_first(self._undo_key(which, number), answer=Answer.NOT_RUN.value)
+        return self.undos(which)
+
+    # Keys.
+
+    def run_key(self, run_id: str) -> Key:
+        return self._partition("run", run_id), "run"
+
+    def _step_key(self, run_id: str, step: int) -> Key:
+        return self._partition("run", run_id), f"step#{step:04}"
+
+    def _stretch_key(self, run_id: str, number: int) -> Key:
+        return self._partition("agent", run_id), f"stretch#{number:04}"
+
+    def _attempt_key(self, which: AttemptId) -> Key:
+        return self._partition("work", which[0]), f"attempt#{which[1]:04}#{which[2]:04}"
+
+    def _undo_key(self, which: AttemptId, number: int) -> Key:
+        return self._partition("undo", which[0]), f"{which[1]:04}#{which[2]:04}#{number:04}"
+
+    def _partition(self, kind: str, run_id: str) -> str:
+        return f"{kind}#{self.scope}{run_id}"
+
+    def _get(self, key: Key) -> Item:
+        return self._read_ahead[key] if key in self._read_ahead else self.store.get(key)[0]
+
+    def _set_first(self, key: Key, **fields: object) -> Item:
+        """Write the fields unless the item has the first of them, and return the item."""
+        self._read_ahead.pop(key, None)
+        return self.store.write(key, fields, {next(iter(fields)): None}).item
+
+
+def _run(item: Item) -> RunRecord:
+    item = item | {"workflow": workflow_of(item)}
+    if item["format"] == 1:
+        return RunRecord.model_validate(format1.run(item))
+    return RunRecord.model_validate(item | {"plan": json.loads(item["plan"])})
+
+
+def _stretch(item: Item) -> Stretch:
+    return Stretch.model_validate_json(item["stretch"])
+
+
+def _step(item: Item) -> StepRecord:
+    readings = [format1.reading(json.loads(text)) for text in item.get("readings", ())]
+    intent = Intent.model_validate_json(item["intent"]) if "intent" in item else None
+    parsed = {"readings": readings, "intent": intent}
+    return StepRecord.model_validate(item | parsed, context={"stored": True})
+
+
+def _attempt(item: Item) -> AttemptRecord:
+    sends = [
+        json.loads(item[f"send{n}"]) | {"answer": item.get(f"answer{n}", Answer.NONE)}
+        for n in takewhile(lambda n: f"send{n}" in item, count(1))
+    ]
+    reports = list(map(Report.model_validate_json, item.get("reports", ())))
+    parsed = {"reports": reports, "sends": sends or format1.sends(item)}
+    return AttemptRecord.model_validate(item | parsed)

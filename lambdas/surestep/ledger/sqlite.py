@@ -1,0 +1,104 @@
+"""The store in a SQLite file, for the processes of one host."""
+
+import os
+import sqlite3
+import threading
+import time
+from functools import cache
+from pathlib import Path
+
+from pydantic_core import from_json, to_json
+
+from surestep.ledger.stores import Item, Key, Written, written_over
+
+# In the file's header: "Sure" in ASCII, and the version of the tables below.
+APPLICATION_ID, FORMAT = 0x53757265, 1
+TABLE = "items (partition TEXT, name TEXT, fields BLOB, body BLOB, PRIMARY KEY (partition, name))"
+BUSY_SECONDS = 30
+_LAST_CHARACTER = chr(0x10FFFF)
+
+
+def sqlite_store(file: str) -> "SqliteStore":
+    """The process's one store for this file, which is made if need be. Raises ValueError."""
+    path = Path(file).expanduser().resolve()
+    try:
+        path.touch(mode=0o600) if not path.exists() else None
+        # A forked process must not use its parent's connection, nor anybody a deleted file's.
+        return _opened(path, os.getpid(), path.stat().st_ino)
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise ValueError(f"The store {path} cannot be opened: {error}.") from None
+
+
+@cache
+def _opened(path: Path, process: int, inode: int) -> "SqliteStore":
+    return SqliteStore(path)
+
+
+class SqliteStore:
+    """Threads share one connection, which is faster than making them queue for the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(
+            path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchall():
+                self._db.execute(f"CREATE TABLE {TABLE}")
+                self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        if self._pragma("application_id") != APPLICATION_ID:
+            raise ValueError(f"{path} is another program's database: give Surestep its own file.")
+        if self._pragma("user_version") != FORMAT:
+            raise ValueError(f"{path} was written by a newer Surestep: upgrade this one.")
+        self._use_a_write_ahead_log()
+
+    def get(self, *keys: Key) -> list[Item]:
+        with self._lock:
+            return list(map(self._item, keys))
+
+    def list(self, partition: str, prefix: str = "") -> dict[str, Item]:
+        query = "SELECT name, fields, body FROM items WHERE partition = ? AND name BETWEEN ? AND ?"
+        with self._lock:
+            names = (partition, prefix, prefix + _LAST_CHARACTER)
+            rows = self._db.execute(f"{query} ORDER BY name", names).fetchall()
+        return {name: _joined(fields, body) for name, fields, body in rows}
+
+    def write(self, key: Key, fields: Item, only_if: Item, *, sync: bool = False) -> Written:
+        with self._lock, self._db:
+            # Syncing the log for one commit also makes the earlier ones safe.
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._db.execute("BEGIN IMMEDIATE")
+            done, item = written_over(self._item(key), fields, only_if)
+            if done and item:
+                row = (*key, to_json({n: item[n] for n in item if n != "body"}), item.get("body"))
+                self._db.execute("REPLACE INTO items VALUES (?, ?, ?, ?)", row)
+            elif done:
+                self._db.execute("DELETE FROM items WHERE partition = ? AND name = ?", key)
+            return Written(done, item)
+
+    def _item(self, key: Key) -> Item:
+        query = "SELECT fields, body FROM items WHERE partition = ? AND name = ?"
+        rows = self._db.execute(query, key).fetchall()
+        return _joined(*rows[0]) if rows else {}
+
+    def _pragma(self, name: str) -> object:
+        return self._db.execute(f"PRAGMA {name}").fetchall()[0][0]
+
+    def _use_a_write_ahead_log(self) -> None:
+        """SQLite does not wait for a lock here, and several workers may start at once."""
+        until = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._pragma("journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > until:
+                    raise
+                time.sleep(0.01)
+
+
+def _joined(fields: bytes, body: bytes | None) -> Item:
+    item: Item = from_json(fields)
+    return item if body is None else item | {"body": body}
