@@ -60,6 +60,19 @@ def test_a_missing_key_is_forbidden_to_a_role_that_cannot_list(stack):
         s3.get_object(**missing)
 
 
+def test_a_batch_of_gets_needs_its_own_permission_on_each_table_that_it_names(stack):
+    verifier = boto3.Session(stack.function("verifier", "support").name, "offline")
+    get = verifier.client("dynamodb").batch_get_item
+    name = stack.ledger_table("support").name
+    ledger = {name: {"Keys": [{"pk": {"S": "run#nobody"}, "sk": {"S": "run"}}]}}
+    # The verifier has GetItem on this table, and not BatchGetItem.
+    orders = {stack.outputs["OrdersTableName"]: {"Keys": [{"order_id": {"S": "none"}}]}}
+
+    assert get(RequestItems=ledger)["Responses"] == {name: []}
+    with pytest.raises(ClientError, match=r"BatchGetItem on arn:aws:dynamodb:.*:table/.*Orders"):
+        get(RequestItems=ledger | orders)
+
+
 def test_a_transaction_needs_the_permission_of_each_of_its_items():
     items = [{"Put": {"TableName": "a"}}, {"ConditionCheck": {"TableName": "b"}}]
 

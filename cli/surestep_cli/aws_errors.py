@@ -20,7 +20,7 @@ GRANT_FOR = {
     "UpdateItem": "grant_approve",
     "SendTaskSuccess": "grant_approve",
     **dict.fromkeys(
-        ("GetItem", "Query", "DescribeExecution", "GetExecutionHistory"),
+        ("BatchGetItem", "GetItem", "Query", "DescribeExecution", "GetExecutionHistory"),
         "grant_start, grant_approve or grant_operate",
     ),
 }

@@ -10,7 +10,7 @@ from constructs import Construct
 from surestep.aws.run_index import RUNS_INDEX
 from surestep_cdk.findings import accept_wildcard
 from surestep_cdk.settings import SettingsError
-from surestep_cdk.storage import Storage, allow, construct_of, grant_objects
+from surestep_cdk.storage import LEDGER_READS, Storage, allow, construct_of, grant_objects
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Access:
     def _look(self, grantee: iam.IGrantable) -> None:
         ledger, bucket = self.storage.ledger.table_arn, self.storage.bucket
         allow(grantee, ["cloudformation:DescribeStacks"], Stack.of(self.scope).stack_id)
-        allow(grantee, ["dynamodb:GetItem", "dynamodb:Query"], ledger)
+        allow(grantee, LEDGER_READS, ledger)
         allow(grantee, ["dynamodb:Query"], f"{ledger}/index/{RUNS_INDEX}")
         _allow_on_executions(grantee, self.machine, "DescribeExecution", "GetExecutionHistory")
         for prefix in ("receipts/", "resolutions/"):

@@ -15,6 +15,7 @@ from surestep_cdk.findings import accept, accept_wildcard
 from surestep_cdk.settings import Settings
 
 PAYLOAD_DAYS = 14
+LEDGER_READS = ["dynamodb:BatchGetItem", "dynamodb:GetItem", "dynamodb:Query"]
 
 
 class Storage(Construct):
@@ -78,10 +79,7 @@ class Storage(Construct):
     def grant_ledger(self, function: lambda_.Function, *writes: str, put: bool = False) -> None:
         """Read the ledger, and write only the partitions of these kinds, such as "work"."""
         resources = [self.ledger.table_arn]
-        reads = iam.PolicyStatement(
-            actions=["dynamodb:GetItem", "dynamodb:Query"], resources=resources
-        )
-        function.add_to_role_policy(reads)
+        function.add_to_role_policy(iam.PolicyStatement(actions=LEDGER_READS, resources=resources))
         if kinds := [kind for kind in writes if kind != "fault" or self.settings.chaos]:
             keys = {"dynamodb:LeadingKeys": [f"{kind}#*" for kind in kinds]}
             function.add_to_role_policy(

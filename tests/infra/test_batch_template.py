@@ -8,10 +8,11 @@ def held(holder):
 
 
 def test_a_batch_can_write_neither_a_receipt_nor_a_run():
+    reads = ("dynamodb:BatchGetItem", "dynamodb:GetItem", "dynamodb:Query")
     for action, resource, condition in held("TripBatch"):
         if action.startswith("s3:") and action not in ("s3:GetObject", "s3:ListBucket"):
             assert resource.endswith("/batches/*")
-        if action.startswith("dynamodb:") and action not in ("dynamodb:GetItem", "dynamodb:Query"):
+        if action.startswith("dynamodb:") and action not in reads:
             assert condition == {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["batch#*"]}}
     assert "states:StartExecution" in {action for action, *_ in held("TripBatchItems")}
     assert "states:StartExecution" not in {action for action, *_ in held("TripBatchPages")}

@@ -138,7 +138,7 @@ def test_a_queue_is_read_with_partial_failures_and_its_dead_letters_raise_an_ala
     assert flat(alarm["Dimensions"][0]["Value"]) == f"<{dead_letters}>"
     assert flat(alarm["AlarmActions"][0]).startswith("<MonitoringAlarms")
     on_tables = {action for role, action, _ in granted("dynamodb:") if role == "FlowStarter"}
-    assert on_tables == {"dynamodb:GetItem", "dynamodb:Query"}
+    assert on_tables == {"dynamodb:BatchGetItem", "dynamodb:GetItem", "dynamodb:Query"}
 
 
 def test_the_guides_order_for_new_groups_keeps_the_old_group_for_the_old_versions():
