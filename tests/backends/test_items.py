@@ -7,6 +7,7 @@ from backends.shops import A1, ORDER, PEN, START, at, run, state, units
 from backends.test_runs import effects_on
 from surestep import Add, Refused, Update, aws_clients
 from surestep.backends import items
+from surestep_cli.lab.snapshots import values_in
 
 TAKE = Add("stock", PEN, {"units": -2})
 
@@ -67,3 +68,12 @@ def test_a_commit_whose_answer_is_lost_moves_a_counter_once(moto_shop, at_commit
     at_commit(lose)
 
     assert (run(effects_on(moto_shop.db).count).status, units(moto_shop)) == ("verified", 8)
+
+
+def test_the_lab_sees_a_writes_rows_and_not_its_fence(memory_shop):
+    before = values_in(memory_shop.tables)
+
+    memory_shop.db.write(at(1), TAKE)
+    assert values_in(memory_shop.tables) - before == {("stock.units", "8"): 1}
+    memory_shop.db.undo(at(1))
+    assert values_in(memory_shop.tables) == before

@@ -135,18 +135,22 @@ def _leaves(value: Any, place: str) -> Iterator[tuple[str, str]]:
 
 
 def _without_fences(value: Any) -> Any:
-    """A FencedTable keeps what was cancelled, and which attempt wrote a row."""
+    """Leave out what a fence keeps for itself, and which attempt wrote a FencedTable's row."""
     if isinstance(value, list):
-        return [_without_fences(item) for item in value if not _is_cancelled(item)]
+        return [_without_fences(item) for item in value if not _is_only_a_fence(item)]
     if not isinstance(value, dict):
         return value
     own = (OWNER, "attempt") if OWNER in value else ()
-    kept = {name: v for name, v in value.items() if name not in own and not _is_cancelled(v)}
+    kept = {name: v for name, v in value.items() if name not in own and not _is_only_a_fence(v)}
     return {name: _without_fences(item) for name, item in kept.items()}
 
 
-def _is_cancelled(row: Any) -> bool:
-    return isinstance(row, dict) and OWNER in row and row.get("status") == TOMBSTONE
+def _is_only_a_fence(row: Any) -> bool:
+    """True for a cancelled row of a FencedTable, and for a row of a FencedItems' side table."""
+    if not isinstance(row, dict):
+        return False
+    in_side_table = row.get("step") == "fence" and row.keys() >= {"run_id", "attempt", "expires_at"}
+    return in_side_table or (OWNER in row and row.get("status") == TOMBSTONE)
 
 
 def _sorted(value: Any) -> Any:

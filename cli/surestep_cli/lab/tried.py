@@ -101,7 +101,8 @@ class Tried:
         # A FencedTable's `attempt` is in its evidence, and is left out of the tables.
         shown = self.receipt.steps[step - 1].evidence | {"attempt": None}
         evidence = snapshots.texts_in(shown) - {"True", "False"}
-        stored = snapshots.texts_in(self.after.tables)
+        # The evidence of a FencedItems or a FencedDatabase names the tables too.
+        stored = snapshots.texts_in(self.after.tables) | self.after.tables.keys()
         return self.after.snapshot is not None or bool(evidence and evidence <= stored)
 
     def is_keyed_by_run(self) -> bool:
