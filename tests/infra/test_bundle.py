@@ -60,7 +60,7 @@ def arm64_bundle(tmp_path_factory):
             "Refund",
             workflow="refund:workflow",
             source=ROOT / "cli/surestep_cli/scaffold/src",
-            environment={"REFUNDS_TABLE": "refunds"},
+            environment={"REFUNDS_TABLE": "refunds", "FENCES_TABLE": "fences"},
         )
     finally:
         os.umask(umask)
