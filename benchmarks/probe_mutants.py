@@ -49,28 +49,26 @@ MUTANTS = {
     ),
     "refund": Mutant(REFUND),
     "refund_unchecked": Mutant(
-        REFUND, "amount != self.order.amount", "False", "wrong_value", "amount"
-    ),
-    "refund_idle": Mutant(
         REFUND,
-        "refund_rows.remove(ctx, self.order.order_id)",
-        "pass",
-        "undo_restores",
-        "did nothing",
+        "db.verdict(ctx, refund(self.order.order_id, self.order.amount))",
+        'db.verdict(ctx, Insert(REFUNDS, {"order_id": self.order.order_id}))',
+        "wrong_value",
+        "amount",
     ),
+    "refund_idle": Mutant(REFUND, "db.undo(ctx)", "pass", "undo_restores", "did nothing"),
     "refund_unfenced": Mutant(
         REFUND,
-        "refund_rows.add(ctx, order_id, Decimal(amount))",
-        'refund_rows.refunds().put_item(Item={"order_id": order_id, "amount": Decimal(amount), '
-        '"made_by": ctx.key, "attempt": ctx.attempt})',
+        "db.write(ctx, ",
+        'db.write(__import__("dataclasses").replace(ctx, attempt=1001) '
+        "if db.mark(ctx).tombstone >= ctx.attempt else ctx, ",
         "late_write",
         "says that it is fenced",
     ),
     "refund_wiping": Mutant(
         REFUND,
-        "refund_rows.remove(ctx, self.order.order_id)",
-        "refund_rows.remove(ctx, self.order.order_id); refund_rows.refunds().update_item("
-        'Key={"order_id": self.order.order_id}, UpdateExpression="REMOVE amount, made_by")',
+        "db.undo(ctx)",
+        'db.undo(ctx); __import__("boto3").resource("dynamodb").Table(REFUNDS).delete_item('
+        'Key={"order_id": self.order.order_id})',
         "undo_restores",
         "did not restore",
     ),
@@ -100,15 +98,18 @@ tables = {
     "refund": keyed("Refunds", "order_id"),
     "accounts": keyed("Customers", "customer_id"),
 }
+fences = fenced_table(stack, "Fences")
 for name in NAMES:
     table = tables[name.partition("_")[0]]
     environment = dict.fromkeys(("REFUNDS_TABLE", "CUSTOMERS_TABLE"), table.table_name)
+    environment["FENCES_TABLE"] = fences.table_name
     made = VerifiedWorkflow(
         stack, f"W{name}", workflow=f"{name}:workflow", source="src", environment=environment
     )
-    table.grant_read_data(made.verifier)
-    table.grant_read_write_data(made.executor)
-    table.grant_read_write_data(made.undoer)
+    for used in (table, fences):
+        used.grant_read_data(made.verifier)
+        used.grant_read_write_data(made.executor)
+        used.grant_read_write_data(made.undoer)
     if name.startswith("accounts"):
         table.grant_read_data(made.agent)
 app.synth()

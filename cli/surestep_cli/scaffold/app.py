@@ -1,7 +1,7 @@
 from aws_cdk import App, CfnOutput, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 
-from surestep_cdk import VerifiedWorkflow
+from surestep_cdk import VerifiedWorkflow, fenced_table
 
 app = App()
 stack = Stack(app, "Refunds")
@@ -19,16 +19,18 @@ def table(name: str, key: str) -> dynamodb.Table:
 
 
 refunds = table("Refunds", "order_id")
+fences = fenced_table(stack, "Fences")
 refund = VerifiedWorkflow(
     stack,
     "Refund",
     workflow="refund:workflow",
     source="src",
-    environment={"REFUNDS_TABLE": refunds.table_name},
+    environment={"REFUNDS_TABLE": refunds.table_name, "FENCES_TABLE": fences.table_name},
 )
-refunds.grant(refund.executor, "dynamodb:UpdateItem")
-refunds.grant(refund.verifier, "dynamodb:GetItem")
-refunds.grant(refund.undoer, "dynamodb:UpdateItem")
+for used in (refunds, fences):
+    used.grant_read_write_data(refund.executor)
+    used.grant_read_data(refund.verifier)
+    used.grant_read_write_data(refund.undoer)
 
 customers = table("Customers", "customer_id")
 accounts = VerifiedWorkflow(

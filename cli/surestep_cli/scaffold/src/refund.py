@@ -1,17 +1,20 @@
 """Refund every order in a request, or none. No order is refunded twice."""
 
+import os
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-import refund_rows
 from pydantic import BaseModel, Field
 
-from surestep import Context, Refused, Reply, Step, Verdict, Workflow
+from surestep import Context, FencedItems, Insert, Refused, Reply, Step, Verdict, Workflow
 
 if TYPE_CHECKING:
     from strands import Agent
     from strands.models import Model
+
+REFUNDS = os.environ["REFUNDS_TABLE"]  # One row for each order, so no two runs can both refund it.
+db = FencedItems(os.environ["FENCES_TABLE"])  # It refuses a repeated or late write.
 
 
 class Order(BaseModel):
@@ -23,12 +26,17 @@ class RefundRequest(BaseModel):
     orders: list[Order] = Field(min_length=1)
 
 
+def refund(order_id: str, amount: Decimal) -> Insert:
+    """An Insert is refused if the order has a row, even one that another run has just made."""
+    return Insert(REFUNDS, {"order_id": order_id}, {"amount": amount})
+
+
 @dataclass
 class Refund(Step):
     order: Order
 
     writes = ("issue_refund",)
-    fenced = True  # refund_rows honours ctx.key and ctx.attempt.
+    fenced = True  # `db` makes the write land once or never, so Surestep may send it again.
 
     @property
     def label(self) -> str:
@@ -44,24 +52,19 @@ class Refund(Step):
         @tool
         def issue_refund(order_id: str, amount: str) -> Reply:
             """Refund an amount, such as "19.99", on an order."""
-            if order_id != self.order.order_id:  # The read-back would never find that row.
+            if order_id != self.order.order_id:
                 raise Refused(f"The order to refund is {self.order.order_id}.")
-            if not refund_rows.add(ctx, order_id, Decimal(amount)):
+            if db.get(REFUNDS, {"order_id": order_id}):
                 raise Refused("This order already has a refund.", final=True)
-            return Reply.success("Refunded.")
+            return db.write(ctx, refund(order_id, Decimal(amount)))
 
         return Agent(model, tools=[issue_refund])
 
     def read_back(self, ctx: Context) -> Verdict:
-        amount, marker = refund_rows.read(ctx, self.order.order_id)
-        if amount is None:
-            return Verdict.absent("this run has made no refund", tombstone=marker)
-        if amount != self.order.amount:
-            return Verdict.mismatch("its amount is wrong")
-        return Verdict.matches({"order_id": self.order.order_id, "amount": amount})
+        return db.verdict(ctx, refund(self.order.order_id, self.order.amount))
 
     def undo(self, ctx: Context) -> None:
-        refund_rows.remove(ctx, self.order.order_id)
+        db.undo(ctx)
 
 
 workflow = Workflow(

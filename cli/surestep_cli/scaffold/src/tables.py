@@ -1,4 +1,4 @@
-"""The backend: two DynamoDB tables. Synth imports this module, so it connects only when used."""
+"""The customers' table. Synth imports this module, so it connects only when used."""
 
 import os
 from functools import cache
@@ -9,11 +9,6 @@ from botocore.config import Config
 
 # Surestep decides whether a write is sent again, and could not see a retry that boto3 made.
 NO_RETRIES = Config(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 1})
-
-
-@cache
-def refunds() -> Any:
-    return boto3.resource("dynamodb", config=NO_RETRIES).Table(os.environ["REFUNDS_TABLE"])
 
 
 @cache

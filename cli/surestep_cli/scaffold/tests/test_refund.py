@@ -12,7 +12,7 @@ BOTH = {"A-1001": Decimal("19.99"), "A-1002": Decimal("250.00")}
 
 def refunded(table):
     rows = table("Refunds").scan()["Items"]
-    return {row["order_id"]: row["amount"] for row in rows if "amount" in row}
+    return {row["order_id"]: row["amount"] for row in rows}
 
 
 def test_a_write_that_fails_or_is_dropped_is_made_again(stack, table):
