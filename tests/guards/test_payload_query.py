@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from surestep.payloads import BadQuery, Filter, Query
-from surestep.payloads.groups import MAX_GROUPS
+from surestep.payloads.query import MAX_GROUPS
 
 LOG = [
     {"id": 0, "at": "2030-03-01T10:00:05", "level": "INFO", "ms": "99.00", "code": "007"},

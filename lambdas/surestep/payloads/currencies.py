@@ -23,8 +23,8 @@ _MONEY = _any_of(
     "gross income money net owed paid pay payment price profit rate refund rent revenue salary "
     "sale spend spent subtotal tax tip total value wage"
 )
-# A number beside a currency is taken for money unless its name has one of these. The list cannot
-# be whole, but a query that is refused can be asked for each currency, and a wrong sum is believed.
+# A number beside a currency is taken for money unless its name has one of these words. Erring that
+# way is safe: a refused query can be asked for each currency, but a wrong sum would be believed.
 _NEVER_MONEY = _any_of(
     "count cnt num number quantity quantities qty id index position rank version status code "
     "percent percentage pct ratio at time timestamp ts epoch date"
@@ -44,26 +44,23 @@ _MAX_DEPTH = 4
 
 
 class Currencies:
-    """One query's view of the currencies of one field."""
+    """Remembers the currency of one field's amounts in each group, for one query."""
 
     def __init__(self, field: str) -> None:
         self.field, self._get, self._words = field, getter(field), frozenset(_words(field))
-        self.named_in: set[str] = set()
-        """The fields that have given its currency."""
-
         self._may_be_money = may_be_money(field)
         # Of a list, only the items that the field's name picks are looked into.
         self._indexes = [int(word) for word in self._words if word.isdecimal()]
         self._nested = {dict, list} if self._indexes else {dict}
+        # The first currency seen, by the group and by the field that names it.
         self._first: dict[tuple[str | None, str], str] = {}
 
     def check(self, record: Any, group: str | None = None) -> Any:
         """Returns the record. Raises BadQuery if its group has an amount in another currency."""
         if not (self._may_be_money and isinstance(record, dict)):
             return record
-        for name, currency in self._of(record):
+        for name, currency in self._currencies_of(record):
             if self._first.get((group, name)) != currency and self._has_amount(record):
-                self.named_in.add(name)
                 first = self._first.setdefault((group, name), currency)
                 if first != currency:
                     raise BadQuery(
@@ -73,12 +70,18 @@ class Currencies:
                     )
         return record
 
-    @property
-    def differ_between_groups(self) -> bool:
+    def check_groups(self, group_by: str, total: str, sorted_by_it: bool) -> list[str]:
+        """A note if groups differ in currency. Raises BadQuery if they are sorted by this total."""
         seen = {(name, currency) for (_, name), currency in self._first.items()}
-        return len(seen) > len(self.named_in)
+        names = {name for name, _ in seen}
+        if len(seen) == len(names) or any(f"{group_by}.".startswith(f"{n}.") for n in names):
+            return []  # They do not differ, or each group's key shows its currency.
+        differ = f"The groups differ in {shown(min(names))}"
+        if sorted_by_it:
+            raise BadQuery(f"{differ}, so {total} cannot order them. Filter on it.")
+        return [f"{differ}, so one's {total} cannot be compared with another's."]
 
-    def _of(self, record: dict[Any, Any]) -> list[tuple[str, str]]:
+    def _currencies_of(self, record: dict[Any, Any]) -> list[tuple[str, str]]:
         """The fields that may give this one's currency, each with its value.
 
         For `tax.amount` that is `tax.currency` or `tax_currency`, or else plain `currency`.
@@ -104,7 +107,7 @@ class Currencies:
                     yield from self._named(inner, f"{path}{key}.", depth - 1)
 
     def _has_amount(self, record: Any) -> bool:
-        """A sign does not settle the currency: $5 may be American or Canadian."""
+        """Whether the field holds money. Even $5 needs checking: it may be American or Canadian."""
         found = read(self._get(record), ".")
         return found.kind is Kind.NUMBER and bool(not found.unit or MONEY(found.unit))
 
@@ -126,13 +129,13 @@ def may_be_money(field: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    """Of snake_case, camelCase, a dotted path or a column's heading."""
+    """The words of snake_case, camelCase, a dotted path or a column's heading."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
 @lru_cache(maxsize=1024)
 def _subject(name: str) -> frozenset[str]:
-    """What a currency's field says that it is the currency of."""
+    """What a currency's field is the currency of: `tax` for `tax_currency_code`."""
     return frozenset(_words(name)) - _CURRENCY - _CODE
 
 

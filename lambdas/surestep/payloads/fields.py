@@ -1,4 +1,4 @@
-"""Finds the field that a name stands for."""
+"""Finds a field in a record by a name such as `slices.0.origin`, and refuses an unknown name."""
 
 import difflib
 import json
@@ -51,9 +51,9 @@ def having(records: Iterable[Any], names: Iterable[str]) -> Iterator[Any]:
             if not unseen:
                 return
             if count <= 20:
-                known |= dict.fromkeys(islice(_names(record), 200))
+                known |= dict.fromkeys(islice(_dotted_names(record), 200))
         if count:
-            raise BadQuery(_unknown(min(unseen), list(known)))
+            raise BadQuery(_unknown_field_message(min(unseen), list(known)))
 
     return chain(until_all_are_seen(), remaining)
 
@@ -89,17 +89,17 @@ def _follow(value: Any, steps: list[str], exact: bool) -> Any:
     return _MISSING
 
 
-def _names(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+def _dotted_names(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(value, dict) and value and len(path) < 5:
         for key, inner in value.items():
-            yield from _names(inner, (*path, str(key)))
+            yield from _dotted_names(inner, (*path, str(key)))
     elif isinstance(value, list) and value and len(path) < 5:
-        yield from _names(value[0], (*path, "0"))
+        yield from _dotted_names(value[0], (*path, "0"))
     else:
         yield ".".join(path) or VALUE
 
 
-def _unknown(name: str, known: list[str]) -> str:
+def _unknown_field_message(name: str, known: list[str]) -> str:
     start = f"No record has the field {shown(name)}."
     for other in known:
         if other.replace(".0.", ".", 1) == name:

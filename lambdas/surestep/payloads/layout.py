@@ -275,14 +275,8 @@ def _unbatched(batches: list[Any]) -> tuple[list[Any], str]:
 
 def _named_rows(rows: list[Any], parent: dict[str, Any]) -> list[Any]:
     """A database's rows of cells as objects, by the names beside them. Other lists are kept."""
-    if "ResultSetMetadata" in parent and rows is parent.get("Rows"):  # Athena.
-        metadata = parent["ResultSetMetadata"]
-        cells = [row.get("Data") if isinstance(row, dict) else None for row in rows]
-        if not isinstance(metadata, dict) or not _all_cells(cells, lambda _: True):
-            return rows
-        names, values = _labels(metadata.get("ColumnInfo")), _cell_values(cells)
-        # The first page of a SELECT starts with the names.
-        return _zipped(names, values[1:] if values[:1] == [names] else values)
+    if "ResultSetMetadata" in parent and rows is parent.get("Rows"):
+        return _named_athena_rows(rows, parent["ResultSetMetadata"])
     if not all(isinstance(row, list) for row in rows):
         return rows
     if _all_cells(rows, lambda cell: cell.keys() == {"field", "value"}):  # Logs Insights.
@@ -291,6 +285,15 @@ def _named_rows(rows: list[Any], parent: dict[str, Any]) -> list[Any]:
         columns = parent.get("columnMetadata") or parent.get("ColumnMetadata")
         return _zipped(_labels(columns), _cell_values(rows))
     return _zipped(parent.get("columns") or parent.get("headers"), rows)
+
+
+def _named_athena_rows(rows: list[Any], metadata: Any) -> list[Any]:
+    cells = [row.get("Data") if isinstance(row, dict) else None for row in rows]
+    if not isinstance(metadata, dict) or not _all_cells(cells, lambda _: True):
+        return rows
+    names, values = _labels(metadata.get("ColumnInfo")), _cell_values(cells)
+    # The first page of a SELECT starts with the names.
+    return _zipped(names, values[1:] if values[:1] == [names] else values)
 
 
 def _all_cells(rows: list[Any], fits: Callable[[dict[str, Any]], bool]) -> bool:

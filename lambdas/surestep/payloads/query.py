@@ -1,8 +1,11 @@
 """Filters, sorts, counts, groups, totals and pages records in one pass and in bounded memory."""
 
+import decimal
 import heapq
-from collections import deque
+import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
 from itertools import chain, count, islice
 from operator import itemgetter
 from typing import Annotated, Any, Literal, Self
@@ -10,15 +13,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from surestep.payloads.currencies import Currencies
-from surestep.payloads.fields import each_of, getter, having
+from surestep.payloads.errors import BadQuery
+from surestep.payloads.fields import Getter, each_of, getter, having
 from surestep.payloads.filters import Filter, passing
-from surestep.payloads.groups import Keys, Total, tally
-from surestep.payloads.scale import Scale
-from surestep.payloads.values import Kind, shown
+from surestep.payloads.values import ISO_TIME, Kind, Scale, read, shown, text_of
 
 MAX_SORTED = 10_000
+MAX_GROUPS = 100_000
 _PREVIEW = 200
-TOTALS = ("sum", "min", "max", "mean")
+# The default context would round a sum to 28 digits.
+_EXACT = decimal.Context(prec=decimal.MAX_PREC)
+_MEAN = decimal.Context(prec=38)
 
 _Name = Annotated[str, Field(max_length=1000)]
 
@@ -102,7 +107,7 @@ class Query(BaseModel):
         return self
 
     def run(self, records: Iterable[Any]) -> Answer:
-        """Raises BadQuery, saying what to change, where the answer would not be exact."""
+        """The answer over these records. If it would not be exact, BadQuery says what to change."""
         names = [test.field for test in self.where] + list(self._totals().values())
         names += [self.group_by] if self.group_by else [self.sort_by or "", *self.fields]
         if self.each:
@@ -115,9 +120,11 @@ class Query(BaseModel):
         return self._page(matching, notes)
 
     def _totals(self) -> dict[str, str]:
-        return {name: field for name in TOTALS if (field := getattr(self, name))}
+        asked = {"sum": self.sum, "min": self.min, "max": self.max, "mean": self.mean}
+        return {name: field for name, field in asked.items() if field}
 
     def _group_order(self) -> str | None:
+        """What `sort_by` means for groups: "key", "count" or a total's name, or else None."""
         totals = self._totals()
         if self.sort_by in (None, "count", "key", *totals):
             return self.sort_by or "count"
@@ -128,18 +135,18 @@ class Query(BaseModel):
 
     def _page(self, matching: Iterator[Any], notes: list[str]) -> Answer:
         counter, end = count(), self.offset + self.limit
+        # The counter goes up by one for each record that is read.
         records = map(itemgetter(0), zip(matching, counter, strict=False))
         if self.sort_by:
             get, scale = getter(self.sort_by), Scale(self.sort_by, self.decimal_mark)
             records = map(Currencies(self.sort_by).check, records)
             start = list(islice(records, _PREVIEW))
             scale.preview(map(get, start))
-            rows = _first(end, chain(start, records), get, scale.key, self.descending)
-            rows = rows[self.offset :]
-            notes += _alphabetical(scale)
+            rows = self._sorted_page(chain(start, records), get, scale.key, self.descending)
+            notes += _alphabetical_note(scale)
         else:
             rows = list(islice(records, self.offset, end))
-        deque(records, maxlen=0)
+        deque(records, maxlen=0)  # Read the rest, to count and check them.
         if self.fields:
             getters = {name: getter(name) for name in self.fields}
             rows = [{name: get(row) for name, get in getters.items()} for row in rows]
@@ -147,9 +154,12 @@ class Query(BaseModel):
         return Answer(matched=matched, rows=rows, more=end < matched, notes=notes)
 
     def _groups(self, matching: Iterator[Any], notes: list[str]) -> Answer:
-        totals = {n: Total(n, field, self.decimal_mark) for n, field in self._totals().items()}
-        keys = Keys(self.group_by, self.group_prefix) if self.group_by else None
-        counts = tally(matching, keys, list(totals.values()), notes)
+        totals = {n: _Total(n, field, self.decimal_mark) for n, field in self._totals().items()}
+        keys = _GroupKeys(self.group_by, self.group_prefix) if self.group_by else None
+        counts = _count_and_total(matching, keys, list(totals.values()))
+        for name, total in totals.items():
+            if blanks := total.scale.blanks:
+                notes.append(f"{name} leaves out {blanks} with no value in {shown(total.field)}.")
 
         def row(group: str | None) -> dict[str, Any]:
             cells = [cell for total in totals.values() for cell in total.cells(group).items()]
@@ -157,25 +167,37 @@ class Query(BaseModel):
 
         if keys is None:
             return Answer(matched=counts[None], rows=[row(None)], more=False, notes=notes)
-        by, end = self._group_order(), self.offset + self.limit
+        if keys.zone and keys.zone.utcoffset(None):
+            notes.append(f"The keys are times at {keys.zone_text.strip()}.")
+        by, scale = self._group_order(), Scale(keys.field, self.decimal_mark)
         for name, total in totals.items():
-            notes += total.check_groups(keys.field, ranked=name == by)
-        scale = Scale(self.group_by or "", self.decimal_mark)
-        order: Callable[[Any], Any] = counts.get
-        if by in totals:
-            order = totals[by].key
-        elif by == "key":
+            notes += total.currencies.check_groups(keys.field, name, sorted_by_it=name == by)
+        order: Getter = totals[by].key if by in totals else counts.get
+        if by == "key":
             scale.preview(islice(counts, _PREVIEW))
-            # The start of an ISO time is no time, but on one clock it sorts as one.
+            # A prefix of an ISO time cannot be read as a time, but in one zone it sorts as text.
             order = _itself if keys.zone else scale.key
-        page = _first(end, counts, _itself, order, self.descending or not self.sort_by)
+        page = self._sorted_page(counts, _itself, order, self.descending or not self.sort_by)
         return Answer(
-            matched=sum(counts.values()),
+            matched=counts.total(),
             groups=len(counts),
-            rows=[{"key": group} | row(group) for group in page[self.offset :]],
-            more=end < len(counts),
-            notes=notes + _alphabetical(scale),
+            rows=[{"key": group} | row(group) for group in page],
+            more=self.offset + self.limit < len(counts),
+            notes=notes + _alphabetical_note(scale),
         )
+
+    def _sorted_page(
+        self, items: Iterable[Any], get: Getter, order: Getter, descending: bool
+    ) -> list[Any]:
+        """This query's page, by `order(get(item))`. Blanks come last, and ties keep their order."""
+        last = (-1 if descending else 1, 0)
+
+        def key(item: Any) -> tuple[int, Any]:
+            found = order(get(item))
+            return last if found is None else (0, found)
+
+        first = heapq.nlargest if descending else heapq.nsmallest
+        return first(self.offset + self.limit, items, key=key)[self.offset :]
 
 
 def _is_filler(item: Any) -> bool:
@@ -188,23 +210,115 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _first(
-    how_many: int,
-    items: Iterable[Any],
-    get: Callable[[Any], Any],
-    order: Callable[[Any], Any],
-    descending: bool,
-) -> list[Any]:
-    """Those with no value come last, whichever the direction. Ties keep their order."""
-    last = (-1 if descending else 1, 0)
-
-    def key(item: Any) -> tuple[int, Any]:
-        found = order(get(item))
-        return last if found is None else (0, found)
-
-    return (heapq.nlargest if descending else heapq.nsmallest)(how_many, items, key=key)
-
-
-def _alphabetical(scale: Scale) -> list[str]:
+def _alphabetical_note(scale: Scale) -> list[str]:
     note = f"{shown(scale.field)} is text, so the order is alphabetical."
     return [note] if scale.kind is Kind.TEXT else []
+
+
+class _GroupKeys:
+    """Names each record's group. Times that are written differently for one instant share a name."""
+
+    def __init__(self, field: str, prefix: int | None) -> None:
+        self.field, self.get, self.prefix = field, getter(field), prefix
+        self.zone: tzinfo | None = None
+        self.zone_text = self._gap = ""
+        self._like_the_first: Callable[[str], object] = lambda _: None
+        self._scale = Scale(field, None)
+        self._spellings: dict[Any, str] = {}
+
+    def of(self, record: Any) -> str | None:
+        """The key of the record's group, or None if the record has no value."""
+        # Most records have text under that very name, which is quicker to look up directly.
+        value = record.get(self.field) if type(record) is dict else None
+        if type(value) is not str:
+            value = self.get(record)
+            if value is None:
+                return None
+            # JSON's 1.0 and 1 are one number.
+            value = text_of(int(value) if type(value) is float and value.is_integer() else value)
+        if not self._like_the_first(value) and (match := ISO_TIME(value)) and match["clock"]:
+            value = self._time(value, match)
+        return value[: self.prefix] or None
+
+    def _time(self, text: str, match: re.Match[str]) -> str:
+        """One spelling for each instant. Under a prefix, that must be in the first time's zone."""
+        if read(text).kind is not Kind.TIME:
+            return text
+        instant = self._scale.key(text)
+        if not self.prefix:
+            return self._spellings.setdefault(instant, text)
+        moment = instant[0]
+        if self.zone is None:
+            self.zone, self._gap, self.zone_text = moment.tzinfo, match["gap"], match["zone"] or ""
+            shape = rf"....-..-..{self._gap}..:[0-9:.]+{re.escape(self.zone_text)}"
+            self._like_the_first = re.compile(shape).fullmatch
+        if self._like_the_first(text):
+            return text
+        try:
+            local: str = moment.astimezone(self.zone).replace(tzinfo=None).isoformat(self._gap)
+        except OverflowError:  # The first or last day of the calendar, standing for "never".
+            return text
+        return local + (f".{match['fraction']}" if match["fraction"] else "") + self.zone_text
+
+
+class _Total:
+    """The sum, minimum, maximum or mean of one field, for each group."""
+
+    def __init__(self, name: str, field: str, decimal_mark: str | None) -> None:
+        self.name, self.field, self.get = name, field, getter(field)
+        self.scale, self.currencies = Scale(field, decimal_mark), Currencies(field)
+        self.scale.may_be_versions &= name in ("min", "max")
+        # For sum and mean, the sum and how many. For min and max, the key and the value.
+        self._held: dict[str | None, tuple[Any, Any]] = {}
+
+    def add(self, group: str | None, record: Any) -> None:
+        """Raises BadQuery for a value that does not go with the others."""
+        value = self.get(record)
+        if (key := self.scale.key(value)) is None:
+            return
+        self.currencies.check(record, group)
+        held, kind = self._held.get(group), self.scale.kind
+        if self.name in ("sum", "mean"):
+            if kind is not Kind.NUMBER:
+                raise self.scale.refusal(value, kind.value, f"{self.name} needs numbers.")
+            total, count = held or (0, 0)
+            self._held[group] = _EXACT.add(total, key), count + 1
+        elif kind is Kind.TEXT:
+            raise self.scale.refusal(value, kind.value, f"{self.name} needs numbers or times.")
+        elif held is None or (key < held[0] if self.name == "min" else key > held[0]):
+            self._held[group] = key, value
+
+    def key(self, group: str | None) -> Any:
+        """What to order the group by; None if it had no value."""
+        if (held := self._held.get(group)) is None:
+            return None
+        return _MEAN.divide(*held) if self.name == "mean" else held[0]
+
+    def cells(self, group: str | None) -> dict[str, Any]:
+        """Its part of the group's row. A sum or mean is text, which JSON cannot round."""
+        if group not in self._held:
+            return {self.name: None}
+        if self.name in ("min", "max"):
+            return {self.name: self._held[group][1]}
+        unit = {f"{self.name}_unit": self.scale.unit} if self.scale.unit else {}
+        return {self.name: f"{self.key(group):f}"} | unit
+
+
+def _count_and_total(
+    records: Iterable[Any], keys: _GroupKeys | None, totals: list[_Total]
+) -> Counter[str | None]:
+    """Counts each group's records, adding them to the totals. With no `keys`, the group is None."""
+    counts: Counter[str | None] = Counter()
+
+    def totalled(record: Any) -> str | None:
+        group = keys.of(record) if keys else None
+        for total in totals:
+            total.add(group, record)
+        return group
+
+    groups = map(keys.of if keys and not totals else totalled, records)
+    while batch := list(islice(groups, 1000)):
+        counts.update(batch)
+        if len(counts) > MAX_GROUPS:
+            raise BadQuery(f"There are over {MAX_GROUPS:,} groups. Filter, or use a prefix.")
+    return counts
