@@ -216,7 +216,7 @@ def _alphabetical_note(scale: Scale) -> list[str]:
 
 
 class _GroupKeys:
-    """Names each record's group. Times that are written differently for one instant share a name."""
+    """Names each record's group. Two ways of writing one instant get the same name."""
 
     def __init__(self, field: str, prefix: int | None) -> None:
         self.field, self.get, self.prefix = field, getter(field), prefix
