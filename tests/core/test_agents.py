@@ -10,7 +10,7 @@ from strands.tools import PythonAgentTool
 
 from core.shop import Shop, attempts, credit_step, drops, raises, run, times_out, works
 from surestep import CodeStep, Refused, Reply
-from surestep.agents.signatures import signature
+from surestep.agents.arguments import signature
 from surestep_cli.local.converse import BedrockError
 from surestep_cli.testing import call, turns
 

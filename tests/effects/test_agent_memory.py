@@ -30,8 +30,7 @@ from effects.hooks import AT_ONCE, FOUR, PICKS, THROTTLE, Hooks, cedar, planned,
 from effects.store import Store
 from guards.scripted_agents import ScriptedModel
 from surestep import AgentWorkflow, Reply, secrets
-from surestep.agents import plain_data
-from surestep.agents.hook_memory import HookMemory
+from surestep.agents.hook_memory import HookMemory, loads
 from surestep.guards.results import result_of
 
 
@@ -285,7 +284,7 @@ def test_a_hook_that_counts_with_an_iterator_is_refused_before_anything_is_sent(
 
 def test_stored_memory_can_call_no_function():
     with pytest.raises(pickle.UnpicklingError):
-        plain_data.loads(base64.b64encode(pickle.dumps(print)).decode(), {})
+        loads(base64.b64encode(pickle.dumps(print)).decode(), {})
 
 
 class Database:

@@ -4,7 +4,7 @@ import pytest
 
 from core.shop import attempts as tries
 from support import ended, fault, killed_by_lambda, trip
-from surestep.agents.reminder import MAX_REMINDERS, WAY_OUT
+from surestep.agents.reminders import MAX_REMINDERS, WAY_OUT
 from surestep_cli.local.converse import BedrockError, Turn
 from surestep_cli.testing import call, say
 from surestep_lab.grader import is_booked

@@ -9,7 +9,7 @@ from botocore.config import Config
 from moto.server import ThreadedMotoServer
 
 from guards.scripted_agents import BUCKET
-from surestep.guards import budget, deadline
+from surestep.guards import budget, run
 from surestep.payloads import PayloadStore
 
 
@@ -50,5 +50,5 @@ def let_pass(monkeypatch):
         return wait(futures, 0)
 
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(deadline, "wait", wait_by_this_clock)
+    monkeypatch.setattr(run, "wait", wait_by_this_clock)
     return let_pass

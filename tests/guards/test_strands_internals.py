@@ -61,12 +61,12 @@ def test_only_the_hooks_of_a_context_manager_are_known_to_cut_results():
     assert not cutting(False)
 
 
-def test_the_callbacks_for_every_kind_of_event_are_listed():
+def test_the_callbacks_for_every_kind_of_event_are_listed_by_the_events_names():
     hooks = HookRegistry()
     hooks.add_callback(BeforeInvocationEvent, print)
     hooks.add_callback(AfterInvocationEvent, repr)
 
-    assert internals.callbacks_in(hooks) == [print, repr]
+    assert internals.callbacks_in(hooks) == [repr, print]
 
 
 def test_copied_hooks_keep_their_order_and_leave_the_source_as_it_was():

@@ -19,7 +19,7 @@ from support import SECONDS
 from surestep import Reply, aws_clients
 from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
-from surestep.guards.deadline import within
+from surestep.guards.run import within
 from surestep.jobs import job
 from surestep.jobs.registry import SCOPE_KEY
 from surestep.jobs.server import serve

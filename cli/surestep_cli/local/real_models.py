@@ -81,7 +81,7 @@ def _ask_openai(name: str, client: dict[str, Any], limit: str, request: Json) ->
     from strands.models.openai import OpenAIModel
 
     from surestep.guards.calls import garbled
-    from surestep.guards.openai_streams import reporting_cuts
+    from surestep.guards.watch import reporting_cuts
 
     async def ask() -> Any:
         most = request.get("inferenceConfig", {}).get("maxTokens")

@@ -1,6 +1,8 @@
-"""A tool's arguments as the tool will take them, for an effect's functions to be given."""
+"""A tool's arguments as the tool will take them, however the model spelt them."""
 
 import math
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -10,15 +12,18 @@ from pydantic_core import to_jsonable_python
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 
-from surestep.agents.signatures import as_its_schema_takes
 from surestep.guards.schemas import plain
 from surestep.guards.strands_internals import metadata_of
 from surestep.replies import Reply
+from surestep.values.fingerprint import fingerprint
 from surestep.values.plain_json import as_json
+
+# What pydantic takes for a boolean.
+_TRUE, _FALSE = {"1", "on", "t", "true", "y", "yes"}, {"0", "off", "f", "false", "n", "no"}
 
 
 class BadArguments(Exception):
-    """The tool would not run with them."""
+    """The tool would not run with these arguments."""
 
     @property
     def reply(self) -> Reply:
@@ -62,7 +67,7 @@ def _by_its_schema(tool: AgentTool, given: dict[str, Any]) -> tuple[dict[str, An
     validator, known = validator_for(schema, Draft202012Validator)(schema), schema.get("properties")
     for name in {problem.path[0] for problem in validator.iter_errors(to_send) if problem.path}:
         if known and name in known and isinstance(to_send[name], str):
-            to_send[name] = as_json(as_its_schema_takes(to_send[name], known[name]))
+            to_send[name] = as_json(_as_schema_takes(to_send[name], known[name]))
     if problem := next(validator.iter_errors(to_send), None):
         raise BadArguments(f"{problem.json_path}: {problem.message}")
     named = {name: to_send.get(name, one.get("default")) for name, one in (known or {}).items()}
@@ -87,3 +92,38 @@ def _is_finite(value: Any) -> bool:
     if isinstance(value, list | tuple | set):
         return all(map(_is_finite, value))
     return not isinstance(value, float) or math.isfinite(value)
+
+
+def signature(tool: AgentTool, arguments: Any) -> str | None:
+    """A digest that equal calls share, or None if the tool would refuse this one unrun."""
+    if not isinstance(tool, DecoratedFunctionTool):
+        return fingerprint([tool.tool_name, _as_schema_takes(arguments, _schema(tool))])
+    try:
+        return fingerprint([tool.tool_name, metadata_of(tool).validate_input(arguments)])
+    except ValueError:
+        return None
+
+
+def _as_schema_takes(value: Any, schema: Any) -> Any:
+    """The value as an MCP server reads it: with defaults, known fields only, and text converted."""
+    schema = schema if isinstance(schema, dict) else {}
+    options = [schema, *schema.get("anyOf", []), *schema.get("oneOf", [])]
+
+    def part(key: str) -> Any:
+        return next((option[key] for option in options if key in option), None)
+
+    if isinstance(value, dict):
+        if not (known := part("properties")):
+            each = part("additionalProperties")
+            return {name: _as_schema_takes(item, each) for name, item in value.items()}
+        given = {name: value.get(name, known[name].get("default")) for name in known}
+        return {name: _as_schema_takes(item, known[name]) for name, item in given.items()}
+    if isinstance(value, list):
+        return [_as_schema_takes(item, part("items")) for item in value]
+    types, text = str([option.get("type") for option in options]), str(value).strip().lower()
+    if "boolean" in types and text in _TRUE | _FALSE:
+        return text in _TRUE
+    if "integer" in types or "number" in types:
+        with suppress(InvalidOperation):
+            return Decimal(text)
+    return value

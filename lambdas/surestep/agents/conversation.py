@@ -1,6 +1,7 @@
-"""An AgentWorkflow's agent: how it is made, what it is asked, and where it goes on from."""
+"""An AgentWorkflow's agent: how it is made, what it is asked, and how its calls become steps."""
 
-from collections.abc import Callable
+import json
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any
@@ -9,28 +10,38 @@ from weakref import WeakSet
 from botocore.exceptions import ClientError
 from pydantic import BaseModel
 from strands import Agent
+from strands.hooks import AfterToolCallEvent, BeforeToolsEvent, HookOrder
+from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
 from strands.models import Model
 from strands.types.agent import AgentInput
 from strands.types.content import Message
+from strands.types.tools import AgentTool, ToolUse
 
 from surestep.agents import snapshots
 from surestep.agents.arguments import BadArguments
 from surestep.agents.effect import Effect
-from surestep.agents.effect_calls import EffectCalls, effects_of, may_run
 from surestep.agents.effect_tools import Caller
 from surestep.agents.guarded_run import ask, error_of, tokens_left
 from surestep.agents.hook_memory import HookMemory
 from surestep.agents.old_turns import OldTurns
-from surestep.agents.unusable_replies import AskAgain
-from surestep.core.records import Report
+from surestep.agents.reminders import AskAgain
+from surestep.core.records import PlannedStep, Report
 from surestep.core.terms import Choice, StopReason
+from surestep.core.verdicts import shorten
+from surestep.engine.answers import reply_for
 from surestep.engine.attempt import Conversing, Progress
 from surestep.engine.context import Context
 from surestep.engine.contract import MESSAGE, AgentWorkflow, ContractError
 from surestep.engine.effect_step import EffectStep, check_kinds
+from surestep.engine.planning import planned_call
 from surestep.engine.run import Run
-from surestep.guards.strands_internals import has_session_manager
+from surestep.guards.calls import watch_calls
+from surestep.guards.pointers import PointerTool
+from surestep.guards.results import message_of, result_of, uses_in
+from surestep.guards.strands_internals import has_session_manager, is_retrieval_tool
 from surestep.guards.watch import BYTES_PER_TOKEN
+from surestep.replies import Reply
+from surestep.values.plain_json import as_json
 
 # True while an agent is made only so that its effects can be found. It then needs no jobs.
 FINDING_EFFECTS: ContextVar[bool] = ContextVar("finding_effects", default=False)
@@ -40,11 +51,14 @@ UNCERTAIN = "That request failed. Some of its changes may remain, and a person h
 LEFT_OUT = "(A long message, which is left out.)"
 # Of a run of failed turns, the model is shown only the latest.
 MAX_FAILED_TURNS = 10
+# Every task of the run loads the arguments of all its calls.
+MAX_ARGUMENT_BYTES = 50_000
 
 _made: WeakSet[Agent] = WeakSet()
 
 
 def converse(work: Conversing, model: Model) -> Report:
+    """Runs the agent until it calls an effect or ends. Raises Suspend if it must wait."""
     run, progress = work.run, work.progress
     workflow = run.world.workflow()
     assert isinstance(workflow, AgentWorkflow)
@@ -113,6 +127,7 @@ def _recall(agent: Agent, ctx: Context) -> Agent:
 
 
 def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
+    """Raises ContractError for an agent that could write without being read back."""
     agent: object = workflow.agent(model)
     if not isinstance(agent, Agent) or agent in _made:
         raise ContractError("the workflow's `agent` must make a new Agent each time it is called")
@@ -138,7 +153,7 @@ def _new_agent(workflow: AgentWorkflow, model: Model) -> Agent:
 
 
 def _opening(agent: Agent, work: Conversing) -> AgentInput:
-    """A turn that was rolled back is left out, since its tools said that things were done."""
+    """Restores the chat, and gives the prompt. A failed turn is shown without its undone calls."""
     good, failed = _earlier_turns(work.run)
     work.progress.continues = good.id if good else ""
     if good:
@@ -191,3 +206,109 @@ def _prompt(request: BaseModel) -> str:
         return request.model_dump_json(include=shown)
     others = shown - {MESSAGE}
     return f"{message}\n\n{request.model_dump_json(include=others)}" if others else message
+
+
+def effects_of(agent: Agent) -> dict[str, Effect[..., Any]]:
+    return {name: t for name, t in agent.tool_registry.registry.items() if isinstance(t, Effect)}
+
+
+def may_run(tool: AgentTool, reads: Collection[str]) -> bool:
+    """Whether the tool is an effect, or is known to change nothing."""
+    is_built_in = tool.tool_type in ("job", "structured_output") or is_retrieval_tool(tool)
+    return is_built_in or isinstance(tool, Effect | PointerTool) or tool.tool_name in reads
+
+
+class EffectCalls:
+    """Suspends the agent at each call of an effect, and later tells it the outcome.
+
+    It is the innermost middleware, so a call becomes a step as the agent's hooks have left it.
+    """
+
+    def __init__(self, agent: Agent, work: Conversing, reads: Collection[str]) -> None:
+        self.work, self.reads, self.effects = work, reads, effects_of(agent)
+        self.is_waiting = False
+        self.problem = ""
+
+        owed = work.progress.owed
+        self._reply = reply_for(work.run, owed[1]) if owed else None
+        watch_calls(agent)
+        agent.add_middleware(ExecuteToolStage, self._take)
+        first, last = HookOrder.SDK_FIRST - 50, HookOrder.SDK_LAST + 50
+        agent.hooks.add_callback(BeforeToolsEvent, self._before_batch, order=last)
+        agent.hooks.add_callback(AfterToolCallEvent, self._after_call, order=first)
+
+    async def _take(self, call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, None]:
+        tool, use = call.tool, call.tool_use
+        if reply := self._owed_to(use):
+            yield ToolResultEvent(result_of(use, reply))
+        elif tool and not may_run(tool, self.reads):
+            self.problem = f"{tool.tool_name} must be an effect, or be named in reads"
+            yield ToolResultEvent(result_of(use, Reply.failed("This tool cannot be used.")))
+        elif isinstance(tool, Effect) and _is_by_the_model(use, call.agent.messages[-1]):
+            try:
+                self._suspend(call, tool)
+            except BadArguments as error:
+                yield ToolResultEvent(result_of(use, error.reply))
+        else:
+            async for event in run(call):
+                yield event
+
+    def _suspend(self, call: ExecuteToolContext, tool: Effect[..., Any]) -> None:
+        work = self.work
+        work.calls.append(_as_step(tool, call.tool_use))
+        step = len(work.run.record.plan) + len(work.calls)
+        work.progress.owed, self.is_waiting = (call.tool_use["toolUseId"], step), True
+        call.interrupt(f"surestep-step-{step}")
+
+    def _owed_to(self, use: ToolUse) -> Reply | None:
+        owed = self.work.progress.owed
+        return self._reply if owed and owed[0] == use["toolUseId"] else None
+
+    def _after_call(self, event: AfterToolCallEvent) -> None:
+        if reply := self._owed_to(event.tool_use):
+            # The call has been made, so it is too late for a guard or middleware to refuse it.
+            event.result = result_of(event.tool_use, reply)
+            self.work.progress.owed = self._reply = None
+        elif _is_by_the_model(event.tool_use, event.agent.messages[-1]):
+            self._note_blocked(event.tool_use, message_of(event.result))
+
+    def _before_batch(self, event: BeforeToolsEvent) -> None:
+        if event.cancel:
+            for use in uses_in(event.message):
+                self._note_blocked(use, event.cancel if isinstance(event.cancel, str) else "")
+
+    def _note_blocked(self, use: ToolUse, told: str) -> None:
+        """The model wanted a write that was not made, and that counts as a refusal."""
+        if tool := self.effects.get(use["name"]):
+            try:
+                step = _as_step(tool, use)
+            except BadArguments:
+                step = _as_invalid_step(tool, use)
+            why = shorten(told or "A hook cancelled it.", 1_000)
+            self.work.calls.append(step.model_copy(update={"blocked": why}))
+
+
+def _as_step(tool: Effect[..., Any], use: ToolUse) -> PlannedStep:
+    """From the arguments as they are stored, which is how every other task will find them."""
+    arguments = json.dumps(as_json(tool.as_sent(use["input"])))
+    if len(arguments) > MAX_ARGUMENT_BYTES:
+        raise BadArguments(f"They are over {MAX_ARGUMENT_BYTES:,} bytes.")
+    return planned_call(tool.step_for(json.loads(arguments), Caller()), arguments)
+
+
+def _as_invalid_step(tool: Effect[..., Any], use: ToolUse) -> PlannedStep:
+    given = use["input"] if isinstance(use["input"], dict) else {}
+    arguments = json.dumps(as_json(given))
+    return PlannedStep(
+        identity="invalid",
+        label=use["name"],
+        effect=True,
+        prepares=True,
+        arguments=arguments if len(arguments) <= MAX_ARGUMENT_BYTES else None,
+        record=tool.declaration.record({k: v for k, v in given.items() if k != "ctx"}),
+    )
+
+
+def _is_by_the_model(use: ToolUse, last: Message) -> bool:
+    """Whether the model made the call, and not a tool by `agent.tool.refund()`."""
+    return any(asked["toolUseId"] == use["toolUseId"] for asked in uses_in(last))

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypedDict, cast
 
 from strands import ToolContext
 from strands import tool as strands_tool
@@ -19,22 +19,27 @@ from strands.types.tools import AgentTool, ToolResult, ToolUse
 
 from surestep.agents.arguments import argument_names
 from surestep.agents.event_loop import last_of, wait_for
-from surestep.agents.sends import answer_of, refused_by_mcp
 from surestep.core.records import Report
 from surestep.core.terms import Answer
 from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import ContractError
 from surestep.engine.effect_step import Function
 from surestep.engine.reads import log_failure
-from surestep.guards.calls import as_result_event, readable
-from surestep.guards.results import is_empty, texts_of
+from surestep.guards.results import (
+    as_result_event,
+    is_empty,
+    readable,
+    reply_of,
+    terminal_state,
+    texts_of,
+)
 from surestep.guards.strands_internals import (
     TOOL_CONTEXT,
     decorator_options,
     metadata_of,
     with_result_maker,
 )
-from surestep.guards.terminal import in_its_own_words
+from surestep.guards.terminal import in_its_own_words, refused_by_mcp
 from surestep.observability import named
 from surestep.replies import Refused
 from surestep.values.error_bodies import has_stack_trace
@@ -84,7 +89,7 @@ class Caller:
 
     @contextmanager
     def for_one_call(self, ctx: Context) -> Iterator["Caller"]:
-        """With a state of its own that holds `ctx`. What the tool sets there is passed on."""
+        """A copy whose state holds `ctx`. What the tool sets in that state is copied back."""
         given = self.state | {STATE_KEY: ctx, "agent": self.agent}
         state, options = dict(given), dict(self.options)
         if self.tool_context:
@@ -105,9 +110,8 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
     function: Function = write.__wrapped__ if decorated else write
     parameters = inspect.signature(function).parameters
     if "self" in parameters:
-        raise ContractError(
-            f"{function.__name__} is a method: wrap it once it is bound to an object."
-        )
+        name = function.__name__
+        raise ContractError(f"{name} is a method: wrap it once it is bound to an object.")
     if not decorated:
         return strands_tool(_hiding_ctx(function) if "ctx" in parameters else function), function
     if "ctx" not in argument_names(decorated):
@@ -125,6 +129,7 @@ def as_tool(write: Any) -> tuple[AgentTool, Function | None]:
 
 
 def check_answers(name: str, answers: Answers) -> None:
+    """Raises ContractError unless each entry is of the kind that `Answers` describes."""
     for kind, given in answers.items():
         listed = given if isinstance(given, tuple) else (given,)
         errors = all(isinstance(one, type) and issubclass(one, Exception) for one in listed)
@@ -158,17 +163,24 @@ def send(
         return _raised(name, event.exception, answers)
     result = readable(event.tool_result)
     text = "\n".join(texts_of(result))
-    if refused_by_mcp(name, event):
+    if refused_by_mcp(text, name):
         return Report.of_send(Answer.REFUSED, text, f"{name} refused its arguments")
     if not in_its_own_words(result, tool, text) or has_stack_trace(text):
         return Report.of_send(Answer.NONE, error=f"{name} failed with an internal error")
-    answer = _by_the_users_word(answers, text, result)
+    answer = _declared_answer(answers, text, result)
     if answer is None:
         # A tool that returned nothing has not raised, and has reported no failure.
         silent = result["status"] == "success" and is_empty(result)
-        answer = Answer.UNCLEAR if silent else answer_of(ToolResultEvent(result))
+        answer = Answer.UNCLEAR if silent else answer_of(result)
     errors = {Answer.REFUSED: f"{name} refused", Answer.FAILED: f"{name} reported a failure"}
     return Report.of_send(answer, text, errors.get(answer, ""))
+
+
+def answer_of(result: ToolResult) -> Answer:
+    """Only `Reply.success` says that the backend took the write."""
+    if terminal_state(result) != "SUCCESS":
+        return Answer.FAILED
+    return Answer.SUCCESS if reply_of(result) else Answer.UNCLEAR
 
 
 def _takes_its_agent(tool: AgentTool) -> bool:
@@ -198,14 +210,13 @@ def _call(
         return last
     if not (isinstance(last, dict) and "content" in last):
         raise ContractError("the tool was interrupted, or ended with no result")
-    result: Any = last
-    return ToolResultEvent(result)
+    return ToolResultEvent(cast(ToolResult, last))
 
 
 def _call_function(
     tool: DecoratedFunctionTool[..., Any], use: ToolUse, caller: Caller
 ) -> ToolResultEvent:
-    """On this thread, like `on` and the undo. Its `stream` would need a loop and three threads."""
+    """Calls it on this thread, like `on` and the undo. `stream` needs a loop and three threads."""
     metadata = metadata_of(tool)
     given = metadata.validate_input(use["input"])
     metadata.inject_special_parameters(given, use, caller.state, caller.tool_context)
@@ -217,18 +228,14 @@ def _call_function(
 
 def _raised(name: str, error: BaseException, answers: Answers) -> Report:
     refusals = answers.get("refused", ())
-    if isinstance(error, Refused) or (
-        not isinstance(refusals, str) and isinstance(error, refusals)
-    ):
-        final = isinstance(error, Refused) and error.final
-        return Report.of_send(
-            Answer.DECLINED if final else Answer.REFUSED, str(error), f"{name} refused"
-        )
+    if isinstance(error, Refused if isinstance(refusals, str) else (Refused, refusals)):
+        answer = Answer.DECLINED if isinstance(error, Refused) and error.final else Answer.REFUSED
+        return Report.of_send(answer, str(error), f"{name} refused")
     log_failure(f"{name} raised", error, private=True)
     return Report.of_send(Answer.NONE, error=f"{name} raised {named(error)}")
 
 
-def _by_the_users_word(answers: Answers, text: str, result: ToolResult) -> Answer | None:
+def _declared_answer(answers: Answers, text: str, result: ToolResult) -> Answer | None:
     success, refused = (
         isinstance(pattern, str) and re.match(pattern, text)
         for pattern in (answers.get("success"), answers.get("refused"))

@@ -4,6 +4,7 @@ from typing import Any
 
 from strands import Agent
 from strands.middleware import ExecuteToolStage
+from wrapt import LazyObjectProxy
 
 from surestep.agents.event_loop import on_the_shared_loop
 from surestep.core.records import Usage
@@ -19,6 +20,7 @@ TOO_LONG = ("max_tokens", "malformed_tool_use")
 def ask(
     work: Work, agent: Agent, prompt: Any, used: Usage, turns_used: int, **options: Any
 ) -> Ending:
+    """Runs the agent, and adds what it used to `work`. Raises OutOfTokens if the run has none."""
     run, limits = work.run, work.run.world.limits
     own_left, run_left = tokens_left(work, used)
     agent.trace_attributes |= tags_of(work)
@@ -27,7 +29,8 @@ def ask(
         agent,
         prompt,
         bucket=run.world.bucket,
-        s3=_OnFirstUse(run.world.s3),
+        # An S3 client adds a tenth of a second to a cold start, and most attempts store nothing.
+        s3=LazyObjectProxy(run.world.s3),
         run_id=run.id,
         turns=limits.turns - turns_used,
         tool_calls=limits.tool_calls - used.tool_calls,
@@ -46,19 +49,9 @@ def ask(
 
 
 def tokens_left(work: Work, used: Usage) -> tuple[int, int]:
-    """Of the attempt's budget, and of the whole run's."""
+    """What is left of the attempt's tokens, and of the whole run's."""
     run, limits = work.run, work.run.world.limits
     return limits.attempt_tokens - used.tokens, limits.run_tokens - run.tokens - work.usage.tokens
-
-
-class _OnFirstUse:
-    """An S3 client adds a tenth of a second to a cold start, and most attempts store nothing."""
-
-    def __init__(self, make: Any) -> None:
-        self._make = make
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._make(), name)
 
 
 def error_of(work: Work, ending: Ending) -> str:

@@ -6,25 +6,37 @@ is stored, and is written into the same places of the next agent.
 
 An object that the factory does not make, such as a log or a backend, must be left alone. To tell
 which those are, the factory is called twice: an object that both agents hold is shared.
+
+What is stored is a pickle, limited on both sides to the classes that hold data. So what is loaded
+can call no function, and a client or a secret is never stored.
 """
 
 import io
-from collections import deque
-from collections.abc import Callable, Iterator
+import pickle
+import sys
+from base64 import b64decode, b64encode
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
+from dataclasses import is_dataclass
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from functools import partial
-from types import CellType, FunctionType, MethodType
-from typing import Any
+from enum import Enum
+from functools import cache, partial
+from importlib.metadata import packages_distributions
+from types import CellType, EllipsisType, FunctionType, MethodType, NoneType, SimpleNamespace
+from typing import Any, NoReturn
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
+from pydantic import BaseModel
 from strands import Agent
 from strands.interventions.registry import InterventionRegistry
 
-from surestep.agents import plain_data
 from surestep.engine.contract import ContractError
+from surestep.guards.guard import providers_of
 from surestep.guards.strands_internals import callbacks_in, middleware_of, without_adapter
-from surestep.guards.writes import providers_of
+from surestep.secrets import redact
 
 Place = tuple[str, Any]
 """The path to an object, and one of its attributes or keys."""
@@ -43,6 +55,17 @@ _SET_ANEW = (
     "event_loop_",
     "surestep",
 )
+
+SCALARS = (NoneType, bool, int, float, str, bytes, Decimal, date, time, timedelta, UUID)
+_DATA = {
+    *(*SCALARS, datetime, timezone, EllipsisType, SimpleNamespace),
+    *(list, tuple, set, frozenset, deque, dict, Counter, OrderedDict, defaultdict),
+}
+# What these keep is their user's: counts, ledgers and the like.
+_PLUGINS = ("strands.vended_", "strands.types.json_dict")
+
+AUTHORS: set[str] = set()
+"""The packages that hooks have come from. Their classes are no library's, even if installed."""
 
 
 class HookMemory:
@@ -68,17 +91,17 @@ class HookMemory:
 
     def save(self) -> str:
         changes = self._changes()
-        return plain_data.dumps(changes, self._objects) if changes else ""
+        return b64encode(_Pickler(self._objects, changes).stored).decode() if changes else ""
 
     def restore(self, saved: str) -> None:
         """Call it after the hooks that start an invocation. What they have reset is put back."""
         for place in self._changes():
             self._write(place, self._at_first.get(place, ABSENT))
-        for place, value in plain_data.loads(saved, self._objects).items() if saved else ():
+        for place, value in loads(saved, self._objects).items() if saved else ():
             self._write(place, value)
 
     def note_shared_counts(self) -> Callable[[], None]:
-        """Gives a way to take back a reset, by a hook that all the agents share, of its counts."""
+        """Notes the counts in hooks that all agents share. The function given puts them back."""
         counts = [
             (hook, name, value, copy(value))
             for hook in self._shared_hooks
@@ -99,9 +122,9 @@ class HookMemory:
         waiting = [(name, hook, twins.get(name)) for name, hook in hooks.items()]
         seen = {id(self.agent)}
         modules = (getattr(hook, "__module__", None) or "" for hook in hooks.values())
-        plain_data.AUTHORS.update(module.partition(".")[0] for module in modules)
+        AUTHORS.update(module.partition(".")[0] for module in modules)
         for path, value, twin in waiting:
-            if isinstance(value, plain_data.SCALARS) or id(value) in seen:
+            if isinstance(value, SCALARS) or id(value) in seen:
                 continue
             seen.add(id(value))
             self._objects[path] = value
@@ -130,14 +153,13 @@ class HookMemory:
         return _contents(self._objects[path])
 
     def _changes(self) -> dict[Place, Any]:
-        """Without a client or a secret, which its hook makes again when it finds none."""
+        """All that has changed, but for a client or a secret, which its hook makes again."""
         was, now = self._at_first, self._read()
         return {
             place: value
             for place in was | now
             if not _is_same(value := now.get(place, ABSENT), was.get(place, ABSENT))
-            if isinstance(value, (*_COLLECTIONS, tuple))
-            or plain_data.is_plain(value, self._objects)
+            if isinstance(value, (*_COLLECTIONS, tuple)) or _Pickler(self._objects, value).is_whole
         }
 
     def _write(self, place: Place, value: Any) -> None:
@@ -164,7 +186,7 @@ def is_built_in(callback: Any) -> bool:
 
 
 def _hooks_of(agent: Agent) -> dict[str, Any]:
-    """The author's own, by names that are the same in each agent from one factory."""
+    """The user's own hooks, by names that are the same in each agent from one factory."""
     added = [*callbacks_in(agent.hooks), *middleware_of(agent)]
     owners = (getattr(callback, "__self__", None) for callback in added)
     interventions = next((o.handlers for o in owners if isinstance(o, InterventionRegistry)), [])
@@ -187,7 +209,7 @@ def _contents(value: Any) -> dict[Any, Any]:
         return {"cell_contents": value.cell_contents} if value != CellType() else {}
     if isinstance(value, FunctionType):
         return dict(vars(value))
-    if isinstance(value, type) or plain_data.is_of_a_library(type(value)):
+    if isinstance(value, type) or _is_of_a_library(type(value)):
         return {}
     state: Any = object.__getstate__(value)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, {})
@@ -227,5 +249,77 @@ def _refill(collection: Any, items: Any) -> None:
 def _is_same(one: Any, other: Any) -> bool:
     if type(one) is tuple and type(other) is tuple:
         return len(one) == len(other) and all(map(_is_same, one, other))
-    is_scalar = type(one) is type(other) and isinstance(one, plain_data.SCALARS)
+    is_scalar = type(one) is type(other) and isinstance(one, SCALARS)
     return one is other or (is_scalar and one == other)
+
+
+class NotKept:
+    """Stands for an item of a list, such as an event, that is not data. The length stays right."""
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise TypeError("A function was not kept when the agent was suspended: use agent.state.")
+
+
+def loads(text: str, known: Mapping[str, Any]) -> Any:
+    return _Unpickler(b64decode(text), known).load()
+
+
+def _is_of_a_library(kind: type) -> bool:
+    if kind in _DATA or kind.__module__.startswith(_PLUGINS):
+        return False
+    package = kind.__module__.partition(".")[0]
+    if package in sys.stdlib_module_names or package in ("strands", "surestep"):
+        return True
+    return package not in AUTHORS and package in _installed()
+
+
+@cache
+def _installed() -> Mapping[str, list[str]]:
+    return packages_distributions()
+
+
+def _is_data(kind: type) -> bool:
+    return not (_is_of_a_library(kind) or "<locals>" in kind.__qualname__)
+
+
+def _may_be_copied(value: Any) -> bool:
+    """An object of an ordinary class may be a whole backend, unless it holds only simple values."""
+    if not _is_data(type(value)):
+        return False
+    if isinstance(value, str):
+        return redact(value) == value
+    is_record = type(value) in _DATA or is_dataclass(value) or isinstance(value, BaseModel | Enum)
+    return is_record or all(isinstance(v, SCALARS) for v in getattr(value, "__dict__", {}).values())
+
+
+class _Pickler(pickle.Pickler):
+    """Pickles one value. Of an object in `known`, only its name is stored."""
+
+    def __init__(self, known: Mapping[str, Any], value: Any) -> None:
+        self._names, self.is_whole = {id(one): name for name, one in known.items()}, True
+        super().__init__(file := io.BytesIO())
+        self.dump(value)
+        self.stored = file.getvalue()
+
+    def persistent_id(self, value: Any) -> tuple[str, ...] | None:
+        if id(value) in self._names:
+            return (self._names[id(value)],)
+        if _is_data(value) if isinstance(value, type) else _may_be_copied(value):
+            return None
+        self.is_whole = False
+        return ()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stored: bytes, known: Mapping[str, Any]) -> None:
+        super().__init__(io.BytesIO(stored))
+        self._known = known
+
+    def persistent_load(self, names: tuple[str, ...]) -> Any:
+        return self._known[names[0]] if names else NotKept()
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name) if module in sys.modules else None
+        if found is not Ellipsis and not (isinstance(found, type) and _is_data(found)):
+            raise pickle.UnpicklingError(f"{module}.{name} is not a class that holds data.")
+        return found

@@ -10,7 +10,7 @@ import inspect
 import json
 import math
 from collections.abc import Awaitable, Callable
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from strands import Agent
 from strands.agent.conversation_manager import (
@@ -25,6 +25,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 from surestep.engine.attempt import Progress
 from surestep.guards.budget import tokens_used
 from surestep.guards.model_errors import explain
+from surestep.guards.results import results_in
 from surestep.guards.strands_internals import conversation_strategies, set_projected_tokens
 from surestep.guards.watch import BYTES_PER_TOKEN
 
@@ -47,7 +48,7 @@ class OldTurns:
             agent.hooks.add_callback(AfterModelCallEvent, self._after, order=HookOrder.SDK_LAST)
 
     def bring_back(self) -> None:
-        """As the turn ends. The next one may have room for what this one had to leave out."""
+        """Puts back, as the turn ends, the turns that were left out. The next may have room."""
         if self._progress.set_aside and self._has_its_prompt():
             self._replace_old(decode_bytes_values(self._progress.set_aside))
         self._progress.set_aside = None
@@ -116,7 +117,7 @@ class OldTurns:
         await self._apply_strategies(event, overflow=False)
 
     async def _reduce(self, event: _ModelEvent, tokens: int) -> None:
-        """In the agent's own way, until this many tokens are saved or that helps no more."""
+        """Lets the agent's own manager trim, until this many tokens are saved or it cannot."""
         agent, before = self._agent, math.inf
         most = (size := _tokens_in(agent.messages)) - tokens
         while most < size < before and self._left(event) > size:
@@ -156,12 +157,7 @@ def _overflowed(event: AfterModelCallEvent) -> bool:
 
 def _with_whole_results(messages: Messages, old: Messages) -> Messages:
     """A result that was shortened would still say that it succeeded."""
-    whole = {
-        (message.get("tracking_id"), block["toolResult"]["toolUseId"]): block["toolResult"]
-        for message in old
-        for block in message["content"]
-        if "toolResult" in block
-    }
+    whole = {(m.get("tracking_id"), one["toolUseId"]): one for m in old for one in results_in(m)}
     for message in messages:
         for block in message["content"]:
             if result := block.get("toolResult"):
@@ -172,7 +168,7 @@ def _with_whole_results(messages: Messages, old: Messages) -> Messages:
 
 def _from_a_prompt(messages: Messages) -> Messages:
     """Bedrock refuses a conversation that starts with the model's words or a tool's result."""
-    return next((messages[n:] for n, message in enumerate(messages) if _is_prompt(message)), [])
+    return list(dropwhile(lambda message: not _is_prompt(message), messages))
 
 
 def _turns_in(messages: Messages) -> list[Messages]:
@@ -185,7 +181,7 @@ def _turns_in(messages: Messages) -> list[Messages]:
 
 
 def _is_prompt(message: Message) -> bool:
-    return message["role"] == "user" and not any("toolResult" in b for b in message["content"])
+    return message["role"] == "user" and not results_in(message)
 
 
 def _is_pinned(message: Message) -> bool:

@@ -1,32 +1,43 @@
-"""Passes each call of an agent's write tools through the attempt's sender."""
+"""Passes each call of a step's write tools through the attempt's sender, which records it."""
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Any
 
 from strands import Agent
 from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
 
-from surestep.agents.signatures import signature
-from surestep.agents.tool_memory import ToolMemory
+from surestep.agents.arguments import signature
+from surestep.agents.effect_tools import answer_of
+from surestep.agents.snapshots import own_state, sub_agents
 from surestep.core.records import Send
 from surestep.core.terms import Answer
+from surestep.engine.context import Context
+from surestep.engine.contract import ContractError, Step
 from surestep.engine.sender import Blocked, Sender, answer_to
 from surestep.guards.calls import watch_calls
-from surestep.guards.results import reply_of, result_of, terminal_state, texts_of
+from surestep.guards.results import result_of, texts_of
+from surestep.guards.terminal import refused_by_mcp
 from surestep.observability import named
 from surestep.replies import Refused, Reply
-from surestep.values.fingerprint import fingerprint
+from surestep.values.fingerprint import attributes, fingerprint
 from surestep.values.plain_json import as_json
 
 
 class Sends:
     """The innermost middleware, so a call that a hook blocks or interrupts is never announced."""
 
-    def __init__(self, agent: Agent, sender: Sender, memory: ToolMemory) -> None:
-        self.sender, self.memory = sender, memory
+    def __init__(self, agent: Agent, sender: Sender, step: Step) -> None:
+        if missing := set(step.writes) - set(agent.tool_names):
+            raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
+        held = {name for one in sub_agents(agent) for name in one.tool_names if name in step.writes}
+        if held and not step.fenced:
+            raise ContractError(
+                f"a sub-agent holds {sorted(held)}, and its writes cannot be watched"
+            )
+        self.sender, self.memory = sender, ToolMemory(step, agent)
         self.error = ""
         """What the last write raised, in words fit for a receipt."""
 
@@ -58,25 +69,48 @@ class Sends:
             return
         async for event in run(call):
             if isinstance(event, ToolResultEvent):
-                error = event.exception
-                never_ran = (same is None and error) or refused_by_mcp(name, event)
-                self.sender.answer(number, Answer.NOT_RUN if never_ran else answer_of(event))
+                result, error = event.tool_result, event.exception
+                # By this tool's own name: another's refusal may be passed on after the write.
+                never_ran = (same is None and error) or refused_by_mcp(
+                    "".join(texts_of(result)), name
+                )
+                answer = answer_to(error) if error else answer_of(result)
+                self.sender.answer(number, Answer.NOT_RUN if never_ran else answer)
                 why = str(error) if isinstance(error, Refused) else error and named(error)
                 self.error = f"{name} raised {why}" if why else ""
             yield event
 
 
-def answer_of(event: ToolResultEvent) -> Answer:
-    if event.exception:
-        return answer_to(event.exception)
-    if terminal_state(event.tool_result) != "SUCCESS":
-        return Answer.FAILED
-    return Answer.SUCCESS if reply_of(event.tool_result) else Answer.UNCLEAR
+class ToolMemory:
+    """Notices tools that leave things for each other in memory, which a new agent would lose.
 
+    It watches the step's attributes, and the variables of its `agent()` that its tools share.
+    """
 
-def refused_by_mcp(name: str, event: ToolResultEvent) -> bool:
-    """The arguments failed the tool's schema, for which the MCP SDK has words and no type."""
-    # By this tool's own name: another's refusal may have been passed on after the write.
-    own = re.escape(name)
-    words = rf"Error executing tool {own}: \d+ validation errors? for {own}Arguments\n"
-    return bool(re.match(words, "".join(texts_of(event.tool_result))))
+    def __init__(self, step: Step, agent: Agent) -> None:
+        own = getattr(getattr(type(step).agent, "__code__", None), "co_cellvars", ())
+        self._agent, self._cells = agent, []
+        for tool in agent.tool_registry.registry.values():
+            function: Any = getattr(tool, "__wrapped__", None)
+            if closure := getattr(function, "__closure__", None):
+                cells = zip(function.__code__.co_freevars, closure, strict=True)
+                self._cells += [cell for name, cell in cells if name in own]
+        self._variables, self._state = self._read_variables(), own_state(self._agent)
+
+    @property
+    def lost_in_a_snapshot(self) -> bool:
+        return self._read_variables() != self._variables
+
+    @property
+    def lost_in_a_resend(self) -> bool:
+        return self.lost_in_a_snapshot or own_state(self._agent) != self._state
+
+    def _read_variables(self) -> list[str]:
+        seen = []
+        for cell in self._cells:
+            # A cell may be empty, and a value may hold itself.
+            with suppress(ValueError, RecursionError):
+                if not isinstance(held := cell.cell_contents, Context):
+                    held = attributes(held) if isinstance(held, Step) else held
+                    seen.append(fingerprint(held, 1))
+        return seen

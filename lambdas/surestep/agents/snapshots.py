@@ -1,32 +1,45 @@
-"""Puts an agent away while the run waits, and brings it back."""
+"""Puts an agent away while the run waits, and brings it back without its hooks noticing.
 
+When Strands resumes an agent, it starts the interrupted batch and call again, with all their
+hooks. A limit that counts calls would count that one twice. So the progress notes which hooks
+have seen the call and what they made of it, and those are passed over.
+"""
+
+import inspect
+from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 from strands import Agent, Snapshot
 from strands.hooks import (
     AfterInvocationEvent,
     AfterToolCallEvent,
+    AfterToolsEvent,
     BeforeInvocationEvent,
     BeforeToolCallEvent,
+    BeforeToolsEvent,
     HookOrder,
+    HookRegistry,
 )
-from strands.interrupt import Interrupt
+from strands.interrupt import Interrupt, InterruptException
+from strands.interventions import Confirm, Guide, InterventionHandler, Proceed
+from strands.interventions.registry import InterventionRegistry
 from strands.types.agent import AgentInput
 from strands.types.interrupt import InterruptResponseContent
 from strands.types.session import decode_bytes_values, encode_bytes_values
 from strands.vended_interventions.hitl import HumanInTheLoop
 
-from surestep.agents.hook_memory import HookMemory
-from surestep.agents.hooks_once import HooksOnce
+from surestep.agents.hook_memory import HookMemory, is_built_in
 from surestep.core.approval import is_approved, refusal_in
 from surestep.core.questions import Question
 from surestep.core.terms import WaitFor
 from surestep.engine.approval import question_of
-from surestep.engine.attempt import Progress, Suspend, Work
+from surestep.engine.attempt import OpenCall, Progress, Suspend, Work
 from surestep.engine.contract import ContractError
 from surestep.engine.images import NotComparable
 from surestep.guards import Ending
-from surestep.guards.strands_internals import callbacks_in, interrupt_id
+from surestep.guards.results import results_in
+from surestep.guards.strands_internals import callbacks_in, copy_hooks, interrupt_id
 from surestep.values.plain_json import as_json
 
 # Any other interrupt but HumanInTheLoop's fails: nobody knows what an answer to it would grant.
@@ -44,7 +57,7 @@ class Suspendable:
 
     def __init__(self, memory: HookMemory, progress: Progress) -> None:
         self.agent, self.memory, self._progress = memory.agent, memory, progress
-        self._mark: tuple[str, dict[str, Any]] | None = None
+        self._checkpoint: tuple[str, dict[str, Any]] | None = None
         """The memory and the state at the point from which the next agent would go on."""
 
         self._calls: dict[str, tuple[Agent, Any]] = {}
@@ -63,8 +76,8 @@ class Suspendable:
                 one.hooks.add_callback(BeforeToolCallEvent, _note_call, order=just_after)
 
     def put_away(self, ending: Ending) -> None:
-        assert self._mark
-        self._progress.memory, state = self._mark
+        assert self._checkpoint
+        self._progress.memory, state = self._checkpoint
         self._put_back_counts()
         set_own_state(self.agent, state)
         keep(self.agent, ending, self._progress)
@@ -88,17 +101,17 @@ class Suspendable:
 
     def _before_call(self, event: BeforeToolCallEvent) -> None:
         """Before any middleware, which the call will pass through again."""
-        self._mark = self.memory.save(), own_state(self.agent)
+        self._checkpoint = self.memory.save(), own_state(self.agent)
 
     def _after_call(self, event: AfterToolCallEvent) -> None:
-        self._mark = None
+        self._checkpoint = None
 
     def _before_ending(self, event: AfterInvocationEvent) -> None:
         """Before the agent's own hooks, which may take a suspension for the end, and tidy up."""
         self._put_back_counts = self.memory.note_shared_counts()
         is_interrupted = event.result and event.result.stop_reason == "interrupt"
-        if not event.result or (is_interrupted and not self._mark):
-            self._mark = self.memory.save(), own_state(self.agent)
+        if not event.result or (is_interrupted and not self._checkpoint):
+            self._checkpoint = self.memory.save(), own_state(self.agent)
 
     def _stay_suspended(self, event: AfterInvocationEvent) -> None:
         """A hook such as GoalLoop's may find the work unfinished, and have a new prompt for it."""
@@ -121,7 +134,7 @@ def sub_agents(agent: Agent) -> list[Agent]:
 
 
 def own_state(agent: Agent) -> dict[str, Any]:
-    """Without the keys that Surestep keeps there."""
+    """The agent's state, without the keys that Surestep keeps there."""
     return {key: one for key, one in agent.state.get().items() if not key.startswith("surestep")}
 
 
@@ -169,6 +182,7 @@ def _question_about(asked: dict[str, Any], work: Work) -> Question:
 
 
 def keep(agent: Agent, ending: Ending, progress: Progress) -> None:
+    """Stores a snapshot of the agent, and its open interrupts, in the progress."""
     progress.agent = encode_bytes_values(agent.take_snapshot(preset="session").to_dict())
     progress.interrupts = [interrupt.id for interrupt in ending.interrupts]
 
@@ -184,3 +198,113 @@ def resume(agent: Agent, progress: Progress, *, approved: bool = False) -> Agent
         for interrupt in progress.interrupts
     ]
     return answers or None
+
+
+class HooksOnce(HookRegistry):
+    """Takes the place of an agent's registry of hooks, with the same callbacks."""
+
+    def __init__(self, agent: Agent, progress: Progress) -> None:
+        super().__init__()
+        copy_hooks(agent.hooks, self, keep=lambda callback: True)
+        self._progress = progress
+        agent.hooks = self
+
+    def get_callbacks_for(self, event: Any) -> Generator[Any, None, None]:
+        callbacks, progress = super().get_callbacks_for(event), self._progress
+        if isinstance(event, BeforeToolCallEvent) and _is_in_the_batch(event):
+            yield from self._before_call(event, callbacks)
+            return
+        if progress.open_call and _ends(progress.open_call, event):
+            progress.open_call = None
+        # With a call open, the batch has begun before, and it is not over yet.
+        if progress.open_call and isinstance(event, BeforeToolsEvent | AfterToolsEvent):
+            yield from filter(is_built_in, callbacks)
+        else:
+            yield from callbacks
+
+    def _before_call(self, event: Any, callbacks: Any) -> Generator[Any, None, None]:
+        call, tools = self._progress.open_call, event.agent.tool_registry.registry
+        # A tool that a hook has made cannot be brought back, so then the hooks make it again.
+        if call and call.id == event.tool_use["toolUseId"] and self._can_go_on(call):
+            event.tool_use, event.cancel_tool = dict(call.use), call.cancel
+            event.selected_tool = tools.get(call.tool, event.selected_tool)
+        else:
+            call = self._progress.open_call = OpenCall(id=event.tool_use["toolUseId"])
+        showing, number = _CallOnce(call, event.selected_tool), 0
+        showing.note(event)
+        for callback in callbacks:
+            if isinstance(owner := getattr(callback, "__self__", None), InterventionRegistry):
+                handlers: Any = [_HandlerOnce(handler, call) for handler in owner.handlers]
+                InterventionRegistry(handlers, once := HookRegistry())
+                yield partial(showing.show, next(once.get_callbacks_for(event)), "interventions")
+            elif is_built_in(callback):
+                yield callback
+            else:
+                number += 1
+                yield partial(showing.show, callback, f"hook {number}")
+
+    def _can_go_on(self, call: OpenCall) -> bool:
+        return not call.has_unlisted_tool or self._progress.owed is not None
+
+
+class _CallOnce:
+    """Shows one call to the hooks that have not seen it, until one of them interrupts."""
+
+    def __init__(self, call: OpenCall, tool: Any) -> None:
+        self._call, self._tool, self._is_interrupted = call, tool, False
+
+    async def show(self, callback: Any, name: str, event: BeforeToolCallEvent) -> None:
+        if self._is_interrupted or name in self._call.seen_by:
+            return
+        try:
+            if inspect.isawaitable(pending := callback(event)):
+                await pending
+        except InterruptException:
+            self._is_interrupted = True
+            raise
+        finally:
+            self.note(event)
+        self._call.seen_by[name] = ""
+
+    def note(self, event: BeforeToolCallEvent) -> None:
+        call, tool = self._call, event.selected_tool
+        call.use, call.cancel = as_json(event.tool_use), event.cancel_tool
+        if tool is not self._tool:
+            call.tool = tool.tool_name if tool else ""
+            listed = event.agent.tool_registry.registry.get(call.tool)
+            call.has_unlisted_tool = tool is None or tool is not listed
+
+
+class _HandlerOnce(InterventionHandler):
+    """Strands runs all interventions in one hook, which a question to a person may interrupt."""
+
+    name = ""
+
+    def __init__(self, handler: InterventionHandler, call: OpenCall) -> None:
+        self.name, self._handler, self._seen_by = handler.name, handler, call.seen_by
+
+    @property
+    def on_error(self) -> Any:
+        return self._handler.on_error
+
+    async def before_tool_call(self, event: BeforeToolCallEvent, **_: Any) -> Any:
+        if (key := f"intervention {self.name}") in self._seen_by:
+            return Guide(feedback=self._seen_by[key]) if self._seen_by[key] else Proceed()
+        action: Any = self._handler.before_tool_call(event)
+        action = await action if inspect.isawaitable(action) else action
+        # A handler that has asked a question must be given the answer.
+        if not (isinstance(action, Confirm) and action.response is None):
+            self._seen_by[key] = (action.feedback or " ") if isinstance(action, Guide) else ""
+        return action
+
+
+def _ends(call: OpenCall, event: Any) -> bool:
+    if isinstance(event, AfterToolsEvent):
+        # A call that is left to run in the background has a result, but no AfterToolCallEvent.
+        return call.use["toolUseId"] in [one["toolUseId"] for one in results_in(event.message)]
+    return isinstance(event, AfterToolCallEvent) and _is_in_the_batch(event)
+
+
+def _is_in_the_batch(event: BeforeToolCallEvent | AfterToolCallEvent) -> bool:
+    """False when a hook or a tool calls `agent.tool.search()`, which gets no context."""
+    return event.invocation_context is not None

@@ -8,7 +8,6 @@ from typing import Any
 
 from botocore.config import Config
 from pydantic import BaseModel, Field
-from strands import Agent
 from strands.hooks import BeforeToolCallEvent
 from strands.middleware import ExecuteToolStage
 from strands.models import BedrockModel, Model
@@ -19,21 +18,20 @@ from surestep.agents.event_loop import on_the_shared_loop
 from surestep.agents.feedback import feedback
 from surestep.agents.guarded_run import ask, error_of, tags_of
 from surestep.agents.hook_memory import HookMemory
-from surestep.agents.reminder import Reminder
+from surestep.agents.reminders import AskAgain, Reminder
 from surestep.agents.sends import Sends
-from surestep.agents.tool_memory import ToolMemory
-from surestep.agents.unusable_replies import AskAgain
+from surestep.agents.snapshots import resume
 from surestep.bedrock import sampling
 from surestep.core.records import NO_USAGE, Report, Send, Usage
 from surestep.core.terms import After, StopReason, WaitFor
 from surestep.core.verdicts import Found, shorten
 from surestep.engine.attempt import Attempt, Conversing, Suspend, Work
 from surestep.engine.context import STATE_KEY
-from surestep.engine.contract import AgentWorkflow, ContractError, Step
+from surestep.engine.contract import AgentWorkflow, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.guards import TerminalStates, terminal_state
-from surestep.guards.results import reply_of, texts_of
+from surestep.guards.results import message_of
 
 
 class Review(BaseModel):
@@ -71,17 +69,12 @@ class StrandsAgents:
             return Report(stop=StopReason.DECLINED, error=why)
         steps = _steps_for(attempt)
         memory = HookMemory(lambda: next(steps).agent(self._model_for(attempt), attempt.ctx))
-        agent, sends = memory.agent, _watch_sends(memory.agent, attempt)
-        prompt = (
-            snapshots.resume(agent, progress, approved=True) if progress.agent else _prompt(attempt)
-        )
+        agent, sends = memory.agent, Sends(memory.agent, attempt.sender, attempt.step)
+        prompt = resume(agent, progress, approved=True) if progress.agent else _prompt(attempt)
         suspendable = snapshots.Suspendable(memory, progress)
         reminder = Reminder(agent, step.writes, progress.sends) if step.writes else None
-        options = {
-            "writes": step.writes,
-            "stop_after": step.writes if step.stop_after_write else (),
-        }
-        ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **options)
+        writes = {"writes": step.writes, "stop_after": step.writes if step.stop_after_write else ()}
+        ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **writes)
         progress.turns += ending.turns
         if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
             may_ask = not attempt.planned.gathers
@@ -103,7 +96,7 @@ class StrandsAgents:
 
     def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
         agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
-        sends = _watch_sends(agent, attempt)
+        sends = Sends(agent, attempt.sender, attempt.step)
         agent.hooks.add_hook(TerminalStates())
         agent.add_middleware(ExecuteToolStage, on_the_shared_loop)
         said, done = "", bool(calls)
@@ -121,7 +114,7 @@ class StrandsAgents:
             attempt.tools.append(call.tool)
             attempt.usage += Usage(tool_calls=1)
             result = getattr(agent.tool, call.tool)(record_direct_tool_call=False)
-            said = reply.message if (reply := reply_of(result)) else "\n".join(texts_of(result))
+            said = message_of(result)
             if not (done := terminal_state(result) == "SUCCESS"):
                 break
         return Report(stop=StopReason.RESENT, claimed=said, claimed_done=done, error=sends.error)
@@ -165,19 +158,9 @@ class StrandsAgents:
             return self.model
         model = copy.copy(self.model)
         model.config = copy.deepcopy(model.config)
-        model.update_config(
-            request_metadata=(model.config.get("request_metadata") or {}) | tags_of(work)
-        )
+        tags = (model.config.get("request_metadata") or {}) | tags_of(work)
+        model.update_config(request_metadata=tags)
         return model
-
-
-def _watch_sends(agent: Agent, attempt: Attempt) -> Sends:
-    if missing := set(attempt.step.writes) - set(agent.tool_names):
-        raise ContractError(f"writes names {sorted(missing)}, which the agent does not have")
-    held = {name for one in snapshots.sub_agents(agent) for name in one.tool_names}
-    if (inner := held & set(attempt.step.writes)) and not attempt.step.fenced:
-        raise ContractError(f"a sub-agent holds {sorted(inner)}, and its writes cannot be watched")
-    return Sends(agent, attempt.sender, ToolMemory(attempt.step, agent))
 
 
 def _steps_for(attempt: Attempt) -> Iterator[Step]:

@@ -1,8 +1,14 @@
 """Strands hooks that turn an agent's quiet failures into explicit ones. Each works alone."""
 
 from surestep.guards.budget import Budget
-from surestep.guards.ending import Ending
-from surestep.guards.errors import BudgetExceeded, GuardBroke, LoopDetected, ModelFailed, Stopped
+from surestep.guards.ending import (
+    BudgetExceeded,
+    Ending,
+    GuardBroke,
+    LoopDetected,
+    ModelFailed,
+    Stopped,
+)
 from surestep.guards.loop import LoopGuard
 from surestep.guards.plugin import Guards
 from surestep.guards.pointers import MemoryPointers, payloads_of

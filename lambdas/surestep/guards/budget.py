@@ -8,7 +8,7 @@ from typing import Any
 from strands.hooks import AfterModelCallEvent, BeforeModelCallEvent, BeforeToolCallEvent
 from strands.types.event_loop import Usage
 
-from surestep.guards.errors import BudgetExceeded
+from surestep.guards.ending import BudgetExceeded
 from surestep.guards.guard import Guard
 
 

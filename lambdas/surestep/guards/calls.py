@@ -10,7 +10,6 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import Any
 
 from strands import Agent
-from strands.agent import AgentResult
 from strands.middleware import (
     ExecuteToolContext,
     ExecuteToolStage,
@@ -19,17 +18,19 @@ from strands.middleware import (
     ModelStopReason,
     ToolResultEvent,
 )
-from strands.multiagent import MultiAgentResult
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.tools.tools import InvalidToolUseNameException, validate_tool_use_name
-from strands.types.tools import ToolResult, ToolResultContent
 
-from surestep.guards.results import media_of, result_of, texts_of
+from surestep.guards.results import (
+    as_result_event,
+    readable,
+    result_of,
+    uses_in,
+)
 from surestep.guards.strands_internals import middleware_of, with_result_maker
 from surestep.replies import Reply
-from surestep.values.plain_json import as_json, as_text
 
-# What Strands calls such a tool when it sends the conversation back to the model.
+# What Strands calls a tool with a misshapen name, when it sends the conversation to the model.
 INVALID_NAME = "INVALID_TOOL_NAME"
 # In the agent's state, which outlasts an interrupt: the last reply's calls that must not run.
 _GARBLED = "surestep.garbled_calls"
@@ -48,12 +49,12 @@ def watch_calls(agent: Agent) -> None:
 
 
 async def _check_reply(call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
+    """Gives each call an id of its own and a valid name, and notes those that are garbled."""
     events = []
     async for event in send(call):
         events.append(event)
         if isinstance(event, ModelStopReason):
-            _, message, *_ = event["stop"]
-            uses = [block["toolUse"] for block in message["content"] if "toolUse" in block]
+            uses = uses_in(event["stop"][1])
             seen: set[str] = set()
             for position, use in enumerate(uses):
                 # Across an interrupt, Strands takes two calls with one id for the same call.
@@ -79,47 +80,8 @@ async def _run_tool(call: ExecuteToolContext, run: Any) -> AsyncGenerator[Any, N
     if isinstance(call.tool, DecoratedFunctionTool):
         call = call.replace(tool=with_result_maker(call.tool, as_result_event))
     async for event in run(call):
-        if isinstance(event, ToolResultEvent):
-            yield ToolResultEvent(readable(event.tool_result), event.exception)
-        else:
-            yield event
-
-
-def as_result_event(use_id: str, value: Any, exception: Exception | None = None) -> ToolResultEvent:
-    """What a function returned, as a tool's result in JSON. An exception returned is raised."""
-    if isinstance(value, Exception):
-        raise value
-    if not _is_tool_result(value):
-        # An agent's result is a dataclass, but its text is the answer.
-        text = str(value) if isinstance(value, AgentResult | MultiAgentResult) else as_text(value)
-        value = {"status": "success", "content": [{"text": text}]}
-    return ToolResultEvent(value | {"toolUseId": use_id}, exception)
-
-
-def _is_tool_result(value: Any) -> bool:
-    """Strands takes any dict with `status` and `content` for one, even a blog post."""
-    if not isinstance(value, dict) or value.get("status") not in ("success", "error"):
-        return False
-    blocks, kinds = value.get("content"), ToolResultContent.__annotations__.keys()
-    if not isinstance(blocks, list):
-        return False
-    return all(isinstance(block, dict) and block.keys() & kinds for block in blocks)
-
-
-def readable(result: ToolResult) -> ToolResult:
-    """With nothing in a JSON block that JSON cannot hold, and nothing where no model looks."""
-    content: list[ToolResultContent] = [
-        {**block, "json": as_json(block["json"])} if "json" in block else block
-        for block in result.get("content") or []
-    ]
-    result = {**result, "content": content}
-    structured: Any = result.get("structuredContent")
-    if structured is not None and not any(text.strip() for text in texts_of(result)):
-        # An MCP server wraps what is not an object, such as a list or None, in "result".
-        wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
-        text = as_text(structured["result"] if wrapped else structured)
-        result["content"] = [{"text": text}, *media_of(result)]
-    return result
+        is_result = isinstance(event, ToolResultEvent)
+        yield ToolResultEvent(readable(event.tool_result), event.exception) if is_result else event
 
 
 def garbled(events: Iterable[Mapping[str, Any]]) -> bool:

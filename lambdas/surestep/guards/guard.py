@@ -1,9 +1,8 @@
-"""What every guard shares: fresh state for each invocation, and a way to stop that holds."""
+"""What every guard shares: state for one invocation, a stop that holds, and the write tools."""
 
 import inspect
 import logging
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Collection
 from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -21,9 +20,8 @@ from strands.hooks import (
 )
 
 from surestep.guards.calls import watch_calls
-from surestep.guards.errors import GuardBroke, Stopped
-from surestep.guards.results import result_of
-from surestep.guards.writes import mark_reads
+from surestep.guards.ending import GuardBroke, Stopped
+from surestep.guards.results import READ_ONLY, result_of
 from surestep.replies import Reply
 
 logger = logging.getLogger(__name__)
@@ -41,30 +39,33 @@ _HANDLERS: dict[type[Any], str] = {
 }
 
 
-class Guard(ABC, Generic[State]):
+class Guard(Generic[State]):
     """A subclass defines any of the handlers named above, as `handler(event, state)`.
 
     A handler stops the invocation by raising. Strands would turn that into a tool error and go
     on, or wrap it, so it is kept here: later calls are refused and the caller gets it as raised.
+
+    `writes` names the agent's write tools to all of its guards. None says nothing about them.
     """
 
-    position: ClassVar[int]
+    position: ClassVar[int] = 0
     """Guards run in this order, after all other hooks, so that none can undo their decision."""
 
-    def __init__(self) -> None:
+    def __init__(self, writes: Collection[str] | None = None) -> None:
+        if isinstance(writes, str) or not all(isinstance(name, str) for name in writes or ()):
+            raise TypeError(f'writes must be a list of tool names, like ["book"], not {writes!r}.')
+        self.writes = None if writes is None else set(writes)
         # By agent, because the agents of a Swarm may share one guard.
         self._states: WeakKeyDictionary[Agent, State] = WeakKeyDictionary()
         self._stops: WeakKeyDictionary[Agent, Stopped] = WeakKeyDictionary()
         self._resuming: WeakKeyDictionary[Agent, object] = WeakKeyDictionary()
 
-    @abstractmethod
-    def start(self, event: Any) -> State:
-        """The state for one invocation, given its first event."""
+    def start(self, event: Any) -> Any:
+        """The state for one invocation, given its first event. By default there is none."""
 
     def register_hooks(self, registry: HookRegistry, **_: Any) -> None:
         order = HookOrder.SDK_LAST + self.position
-        for event_type in _HANDLERS:
-            registry.add_callback(event_type, self._on, order=order)
+        registry.add_callback(list(_HANDLERS), self._on, order=order)
         # After every guard's own clean-up, which raising would skip.
         registry.add_callback(AfterInvocationEvent, self._finish, order=order + 100)
 
@@ -94,7 +95,7 @@ class Guard(ABC, Generic[State]):
         agent = event.agent
         watch_calls(agent)
         if isinstance(event, AfterToolCallEvent):
-            mark_reads(event)
+            _mark_reads(event)
         state = self._states[agent] if agent in self._states else self.start(event)
         # A direct call such as `agent.tool.search()` is part of no invocation, and stands alone.
         if agent.is_invoking:
@@ -120,3 +121,27 @@ def _enforce(event: Any, stop: Stopped) -> None:
         event.result = result_of(event.result, Reply.failed(str(stop)))
     elif isinstance(event, BeforeModelCallEvent | AfterToolsEvent):
         raise stop
+
+
+def providers_of(agent: Any, kind: type[Any] = object) -> list[Any]:
+    """The agent's hook providers of this kind, among those that see an invocation start."""
+    callbacks = agent.hooks.get_callbacks_for(BeforeInvocationEvent(agent=agent))
+    owners = (callback.__self__ for callback in callbacks if hasattr(callback, "__self__"))
+    return [owner for owner in owners if isinstance(owner, kind)]
+
+
+def declared_writes(agent: Any) -> set[str] | None:
+    """Every tool that was named as a write of this agent, or None if nobody has said."""
+    declared = [guard.writes for guard in providers_of(agent, Guard) if guard.writes is not None]
+    return set().union(*declared) if declared else None
+
+
+def _mark_reads(event: AfterToolCallEvent) -> None:
+    """Marks the result of a tool that only reads. `writes` outranks an MCP server's own hint."""
+    writes, tool = declared_writes(event.agent), event.selected_tool
+    if writes is not None:
+        only_reads = event.tool_use["name"] not in writes
+    else:
+        only_reads = bool(tool and tool.tool_spec.get("annotations", {}).get("readOnlyHint"))
+    result: Any = {key: value for key, value in event.result.items() if key != READ_ONLY}
+    event.result = result | {READ_ONLY: True} if only_reads else result

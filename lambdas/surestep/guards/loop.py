@@ -6,12 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolCallEvent, HookRegistry
+from strands.hooks import AfterToolCallEvent, AfterToolsEvent, BeforeToolCallEvent
 
-from surestep.guards.errors import LoopDetected
-from surestep.guards.guard import Guard
+from surestep.guards.ending import LoopDetected
+from surestep.guards.guard import Guard, declared_writes
 from surestep.guards.results import READ_ONLY, media_of, terminal_state, texts_of
-from surestep.guards.writes import Writes, declared_writes
 from surestep.replies import Reply
 
 
@@ -20,10 +19,10 @@ class _Call:
     """One tool with one set of arguments."""
 
     results: Counter[int] = field(default_factory=Counter)
-    latest: int = 0
+    latest_result: int = 0
     running: int = 0
     worked: bool = False
-    news_seen: int = 0
+    changes_seen: int = 0
     unmoved_by: set[str] = field(default_factory=set)
     """Tools that ran between two equal results of this call."""
 
@@ -34,7 +33,7 @@ class _History:
     calls: dict[str, _Call] = field(default_factory=dict)
     running: dict[str, _Call] = field(default_factory=dict)
     by_tool: Counter[str] = field(default_factory=Counter)
-    news: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
     """The tool of each call that may have changed something in a new way."""
 
     last_write: _Call | None = None
@@ -77,16 +76,11 @@ class LoopGuard(Guard[_History]):
         writes: Collection[str] | None = None,
         warnings: int = 2,
     ) -> None:
-        super().__init__()
+        super().__init__(writes)
         self.repeats, self.per_tool, self.total = repeats, per_tool, total
         self.polling, self.warnings = dict(polling or {}), warnings
-        self._writes = Writes(writes)
         if min(repeats, per_tool, 1 if total is None else total, *self.polling.values()) < 1:
             raise ValueError("Each limit of a LoopGuard must be at least 1.")
-
-    def register_hooks(self, registry: HookRegistry, **_: Any) -> None:
-        super().register_hooks(registry)
-        registry.add_hook(self._writes)
 
     def start(self, event: Any) -> _History:
         return _History(declared_writes(event.agent))
@@ -130,12 +124,12 @@ class LoopGuard(Guard[_History]):
             counts = state != "PENDING"
             may_write = not event.result.get(READ_ONLY)
             new = may_write and state == "SUCCESS" and result not in call.results
-        if result == call.latest:
-            call.unmoved_by.update(history.news[call.news_seen :])
+        if result == call.latest_result:
+            call.unmoved_by.update(history.changes[call.changes_seen :])
         if new:
-            history.news.append(name)
+            history.changes.append(name)
         call.results[result] += counts
-        call.latest, call.news_seen = result, len(history.news)
+        call.latest_result, call.changes_seen = result, len(history.changes)
 
     def after_tools(self, event: AfterToolsEvent, history: _History) -> None:
         # Counted by turn: the model cannot heed a warning before it has read it.
@@ -155,9 +149,9 @@ class LoopGuard(Guard[_History]):
             return f"all {self.total} tool calls have been used"
         if name in (history.writes or ()) and (call.running or call is history.last_write):
             return f"{name} was already sent with these arguments, and would be done twice"
-        since = set(history.news[call.news_seen :])
+        since = set(history.changes[call.changes_seen :])
         changes = since - call.unmoved_by - {name} if history.writes is None else since
         # Calls still running count, or one turn could make any number of them at once.
-        if call.running + (0 if changes else call.results[call.latest]) >= self.repeats:
+        if call.running + (0 if changes else call.results[call.latest_result]) >= self.repeats:
             return f"{name} was already called with these arguments, and nothing has changed"
         return ""

@@ -22,8 +22,7 @@ from strands.types.exceptions import (
 from urllib3.exceptions import HTTPError as BrokenStream
 
 from surestep.bedrock import remedy
-from surestep.guards.ending import SENTENCES
-from surestep.guards.errors import Stopped
+from surestep.guards.ending import SENTENCES, Stopped
 
 TRIES = 3
 

@@ -11,7 +11,6 @@ from surestep.guards.guard import Guard
 from surestep.guards.loop import LoopGuard
 from surestep.guards.pointers import MemoryPointers
 from surestep.guards.terminal import TerminalStates
-from surestep.guards.writes import Writes
 
 
 class Guards(Plugin):
@@ -37,8 +36,12 @@ class Guards(Plugin):
             raise TypeError('Guards takes a bucket\'s name first: Guards("my-bucket", Budget()).')
         defaults = [TerminalStates(), LoopGuard(), MemoryPointers(bucket), Budget()]
         missing = [d for d in defaults if not any(isinstance(g, type(d)) for g in guards)]
-        self._providers: list[Any] = [*guards, *missing, Writes(writes)]
+        self._guards: list[Any] = [
+            *guards,
+            *missing,
+            *([] if writes is None else [Guard[None](writes)]),
+        ]
 
     def init_agent(self, agent: Agent) -> None:
-        for provider in self._providers:
-            agent.hooks.add_hook(provider)
+        for guard in self._guards:
+            agent.hooks.add_hook(guard)

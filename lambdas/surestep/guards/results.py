@@ -1,16 +1,20 @@
-"""Reads and builds Strands tool results."""
+"""Reads and builds Strands tool results, and finds the calls and results in messages."""
 
 import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import ValidationError
-from strands.types.tools import ToolResult
+from strands.agent import AgentResult
+from strands.middleware import ToolResultEvent
+from strands.multiagent import MultiAgentResult
+from strands.types.content import Message
+from strands.types.tools import ToolResult, ToolResultContent, ToolUse
 
 from surestep.payloads import MAX_BYTES
 from surestep.replies import Reply
 from surestep.values.error_bodies import is_only_error, shows_error
-from surestep.values.plain_json import as_json
+from surestep.values.plain_json import as_json, as_text
 
 State = Literal["SUCCESS", "FAILED", "PENDING"]
 
@@ -18,7 +22,7 @@ State = Literal["SUCCESS", "FAILED", "PENDING"]
 READ_ONLY = "readOnly"
 
 _NOTHING = {"", "null", "None", "[]", "{}", '""'}
-# Strands answers so for a tool that it has only started, and calls that a success.
+# Strands' answer for a tool that it has only started. No field tells it from a success.
 _DISPATCHED = "Background task dispatched.\n"
 _TASK_STATES: dict[str, State] = {"completed": "SUCCESS", "failed": "FAILED", "cancelled": "FAILED"}
 # Several guards ask for a result's state, and each parse of a longer text would take a while.
@@ -57,6 +61,21 @@ def _background_task(result: ToolResult) -> dict[str, Any] | None:
     about = result["content"][0].get("json")
     is_task = isinstance(about, dict) and {"task_id", "tool_use_id", "status"} <= about.keys()
     return about if is_task else None
+
+
+def uses_in(message: Message) -> list[ToolUse]:
+    return [block["toolUse"] for block in message["content"] if "toolUse" in block]
+
+
+def results_in(*messages: Message) -> list[ToolResult]:
+    return [
+        b["toolResult"] for message in messages for b in message["content"] if "toolResult" in b
+    ]
+
+
+def message_of(result: ToolResult) -> str:
+    """What the tool said: its Reply's message, or else all of its text."""
+    return reply.message if (reply := reply_of(result)) else "\n".join(texts_of(result))
 
 
 def is_empty(result: ToolResult) -> bool:
@@ -113,3 +132,40 @@ def result_of(call: Mapping[str, Any], reply: Reply) -> ToolResult:
         "status": "error" if reply.status == "FAILED" else "success",
         "content": [{"text": reply.model_dump_json()}],
     }
+
+
+def as_result_event(use_id: str, value: Any, exception: Exception | None = None) -> ToolResultEvent:
+    """What a function returned, as a tool's result in JSON. An exception returned is raised."""
+    if isinstance(value, Exception):
+        raise value
+    if not _is_tool_result(value):
+        # An agent's result is a dataclass, but its text is the answer.
+        text = str(value) if isinstance(value, AgentResult | MultiAgentResult) else as_text(value)
+        value = {"status": "success", "content": [{"text": text}]}
+    return ToolResultEvent(value | {"toolUseId": use_id}, exception)
+
+
+def _is_tool_result(value: Any) -> bool:
+    """Strands takes any dict with `status` and `content` for one, even a blog post."""
+    if not isinstance(value, dict) or value.get("status") not in ("success", "error"):
+        return False
+    blocks, kinds = value.get("content"), ToolResultContent.__annotations__.keys()
+    if not isinstance(blocks, list):
+        return False
+    return all(isinstance(block, dict) and block.keys() & kinds for block in blocks)
+
+
+def readable(result: ToolResult) -> ToolResult:
+    """The result with only JSON in its JSON blocks, and as text if it has only structured data."""
+    content: list[ToolResultContent] = [
+        {**block, "json": as_json(block["json"])} if "json" in block else block
+        for block in result.get("content") or []
+    ]
+    result = {**result, "content": content}
+    structured: Any = result.get("structuredContent")
+    if structured is not None and not any(text.strip() for text in texts_of(result)):
+        # An MCP server wraps what is not an object, such as a list or None, in "result".
+        wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+        text = as_text(structured["result"] if wrapped else structured)
+        result["content"] = [{"text": text}, *media_of(result)]
+    return result

@@ -1,32 +1,44 @@
 """Runs any agent under all the guards, and says how it ended."""
 
 import asyncio
+import contextvars
+import copy
 import logging
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from strands import Agent
+from strands import Agent, ModelRetryStrategy
 from strands.agent import AgentResult
-from strands.middleware import InvokeModelStage
+from strands.agent.conversation_manager import ConversationManager, NullConversationManager
+from strands.handlers.callback_handler import null_callback_handler
+from strands.middleware import InvokeModelContext, InvokeModelStage
+from strands.tools.executors import SequentialToolExecutor
 from strands.types.agent import AgentInput
 from strands.types.content import ContentBlock
 
 from surestep.guards.budget import Budget, out_of_time
-from surestep.guards.deadline import within
-from surestep.guards.defaults import closed_defaults
 from surestep.guards.ending import SENTENCES, Ending
+from surestep.guards.guard import providers_of
 from surestep.guards.loop import LoopGuard
-from surestep.guards.model_errors import explain
+from surestep.guards.model_errors import BoundedRetries, explain
 from surestep.guards.pointers import RUN_STORE, MemoryPointers
+from surestep.guards.schemas import plain
+from surestep.guards.strands_internals import copy_hooks, cuts_results, temporary_middleware
 from surestep.guards.terminal import TerminalStates
 from surestep.guards.watch import Watch
-from surestep.guards.writes import Writes, providers_of
 from surestep.payloads import PayloadStore
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Strands clears its cancel signal when its task ends, so a tool gets this long to notice it.
+_GRACE_SECONDS = 1
 
 
 def run_guarded(
@@ -64,18 +76,15 @@ def run_guarded(
     """
     store = PayloadStore(bucket, run_id, s3)
     state = {} if invocation_state is None else invocation_state
-    watch, cancel = Watch(stop_after), threading.Event()
-    loop = LoopGuard(total=None)
-    declared = Writes(writes, stop_after)
+    watch, cancel = Watch(stop_after, writes), threading.Event()
     budget = Budget(turns=turns, tool_calls=tool_calls, tokens=tokens, seconds=seconds)
 
     async def invoke() -> AgentResult:
-        with closed_defaults(agent):
-            defaults = TerminalStates(), loop, MemoryPointers(bucket)
+        with _safe_defaults(agent):
+            defaults = TerminalStates(), LoopGuard(total=None), MemoryPointers(bucket)
             missing = [guard for guard in defaults if not providers_of(agent, type(guard))]
             for guard in [*missing, budget, watch]:
                 agent.hooks.add_hook(guard)
-            agent.hooks.add_hook(declared)
             agent.add_middleware(InvokeModelStage, watch.model_call)
             return await agent.invoke_async(
                 prompt, invocation_state=state, structured_output_model=output, cancel_signal=cancel
@@ -135,3 +144,74 @@ def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:
 def _text_of(block: ContentBlock) -> str:
     cited = block.get("citationsContent", {}).get("content", [])
     return block.get("text", "") + "".join(part.get("text", "") for part in cited)
+
+
+@contextmanager
+def _safe_defaults(agent: Agent) -> Iterator[None]:
+    """Turns off the Strands defaults that fail open. Hooks and middleware added inside go too.
+
+    The agent gets its own parts back, because a snapshot names its conversation manager and
+    loads only into an agent that has the same one.
+    """
+    own = agent.hooks, agent.conversation_manager, agent.tool_executor, agent.callback_handler
+    agent.hooks = copy.copy(agent.hooks)
+    copy_hooks(own[0], agent.hooks, keep=lambda callback: not _fails_open(callback))
+    agent.hooks.add_hook(BoundedRetries())
+    agent.conversation_manager = _KeepEverything(agent.conversation_manager)
+    agent.tool_executor, agent.callback_handler = SequentialToolExecutor(), null_callback_handler
+    try:
+        with temporary_middleware(agent):
+            agent.add_middleware(InvokeModelStage.Input, _plain_schemas)
+            yield
+    finally:
+        agent.hooks, agent.conversation_manager, agent.tool_executor, agent.callback_handler = own
+
+
+class _KeepEverything(NullConversationManager):
+    """Saves the replaced manager's state, so that a session written meanwhile loads again."""
+
+    def __init__(self, replaced: ConversationManager) -> None:
+        super().__init__()
+        self._replaced = replaced
+
+    def get_state(self) -> dict[str, Any]:
+        return self._replaced.get_state()
+
+
+def _plain_schemas(call: InvokeModelContext) -> InvokeModelContext:
+    for spec in call.tool_specs:  # Copies, made for this call.
+        spec["inputSchema"]["json"] = plain(spec["inputSchema"]["json"])
+    return call
+
+
+def _fails_open(callback: Any) -> bool:
+    owner = getattr(callback, "__self__", None)
+    return isinstance(owner, ModelRetryStrategy | ConversationManager) or cuts_results(callback)
+
+
+def within(seconds: float, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T] | None:
+    """The finished work, or None if time ran out and it was left behind on its own thread."""
+
+    async def main() -> T:
+        asyncio.get_running_loop().set_default_executor(_Abandonable())
+        return await asyncio.wait_for(work(), seconds + _GRACE_SECONDS)
+
+    future = _Abandonable().submit(contextvars.copy_context().run, lambda: asyncio.run(main()))
+    return future if wait([future], min(seconds, threading.TIMEOUT_MAX)).done else None
+
+
+class _Abandonable(ThreadPoolExecutor):
+    """A pool's threads are joined by `asyncio.run` and at exit; these daemon threads never are."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future

@@ -35,8 +35,9 @@ def cuts_results(callback: Any) -> bool:
 
 
 def callbacks_in(hooks: HookRegistry) -> list[Any]:
-    """The callbacks for all kinds of event."""
-    return [entry.callback for entries in hooks._registered_callbacks.values() for entry in entries]
+    """The callbacks for all kinds of event, in an order that is the same in every process."""
+    by_type = sorted(hooks._registered_callbacks.items(), key=lambda item: item[0].__name__)
+    return [entry.callback for _, entries in by_type for entry in entries]
 
 
 def copy_hooks(source: HookRegistry, target: HookRegistry, keep: Callable[[Any], bool]) -> None:

@@ -4,9 +4,8 @@ import logging
 import re
 from collections.abc import Collection
 from traceback import walk_tb
-from typing import Any
 
-from strands.hooks import AfterToolCallEvent, HookRegistry
+from strands.hooks import AfterToolCallEvent
 from strands.tools import PythonAgentTool
 from strands.tools.decorator import DecoratedFunctionTool, FunctionToolMetadata
 from strands.types.tools import AgentTool, ToolResult
@@ -22,15 +21,12 @@ from surestep.guards.results import (
     texts_of,
     value_of,
 )
-from surestep.guards.writes import Writes
 from surestep.payloads import PayloadError, StorageFailed
 from surestep.replies import Refused, Reply
 from surestep.values.error_bodies import has_stack_trace
 
 logger = logging.getLogger(__name__)
 
-# How an MCP server words its check of the arguments, made before the tool runs. It has no type.
-_MCP_BAD_ARGUMENTS = re.compile(r"Error executing tool \S+ \d+ validation errors? for \w+Arguments")
 # All that the MCP SDK's server says of a tool that raised.
 _MCP_CRASH = re.compile(r"(?:Error executing tool \S+ ?)+")
 
@@ -54,15 +50,7 @@ class TerminalStates(Guard[None]):
     position = 1
 
     def __init__(self, *, writes: Collection[str] | None = None) -> None:
-        super().__init__()
-        self._writes = Writes(writes)
-
-    def register_hooks(self, registry: HookRegistry, **_: Any) -> None:
-        super().register_hooks(registry)
-        registry.add_hook(self._writes)
-
-    def start(self, event: Any) -> None:
-        return None
+        super().__init__(writes)
 
     def after_tool(self, event: AfterToolCallEvent, _: None) -> None:
         result = event.result
@@ -91,7 +79,7 @@ def _failure(event: AfterToolCallEvent) -> Reply:
         which = "of that name" if name == INVALID_NAME else name
         names = ", ".join(event.agent.tool_names)
         return Reply.failed(f"There is no tool {which}. The tools are: {names}.", retry=True)
-    is_invalid = _failed_validation(error) or _MCP_BAD_ARGUMENTS.match(text)
+    is_invalid = _failed_validation(error) or refused_by_mcp(text)
     if is_invalid or (tool and tool.tool_type == "structured_output"):
         return Reply.failed(f"Correct the arguments. {text[:1500]}", retry=True)
     if error is None and is_empty(result):
@@ -110,8 +98,16 @@ def _failed_validation(error: Exception | None) -> bool:
     return raised_in[-1:] == [FunctionToolMetadata.validate_input.__code__]
 
 
+def refused_by_mcp(text: str, tool_name: str = "") -> bool:
+    """Whether an MCP server says that the arguments failed the schema of this tool, or of any."""
+    # The MCP SDK has only words for it, and no type.
+    name = re.escape(tool_name) or r"\S+"
+    words = rf"Error executing tool {name}: \d+ validation errors? for {name}Arguments\n"
+    return bool(re.match(words, text))
+
+
 def in_its_own_words(result: ToolResult, tool: AgentTool | None, text: str) -> bool:
-    """Not so for an MCP client's lost connection or an agent's error, which quote exceptions."""
+    """Whether the tool wrote the text. An MCP client or a sub-agent may quote an exception."""
     if result.get("isError"):
         return not _MCP_CRASH.fullmatch(text)
     in_python = isinstance(tool, DecoratedFunctionTool | PythonAgentTool)

@@ -1,8 +1,9 @@
 """Records one invocation as it goes, so that there is an account of it however it ends."""
 
+import copy
 import json
 from collections.abc import AsyncGenerator, Collection
-from typing import Any
+from typing import Any, cast
 
 from strands.hooks import (
     AfterToolCallEvent,
@@ -12,15 +13,19 @@ from strands.hooks import (
     BeforeToolCallEvent,
 )
 from strands.middleware import InvokeModelContext, ModelStopReason
+from strands.models import Model
 
 from surestep.guards.budget import input_tokens
 from surestep.guards.calls import garbled
-from surestep.guards.ending import SENTENCES
-from surestep.guards.errors import ModelFailed
+from surestep.guards.ending import SENTENCES, ModelFailed
 from surestep.guards.guard import Guard
-from surestep.guards.openai_streams import reporting_cuts
 from surestep.guards.pointers import OFFLOADED
-from surestep.guards.results import reply_of, terminal_state, texts_of
+from surestep.guards.results import (
+    message_of,
+    results_in,
+    terminal_state,
+    uses_in,
+)
 from surestep.guards.strands_internals import record_usage
 
 BYTES_PER_TOKEN = 4
@@ -31,13 +36,15 @@ class Watch(Guard[None]):
 
     position = 5
 
-    def __init__(self, stop_after: Collection[str]) -> None:
-        super().__init__()
+    def __init__(self, stop_after: Collection[str], writes: Collection[str] | None) -> None:
+        super().__init__(writes)
+        if self.writes is not None:
+            self.writes.update(stop_after)
         self.stop_after = stop_after
         self.tools: list[str] = []
         self.last_tool_failed = False
         self.written: str | None = None
-        """What the tool said whose success ends the agent."""
+        """The message of the `stop_after` tool that has succeeded, if one has."""
 
         self.stopped_by_hook = False
         self.turns = 0
@@ -61,9 +68,6 @@ class Watch(Guard[None]):
         if self._running:
             self.tools.pop()
 
-    def start(self, event: Any) -> None:
-        return None
-
     def before_invocation(self, event: BeforeInvocationEvent, _: None) -> None:
         self._request = event.invocation_context
         self.stopped_by_hook = bool(event.cancel)
@@ -83,16 +87,13 @@ class Watch(Guard[None]):
     def after_tools(self, event: AfterToolsEvent, _: None) -> None:
         self.stopped_by_hook = bool(event.end_turn)
         # From the whole batch, which may have begun before an interrupt in another process.
-        asked = [
-            block["toolUse"] for block in event.agent.messages[-1]["content"] if "toolUse" in block
-        ]
+        asked = uses_in(event.agent.messages[-1])
         writes = {call["toolUseId"] for call in asked if call["name"] in self.stop_after}
-        for result in (block["toolResult"] for block in event.message["content"]):
+        for result in results_in(event.message):
             state = terminal_state(result)
             self.last_tool_failed = state == "FAILED"
             if state == "SUCCESS" and result["toolUseId"] in writes:
-                reply = reply_of(result)
-                self.written = reply.message if reply else "\n".join(texts_of(result))
+                self.written = message_of(result)
                 event.end_turn = self.written.strip() or True
 
     async def model_call(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
@@ -137,3 +138,23 @@ def _size(value: Any) -> int:
 def _as_base64(value: Any) -> str:
     """Something as long as an image or document is on the wire."""
     return "=" * (len(value) * 4 // 3) if isinstance(value, bytes) else str(value)
+
+
+def reporting_cuts(model: Model) -> Model:
+    """The model or, if it is an OpenAIModel, a copy that stops a broken stream with `cut_reply`.
+
+    Strands would report such a stream as a reply that ended normally.
+    """
+    # By name, because importing the class needs the optional OpenAI package.
+    if not any(kind.__name__ == "OpenAIModel" for kind in type(model).__mro__):
+        return model
+
+    def format_chunk(event: dict[str, Any], **options: Any) -> Any:
+        # "end_turn" is none of OpenAI's finish reasons. Strands puts it where there was none.
+        if event["chunk_type"] == "message_stop" and event["data"] == "end_turn":
+            return {"messageStop": {"stopReason": "cut_reply"}}
+        return cast(Any, model).format_chunk(event, **options)
+
+    checked = copy.copy(model)
+    vars(checked)["format_chunk"] = format_chunk
+    return checked

@@ -1,17 +1,20 @@
-"""Tells an agent that ends without trying its write that nothing was written."""
+"""Asks the model again when it ends without trying its write, or its reply cannot be used."""
 
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Any, Literal
 
 from strands import Agent
-from strands.hooks import AfterInvocationEvent
-from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
+from strands.hooks import AfterInvocationEvent, AfterModelCallEvent, HookOrder
+from strands.middleware import InvokeModelContext, InvokeModelStage
+from strands.types.content import Message
 from strands.types.tools import ToolChoiceAny, ToolSpec
 
+from surestep.agents.feedback import ASK_AGAIN
 from surestep.core.records import Send
 from surestep.core.terms import Answer
 from surestep.guards import Stopped
-from surestep.guards.model_errors import is_bad_request
+from surestep.guards.model_errors import explain, is_bad_request, is_model_error
+from surestep.guards.results import uses_in
 
 MAX_REMINDERS = 2
 REMINDER = "Nothing was written, and nobody can answer questions. To finish the task, call {tools}."
@@ -31,9 +34,15 @@ WAY_OUT: ToolSpec = {
 # In the agent's state, so that it survives a suspension: how many reminders are left.
 _LEFT = "surestep.reminders_left"
 
+# For unusable replies in a row. A reply that can be used starts the count afresh.
+MAX_ASKS = 2
+
+# It stands in for an unusable reply, because some providers want the two roles to take turns.
+_NO_REPLY = "..."
+
 
 class Reminder:
-    """The reminder goes into the same conversation, and so comes out of the same budget."""
+    """Tells an agent that nothing was written, within the same conversation and budget."""
 
     def __init__(self, agent: Agent, writes: Collection[str], sends: Sequence[Send]) -> None:
         self.sends = sends
@@ -48,7 +57,7 @@ class Reminder:
             agent.state.set(_LEFT, MAX_REMINDERS)
         # After the agent's own hooks, which may have resumed it already.
         agent.hooks.add_callback(AfterInvocationEvent, self._remind, order=50)
-        agent.add_middleware(InvokeModelStage, self._note_reply)
+        agent.add_middleware(InvokeModelStage.Output, self._note_reply)
         agent.add_middleware(InvokeModelStage, self._force_a_call)
 
     def _remind(self, event: AfterInvocationEvent) -> None:
@@ -59,17 +68,14 @@ class Reminder:
             event.agent.state.set(_LEFT, left - 1)
             event.resume = self.text
 
-    async def _note_reply(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
-        stop, blocks = None, []
-        async for event in send(call):
-            if isinstance(event, ModelStopReason):
-                stop, blocks = event["stop"][0], event["stop"][1]["content"]
-            yield event
+    def _note_reply(self, reply: Any) -> Any:
+        stop, message, *_ = reply.result["stop"]
         self._model_ended = stop == "end_turn"
-        for use in (block["toolUse"] for block in blocks if "toolUse" in block):
+        for use in uses_in(message):
             if use["name"] == WAY_OUT["name"]:
                 self.why_not = str(use["input"].get("why_not", ""))
                 raise Stopped("gave_up", "The agent said that it cannot or need not write.")
+        return reply
 
     async def _force_a_call(self, call: InvokeModelContext, send: Any) -> AsyncGenerator[Any, None]:
         reminded = {"text": self.text} in call.messages[-1]["content"]
@@ -85,3 +91,46 @@ class Reminder:
                     raise
         async for event in send(call):
             yield event
+
+
+class AskAgain:
+    """Drops the reply, and tells the model why. The new call comes out of the same budget.
+
+    Once the asks are used up, the reply stands and ends the agent with its own reason.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self._asks = 0
+        # After the agent's own hooks, which may have asked for a retry already.
+        agent.hooks.add_callback(AfterModelCallEvent, self._check, order=HookOrder.SDK_LAST)
+
+    def _check(self, event: AfterModelCallEvent) -> None:
+        if event.retry:
+            return
+        request = ASK_AGAIN.get(_stop_of(event))
+        if request and self._asks < MAX_ASKS:
+            self._asks += 1
+            event.agent.messages += [
+                {"role": "assistant", "content": [{"text": _NO_REPLY}]},
+                {"role": "user", "content": [{"text": request}]},
+            ]
+            event.retry = True
+        elif event.stop_response and not request:
+            self._asks = 0
+
+
+def _stop_of(event: AfterModelCallEvent) -> str:
+    if event.exception:
+        # Bedrock may report a garbled tool call as an error of the model.
+        garbled = is_model_error(event.exception)
+        return "malformed_tool_use" if garbled else explain(event.exception).stop
+    assert event.stop_response
+    stop, reply = event.stop_response.stop_reason, event.stop_response.message
+    return "empty_reply" if stop in ("end_turn", "tool_use") and _is_empty(reply) else stop
+
+
+def _is_empty(reply: Message) -> bool:
+    return not any(
+        "toolUse" in block or "citationsContent" in block or block.get("text", "").strip()
+        for block in reply["content"]
+    )
