@@ -82,7 +82,7 @@ def converse(work: Conversing, model: Model) -> Report:
         suspendable.put_away(ending)
         return Report(stop=StopReason.CALLED)
     if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
-        raise snapshots.suspended(suspendable, ending, work)
+        raise suspendable.suspend(ending, work)
     if not ending.ok:
         return Report(stop=ending.stop, claimed=ending.text, error=error_of(work, ending))
     old_turns.bring_back()

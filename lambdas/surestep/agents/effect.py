@@ -57,7 +57,7 @@ class Effect(AgentTool, Generic[P, R]):
         return valid_arguments(self._tool, arguments)[1]
 
     def step_for(self, arguments: Any, caller: Caller) -> EffectStep:
-        """Raises BadArguments if the tool would not take them."""
+        """One call as a step. Raises BadArguments if the tool would not take its arguments."""
         valid, to_send = valid_arguments(self._tool, arguments)
         sending = functools.partial(send, self._tool, to_send, self._answers, caller)
         return EffectStep(self.declaration, valid, sending, caller.wait)

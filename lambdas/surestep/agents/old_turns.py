@@ -24,7 +24,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from surestep.engine.attempt import Progress
 from surestep.guards.budget import tokens_used
-from surestep.guards.model_errors import explain
+from surestep.guards.model_errors import stop_of
 from surestep.guards.results import results_in
 from surestep.guards.strands_internals import conversation_strategies, set_projected_tokens
 from surestep.guards.watch import BYTES_PER_TOKEN
@@ -69,7 +69,7 @@ class OldTurns:
         set_projected_tokens(event, max(size, 0))
 
     async def _after(self, event: AfterModelCallEvent) -> None:
-        if _overflowed(event):
+        if stop_of(event) == "context_overflow":
             half = _tokens_in(self._agent.messages) // 2
             saved = await self._change(lambda: self._reduce(event, half))
             saved += await self._change(lambda: self._drop_turns(half - saved))
@@ -147,12 +147,6 @@ class OldTurns:
             used = agent.model.estimate_utilization(_tokens_in(agent.messages))
             context = event.invocation_context
             await strategy.apply(ContextState(agent.messages, agent, used, overflow, None, context))
-
-
-def _overflowed(event: AfterModelCallEvent) -> bool:
-    if event.stop_response:
-        return str(event.stop_response.stop_reason) == "model_context_window_exceeded"
-    return bool(event.exception and explain(event.exception).stop == "context_overflow")
 
 
 def _with_whole_results(messages: Messages, old: Messages) -> Messages:

@@ -6,14 +6,13 @@ from typing import Any, Literal
 from strands import Agent
 from strands.hooks import AfterInvocationEvent, AfterModelCallEvent, HookOrder
 from strands.middleware import InvokeModelContext, InvokeModelStage
-from strands.types.content import Message
 from strands.types.tools import ToolChoiceAny, ToolSpec
 
 from surestep.agents.feedback import ASK_AGAIN
 from surestep.core.records import Send
 from surestep.core.terms import Answer
 from surestep.guards import Stopped
-from surestep.guards.model_errors import explain, is_bad_request, is_model_error
+from surestep.guards.model_errors import is_bad_request, stop_of
 from surestep.guards.results import uses_in
 
 MAX_REMINDERS = 2
@@ -107,7 +106,7 @@ class AskAgain:
     def _check(self, event: AfterModelCallEvent) -> None:
         if event.retry:
             return
-        request = ASK_AGAIN.get(_stop_of(event))
+        request = ASK_AGAIN.get(stop_of(event))
         if request and self._asks < MAX_ASKS:
             self._asks += 1
             event.agent.messages += [
@@ -117,20 +116,3 @@ class AskAgain:
             event.retry = True
         elif event.stop_response and not request:
             self._asks = 0
-
-
-def _stop_of(event: AfterModelCallEvent) -> str:
-    if event.exception:
-        # Bedrock may report a garbled tool call as an error of the model.
-        garbled = is_model_error(event.exception)
-        return "malformed_tool_use" if garbled else explain(event.exception).stop
-    assert event.stop_response
-    stop, reply = event.stop_response.stop_reason, event.stop_response.message
-    return "empty_reply" if stop in ("end_turn", "tool_use") and _is_empty(reply) else stop
-
-
-def _is_empty(reply: Message) -> bool:
-    return not any(
-        "toolUse" in block or "citationsContent" in block or block.get("text", "").strip()
-        for block in reply["content"]
-    )

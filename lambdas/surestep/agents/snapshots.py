@@ -76,13 +76,31 @@ class Suspendable:
                 one.hooks.add_callback(BeforeToolCallEvent, _note_call, order=just_after)
 
     def put_away(self, ending: Ending) -> None:
+        """Stores the agent in the progress, as it was at the checkpoint."""
         assert self._checkpoint
         self._progress.memory, state = self._checkpoint
         self._put_back_counts()
         set_own_state(self.agent, state)
         keep(self.agent, ending, self._progress)
 
-    def call_of(self, question: Interrupt) -> Any:
+    def suspend(self, ending: Ending, work: Work, *, may_ask: bool = True) -> Suspend:
+        """Puts away an agent that was interrupted or got no reply, and says what it waits for."""
+        names = [interrupt.name for interrupt in ending.interrupts]
+        asks = may_ask and names == [HumanInTheLoop.name]
+        if not (asks or all(name.startswith(JOB_INTERRUPT) for name in names)):
+            raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
+        self.put_away(ending)
+        if asks:
+            question = _question_about(self._call_of(ending.interrupts[0]), work)
+            work.progress.question = question.id
+            return Suspend(WaitFor.PERSON, question=question)
+        if ending.stop in MODEL_WAITS:
+            return Suspend(MODEL_WAITS[ending.stop], ending.error)
+        if any(interrupt.reason == SERVER_THROTTLED for interrupt in ending.interrupts):
+            return Suspend(WaitFor.JOB_SERVER, SERVER_THROTTLED)
+        return Suspend(WaitFor.JOB)
+
+    def _call_of(self, question: Interrupt) -> Any:
         """The call that HumanInTheLoop asks about, with its input as the hooks have left it."""
         for key, (agent, use) in self._calls.items():
             if question.id == key or (agent is not self.agent and question.id.endswith(key)):
@@ -128,9 +146,11 @@ def _note_call(event: BeforeToolCallEvent) -> None:
 
 def sub_agents(agent: Agent) -> list[Agent]:
     """The agents that are its tools, and theirs."""
-    held = (getattr(tool, "agent", None) for tool in agent.tool_registry.registry.values())
-    inner = [one for one in held if isinstance(one, Agent) and one is not agent]
-    return [each for one in inner for each in (one, *sub_agents(one))]
+    found = [agent]
+    for one in found:
+        held = (getattr(tool, "agent", None) for tool in one.tool_registry.registry.values())
+        found += [inner for inner in held if isinstance(inner, Agent) and inner not in found]
+    return found[1:]
 
 
 def own_state(agent: Agent) -> dict[str, Any]:
@@ -143,24 +163,6 @@ def set_own_state(agent: Agent, state: dict[str, Any]) -> None:
         agent.state.delete(key)
     for key, value in state.items():
         agent.state.set(key, value)
-
-
-def suspended(agent: Suspendable, ending: Ending, work: Work, *, may_ask: bool = True) -> Suspend:
-    """Keep an agent that was interrupted or got no reply, and say what it waits for."""
-    names = [interrupt.name for interrupt in ending.interrupts]
-    asks = may_ask and names == [HumanInTheLoop.name]
-    if not (asks or all(name.startswith(JOB_INTERRUPT) for name in names)):
-        raise ContractError("the agent raised an interrupt, and nobody is there to answer it")
-    agent.put_away(ending)
-    if asks:
-        question = _question_about(agent.call_of(ending.interrupts[0]), work)
-        work.progress.question = question.id
-        return Suspend(WaitFor.PERSON, question=question)
-    if ending.stop in MODEL_WAITS:
-        return Suspend(MODEL_WAITS[ending.stop], ending.error)
-    if any(interrupt.reason == SERVER_THROTTLED for interrupt in ending.interrupts):
-        return Suspend(WaitFor.JOB_SERVER, SERVER_THROTTLED)
-    return Suspend(WaitFor.JOB)
 
 
 def why_not_approved(work: Work) -> str:

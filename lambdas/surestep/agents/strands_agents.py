@@ -64,6 +64,7 @@ class StrandsAgents:
         return self._model() if callable(self._model) else self._model
 
     def act(self, attempt: Attempt) -> Report:
+        """Runs a step's agent, or goes on with it. Raises Suspend if it must wait."""
         step, progress = attempt.step, attempt.progress
         if why := snapshots.why_not_approved(attempt):
             return Report(stop=StopReason.DECLINED, error=why)
@@ -77,8 +78,7 @@ class StrandsAgents:
         ending = ask(attempt, agent, prompt, attempt.earlier, progress.turns, **writes)
         progress.turns += ending.turns
         if ending.stop in ("interrupt", *snapshots.MODEL_WAITS):
-            may_ask = not attempt.planned.gathers
-            suspend = snapshots.suspended(suspendable, ending, attempt, may_ask=may_ask)
+            suspend = suspendable.suspend(ending, attempt, may_ask=not attempt.planned.gathers)
             goes_on = suspend.waits_for in (WaitFor.JOB, WaitFor.PERSON)
             if goes_on or not sends.memory.lost_in_a_snapshot:
                 raise suspend
@@ -95,6 +95,7 @@ class StrandsAgents:
         )
 
     def resend(self, attempt: Attempt, calls: list[Send]) -> Report:
+        """Makes these calls again with a new agent's tools, and no model."""
         agent = attempt.step.agent(self._model_for(attempt), attempt.ctx)
         sends = Sends(agent, attempt.sender, attempt.step)
         agent.hooks.add_hook(TerminalStates())
@@ -120,7 +121,7 @@ class StrandsAgents:
         return Report(stop=StopReason.RESENT, claimed=said, claimed_done=done, error=sends.error)
 
     def review(self, attempt: Attempt, report: Report) -> Report:
-        """The reviewer has a whole budget, as the work had."""
+        """Adds the reviewer's answer to the report. The reviewer gets a whole budget of its own."""
         step, ctx, world = attempt.step, attempt.ctx, attempt.run.world
         wait, verdict = attempt.run.state(attempt.cursor).settle_seconds, read(step, ctx)
         for _ in range(world.limits.reads - 1):

@@ -96,6 +96,6 @@ def input_tokens(usage: Usage) -> int:
 
 
 def tokens_used(event: Any) -> int:
-    """With those of any agent called as a tool. A direct tool call has no context."""
+    """The invocation's tokens so far, with its sub-agents'. For a direct tool call, 0."""
     context = event.invocation_context
     return input_tokens(context.usage) + context.usage["outputTokens"] if context else 0

@@ -10,6 +10,7 @@ from botocore.exceptions import (
     TokenRetrievalError,
 )
 from strands import ModelRetryStrategy
+from strands.hooks import AfterModelCallEvent
 from strands.retry import ExponentialBackoff
 from strands.types.exceptions import (
     ContextWindowOverflowException,
@@ -23,6 +24,7 @@ from urllib3.exceptions import HTTPError as BrokenStream
 
 from surestep.bedrock import remedy
 from surestep.guards.ending import SENTENCES, Stopped
+from surestep.guards.results import uses_in, words_in
 
 TRIES = 3
 
@@ -115,9 +117,17 @@ def is_bad_request(error: BaseException) -> bool:
     return _answer(error)[0] == "validation"
 
 
-def is_model_error(error: BaseException) -> bool:
-    """Whether Bedrock says that the model itself failed on a request that was in order."""
-    return _answer(error)[0] == "modelerror"
+def stop_of(event: AfterModelCallEvent) -> str:
+    """How one call of the model ended, in the words of `Ending.stop`."""
+    if event.exception:
+        # Bedrock may report a garbled tool call as an error of the model.
+        is_garbled = _answer(event.exception)[0] == "modelerror"
+        return "malformed_tool_use" if is_garbled else explain(event.exception).stop
+    assert event.stop_response
+    stop, reply = str(event.stop_response.stop_reason), event.stop_response.message
+    if stop in ("end_turn", "tool_use") and not (uses_in(reply) or words_in(reply).strip()):
+        return "empty_reply"
+    return "context_overflow" if stop == "model_context_window_exceeded" else stop
 
 
 def _connection_failed(error: BaseException) -> bool:

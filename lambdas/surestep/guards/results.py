@@ -73,6 +73,15 @@ def results_in(*messages: Message) -> list[ToolResult]:
     ]
 
 
+def words_in(message: Message) -> str:
+    """The text of a model's reply, with any that it cites."""
+    texts = []
+    for block in message["content"]:
+        cited = block.get("citationsContent", {}).get("content", [])
+        texts.append(block.get("text", "") + "".join(part.get("text", "") for part in cited))
+    return "\n".join(filter(None, texts))
+
+
 def message_of(result: ToolResult) -> str:
     """What the tool said: its Reply's message, or else all of its text."""
     return reply.message if (reply := reply_of(result)) else "\n".join(texts_of(result))

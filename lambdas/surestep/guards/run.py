@@ -19,7 +19,6 @@ from strands.handlers.callback_handler import null_callback_handler
 from strands.middleware import InvokeModelContext, InvokeModelStage
 from strands.tools.executors import SequentialToolExecutor
 from strands.types.agent import AgentInput
-from strands.types.content import ContentBlock
 
 from surestep.guards.budget import Budget, out_of_time
 from surestep.guards.ending import SENTENCES, Ending
@@ -27,6 +26,7 @@ from surestep.guards.guard import providers_of
 from surestep.guards.loop import LoopGuard
 from surestep.guards.model_errors import BoundedRetries, explain
 from surestep.guards.pointers import RUN_STORE, MemoryPointers
+from surestep.guards.results import words_in
 from surestep.guards.schemas import plain
 from surestep.guards.strands_internals import copy_hooks, cuts_results, temporary_middleware
 from surestep.guards.terminal import TerminalStates
@@ -119,9 +119,8 @@ def run_guarded(
 
 
 def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:
-    """Only stops known to be good are good."""
-    stop, output = result.stop_reason, result.structured_output
-    text = "\n".join(filter(None, map(_text_of, result.message["content"])))
+    """Names the ending. A stop reason that is not known to be good counts as a failure."""
+    stop, output, text = result.stop_reason, result.structured_output, words_in(result.message)
     if stop == "interrupt":
         return Ending(stop, interrupts=list(result.interrupts or []))
     if stop == "end_turn" and watch.written is not None:
@@ -139,11 +138,6 @@ def _judge(result: AgentResult, watch: Watch, *, wants_output: bool) -> Ending:
     if not text.strip():
         return Ending("empty_reply", "The model's reply was empty.")
     return Ending(stop, text=text.strip())
-
-
-def _text_of(block: ContentBlock) -> str:
-    cited = block.get("citationsContent", {}).get("content", [])
-    return block.get("text", "") + "".join(part.get("text", "") for part in cited)
 
 
 @contextmanager
