@@ -44,7 +44,7 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
             decision = decide(run.state(cursor), Attempted(report_of(error)))
     if reached:
         report = nested_calls.report_of(reached)
-        report.answer = decision.report and decision.report.answer
+        report.answer = decision.report.answer if decision.report else None
         decision = decide(run.state(cursor), Attempted(report))
 
     assert decision.report

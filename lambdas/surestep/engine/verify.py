@@ -72,7 +72,11 @@ def _read_goal(run: Run) -> Read:
 
 
 def _read(
-    run: Run, cursor: Cursor, history: History, event: type[Read], intent: Intent | None = None
+    run: Run,
+    cursor: Cursor,
+    history: History,
+    event: type[AttemptRead | UndoRead | LastRead],
+    intent: Intent | None = None,
 ) -> Cursor:
     clock = run.world.clock
     if not (step := run.step(cursor.step)):

@@ -32,7 +32,7 @@ class DynamoStore:
             return [
                 _fields(self.table.get_item(Key=_key(keys[0]), ConsistentRead=True).get("Item"))
             ]
-        name, found = self.table.name, {}
+        name, found = self.table.name, dict[Key, Item]()
         unread = {name: {"Keys": list(map(_key, keys)), "ConsistentRead": True}}
         for pause in BATCH_PAUSES:
             time.sleep(pause)

@@ -1,14 +1,13 @@
 """Runs, their steps, and each attempt's sends and undos. Every write here is safe to repeat."""
 
 import copy
-import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from itertools import count, takewhile
 from secrets import token_hex
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from surestep.core.records import (
     AttemptRecord,
@@ -25,6 +24,8 @@ from surestep.core.rules import REFUSALS
 from surestep.core.terms import Answer, Choice, StepOutcome
 from surestep.ledger import format1
 from surestep.ledger.stores import Item, Key, Store, change
+
+T = TypeVar("T")
 
 AttemptId = tuple[str, int, int]
 """A run's id, a step and an attempt."""
@@ -53,7 +54,7 @@ class Ledger:
     def __init__(self, store: Store, scope: str = "") -> None:
         self.store, self.scope = store, scope
         self._read_ahead: dict[Key, Item] = {}
-        self._last_run: list[tuple[Item, RunRecord | None]] = [({}, None)]
+        self._last_parsed: dict[object, tuple[Item, Any]] = {}
 
     def read_ahead(self, run_id: str, step: int, stretches: Iterable[int], attempt: int) -> Self:
         """A ledger for one task, which has read the run and these parts of it in a single call."""
@@ -75,14 +76,11 @@ class Ledger:
             "started": sortable(run.started),
         }
         opened, item = self.store.write(self.run_key(run.run_id), fields, {"run_id": None})
-        self._last_run[0] = item, (record := run if opened else _run(item))
-        return record
+        return self._parse(_run, item, known=run if opened else None)
 
     def find_run(self, run_id: str) -> RunRecord | None:
-        item, (last_item, record) = self._get(self.run_key(run_id)), self._last_run[0]
-        if item != last_item:  # A long plan is slow to parse.
-            self._last_run[0] = item, (record := _run(item) if item else None)
-        return record
+        item = self._get(self.run_key(run_id))
+        return self._parse(_run, item) if item else None
 
     def choose(self, run_id: str, choice: Choice, reason: str, step: int = 0) -> None:
         """Make the run's one choice, unless it has been made."""
@@ -108,24 +106,23 @@ class Ledger:
 
     def stretch(self, run_id: str, number: int) -> Stretch | None:
         item = self._get(self._stretch_key(run_id, number))
-        return _stretch(item) if item else None
+        return self._parse(_stretch, item) if item else None
 
     def stretches(self, run_id: str) -> list[Stretch]:
-        return list(map(_stretch, self.store.list(self._partition("agent", run_id)).values()))
+        return self._list(_stretch, self._partition("agent", run_id))
 
     def add_stretch(self, run_id: str, stretch: Stretch) -> Stretch:
         """Store it unless the run has one of this number, and return the one that stands."""
         key = self._stretch_key(run_id, stretch.number)
-        return _stretch(self._set_first(key, stretch=stretch.model_dump_json()))
+        return self._parse(_stretch, self._set_first(key, stretch=stretch.model_dump_json()))
 
     # What the verifier knows of a step.
 
     def step(self, run_id: str, step: int) -> StepRecord:
-        return _step(self._get(self._step_key(run_id, step)) or {"step": step})
+        return self._parse(_step, self._get(self._step_key(run_id, step)) or {"step": step})
 
     def steps(self, run_id: str) -> dict[int, StepRecord]:
-        items = self.store.list(self._partition("run", run_id), "step#").values()
-        return {record.step: record for record in map(_step, items)}
+        return {one.step: one for one in self._list(_step, self._partition("run", run_id), "step#")}
 
     def history(self, run_id: str, step: int, undos: Iterable[Answer] = ()) -> History:
         attempts = tuple(self.attempts(run_id, step))
@@ -133,9 +130,10 @@ class Ledger:
 
     def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
         """Store it unless the step has one, and return the one that stands."""
-        text = intent.model_dump_json()
-        stands = self._set_first(self._step_key(run_id, step), intent=text, step=step)["intent"]
-        return intent if stands == text else Intent.model_validate_json(stands)
+        item = self._set_first(
+            self._step_key(run_id, step), intent=intent.model_dump_json(), step=step
+        )
+        return self._parse(_step, item).intent or intent
 
     def add_reading(
         self, run_id: str, step: int, reading: Reading, ended: StepOutcome | None = None
@@ -154,23 +152,23 @@ class Ledger:
     def begin(self, which: AttemptId, now: datetime) -> AttemptRecord:
         """Note that the attempt has started, if that is not known yet."""
         key, started = self._attempt_key(which), now.isoformat()
-        return _attempt(self._set_first(key, started=started, step=which[1], attempt=which[2]))
+        return self._parse(
+            _attempt, self._set_first(key, started=started, step=which[1], attempt=which[2])
+        )
 
     def seal(self, which: AttemptId, task_error: str = "") -> AttemptRecord:
         """Let the attempt announce nothing more, and return what it has announced."""
         rest = {"task_error": task_error, "step": which[1], "attempt": which[2]}
-        return _attempt(self._set_first(self._attempt_key(which), sealed=True, **rest))
+        return self._parse(_attempt, self._set_first(self._attempt_key(which), sealed=True, **rest))
 
     def attempt(self, which: AttemptId) -> AttemptRecord:
-        return _attempt(
-            {"step": which[1], "attempt": which[2]} | self._get(self._attempt_key(which))
+        return self._parse(
+            _attempt, {"step": which[1], "attempt": which[2]} | self._get(self._attempt_key(which))
         )
 
     def attempts(self, run_id: str, step: int | None = None) -> list[AttemptRecord]:
         prefix = "attempt#" if step is None else f"attempt#{step:04}#"
-        return list(
-            map(_attempt, self.store.list(self._partition("work", run_id), prefix).values())
-        )
+        return self._list(_attempt, self._partition("work", run_id), prefix)
 
     def announce(self, which: AttemptId, number: int, send: Send) -> bool:
         """False if the attempt is sealed, or another invocation has announced this number."""
@@ -250,6 +248,16 @@ class Ledger:
     def _get(self, key: Key) -> Item:
         return self._read_ahead[key] if key in self._read_ahead else self.store.get(key)[0]
 
+    def _list(self, parse: Callable[[Item], T], partition: str, prefix: str = "") -> list[T]:
+        return [self._parse(parse, item) for item in self.store.list(partition, prefix).values()]
+
+    def _parse(self, parse: Callable[[Item], T], item: Item, known: T | None = None) -> T:
+        """In one process the next task mostly reads what the last one did, so that is kept."""
+        last_item, parsed = self._last_parsed.get(parse, (None, None))
+        if item != last_item:
+            self._last_parsed[parse] = item, (parsed := known or parse(item))
+        return cast(T, parsed)
+
     def _set_first(self, key: Key, **fields: object) -> Item:
         """Write the fields unless the item has the first of them, and return the item."""
         self._read_ahead.pop(key, None)
@@ -260,7 +268,7 @@ def _run(item: Item) -> RunRecord:
     item = item | {"workflow": workflow_of(item)}
     if item["format"] == 1:
         return RunRecord.model_validate(format1.run(item))
-    return RunRecord.model_validate(item | {"plan": json.loads(item["plan"])})
+    return RunRecord.model_validate(item | {"plan": from_json(item["plan"])})
 
 
 def _stretch(item: Item) -> Stretch:
@@ -268,7 +276,7 @@ def _stretch(item: Item) -> Stretch:
 
 
 def _step(item: Item) -> StepRecord:
-    readings = [format1.reading(json.loads(text)) for text in item.get("readings", ())]
+    readings = [format1.reading(from_json(text)) for text in item.get("readings", ())]
     intent = Intent.model_validate_json(item["intent"]) if "intent" in item else None
     parsed = {"readings": readings, "intent": intent}
     return StepRecord.model_validate(item | parsed, context={"stored": True})
@@ -276,7 +284,7 @@ def _step(item: Item) -> StepRecord:
 
 def _attempt(item: Item) -> AttemptRecord:
     sends = [
-        json.loads(item[f"send{n}"]) | {"answer": item.get(f"answer{n}", Answer.NONE)}
+        from_json(item[f"send{n}"]) | {"answer": item.get(f"answer{n}", Answer.NONE)}
         for n in takewhile(lambda n: f"send{n}" in item, count(1))
     ]
     reports = list(map(Report.model_validate_json, item.get("reports", ())))

@@ -39,6 +39,7 @@ class SqliteStore:
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
+        self._syncs: bool | None = None
         self._db = sqlite3.connect(
             path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -67,8 +68,10 @@ class SqliteStore:
 
     def write(self, key: Key, fields: Item, only_if: Item, *, sync: bool = False) -> Written:
         with self._lock, self._db:
-            # Syncing the log for one commit also makes the earlier ones safe.
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            if sync is not self._syncs:
+                # Syncing the log for one commit also makes the earlier ones safe.
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._syncs = sync
             self._db.execute("BEGIN IMMEDIATE")
             done, item = written_over(self._item(key), fields, only_if)
             if done and item:
