@@ -211,7 +211,7 @@ class Rows:
                 if self.connection.scalar(child.where(theirs.in_(ours)).limit(1)):
                     raise Refused(f"Rows of {name} refer to the row in {self.name}.")
 
-    def _catalog(self, query: sa.TextClause, **more: bool) -> sa.CursorResult[Any]:
+    def _catalog(self, query: sa.TextClause, **more: bool) -> sa.Result[*tuple[Any, ...]]:
         """Ask the database's catalog about this table."""
         quoted = self.connection.dialect.identifier_preparer.format_table(self.table)
         return self.connection.execute(query, {"name": self.table.name, "quoted": quoted, **more})
