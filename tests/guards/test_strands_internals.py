@@ -22,9 +22,9 @@ from strands.storage import InMemoryStorage
 from strands.tools import PythonAgentTool
 
 import surestep
-from guards.scripted_agents import agent_of, batch, call, results
+from guards.scripted_agents import agent_of, batch, call, replies, results
+from surestep.guards import TerminalStates, terminal_state
 from surestep.guards import strands_internals as internals
-from surestep.guards import terminal_state
 
 
 @tool
@@ -217,6 +217,21 @@ def test_the_log_line_with_garbled_arguments_is_known_by_its_words(caplog):
         agent_of([batch(("double", '{"card": "4111'))], [double])("go")
 
     assert "4111" not in caplog.text
+
+
+def test_bad_arguments_are_known_by_what_raised_the_error_and_not_by_its_words():
+    @tool
+    def mimic(n: int) -> int:
+        """Fail after running."""
+        raise ValueError("Validation failed for input parameters: a secret")
+
+    turns = [batch(("double", {"n": "two"}), ("mimic", {"n": 2}))]
+    agent = agent_of(turns, [double, mimic], [TerminalStates()])
+    agent("go")
+
+    refused, failed = (reply["message"] for reply in replies(agent.messages))
+    assert refused.startswith("Correct the arguments.")
+    assert failed == "mimic failed with an internal error. Its effect is unknown."
 
 
 def private_names(path):

@@ -61,11 +61,11 @@ _DATA = {
     *(*SCALARS, datetime, timezone, EllipsisType, SimpleNamespace),
     *(list, tuple, set, frozenset, deque, dict, Counter, OrderedDict, defaultdict),
 }
-# What these keep is their user's: counts, ledgers and the like.
+# Strands' plugins keep the user's own data, such as counts, so they are looked into.
 _PLUGINS = ("strands.vended_", "strands.types.json_dict")
 
 AUTHORS: set[str] = set()
-"""The packages that hooks have come from. Their classes are no library's, even if installed."""
+"""The packages that hooks have come from. They count as the user's code, even if installed."""
 
 
 class HookMemory:

@@ -71,9 +71,8 @@ class Sends:
             if isinstance(event, ToolResultEvent):
                 result, error = event.tool_result, event.exception
                 # By this tool's own name: another's refusal may be passed on after the write.
-                never_ran = (same is None and error) or refused_by_mcp(
-                    "".join(texts_of(result)), name
-                )
+                is_refused = refused_by_mcp("".join(texts_of(result)), name)
+                never_ran = is_refused or (same is None and error)
                 answer = answer_to(error) if error else answer_of(result)
                 self.sender.answer(number, Answer.NOT_RUN if never_ran else answer)
                 why = str(error) if isinstance(error, Refused) else error and named(error)
