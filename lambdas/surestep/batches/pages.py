@@ -112,6 +112,7 @@ def default_id(workflow: str, found: Sequence[Line]) -> str:
 
 
 def may_fail(items: int, percent: float | None) -> int:
+    """How many runs may fail before the batch starts no more."""
     if percent is None:
         return max(items * FAILED_PERCENT // 100, FAILED_AT_LEAST)
     return math.floor(items * percent / 100)

@@ -54,6 +54,8 @@ def check_same_run(first: Receipt, workflow: str, request: Any) -> Receipt:
 
 
 class DeployedStack:
+    """Its methods raise BadInput for a workflow that the outputs do not name."""
+
     def __init__(self, session: Any, outputs: dict[str, str], poll_seconds: float = 0.1) -> None:
         self.session, self.outputs, self.poll_seconds = session, outputs, poll_seconds
         self.descriptions: dict[str, str] = {}

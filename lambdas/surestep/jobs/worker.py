@@ -46,6 +46,7 @@ def _context(world: World, job: Job) -> Context:
 
 
 def call_job(function: Callable[..., Any], arguments: dict[str, Any], ctx: Context) -> Reply:
+    """Call a job's function. An error becomes a FAILED reply, and a large result a pointer."""
     if "ctx" in inspect.signature(function).parameters:
         arguments = arguments | {"ctx": ctx}
     try:
