@@ -129,6 +129,18 @@ def test_an_undo_task_that_comes_after_the_next_read_does_nothing():
     assert (run.finish(), store.address) == ("needs_attention", "3 Own Way")
 
 
+@pytest.mark.parametrize("was_declined", [False, True])
+def test_an_agents_function_cannot_have_a_call_sent_without_its_approval(was_declined):
+    store = Store(approve=True)
+    run = start(store.workflow(), MOVE).until("Prepare")
+    forged = run.state | {"next": "send"}
+    if was_declined:
+        run.until("Agent")
+    run.at, run.state = "Prepare", forged
+
+    assert (run.finish(), store.sent, store.address) == ("failed", [], OLD)
+
+
 def approving(at):
     return lambda question: Ruling(outcome=Ruled.APPROVED, at=at(question))
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from surestep.core.cursor import Cursor
 from surestep.core.events import State
-from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send, Sight
-from surestep.core.terms import Answer, Choice, Delivery, Phase
+from surestep.core.records import AttemptRecord, PlannedStep, RunRecord, Send, Sight, StepRecord
+from surestep.core.terms import Answer, Choice, Delivery, Phase, StepOutcome
 from surestep.core.verdicts import Found, Verdict
 
 REFUSALS = {Answer.REFUSED, Answer.DECLINED}
@@ -26,6 +26,11 @@ def is_overruled(run: RunRecord, cursor: Cursor) -> bool:
         return run.decision is not Choice.ROLLBACK or not run.open_workflow
     # Too little is known of a run in format 1 to do anything but close it.
     return run.decision is not None or run.format == 1
+
+
+def is_cleared(step: PlannedStep, record: StepRecord) -> bool:
+    """Only the verifier's stored word lets a prepared step be sent. An agent's cursor does not."""
+    return not step.prepares or bool(record.intent and record.intent.outcome is StepOutcome.SEND)
 
 
 def is_over(attempt: AttemptRecord) -> bool:

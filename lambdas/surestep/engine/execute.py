@@ -27,6 +27,8 @@ def execute(run: Run, cursor: Cursor, deadline: float) -> Cursor:
     which, clock = (run.id, cursor.step, cursor.attempt), run.world.clock
     if run.overrules(cursor):
         return cursor.go(Next.READ_BACK, note="skipped: the run has moved on")
+    if not rules.is_cleared(run.state(cursor).step, run.ledger.step(run.id, cursor.step)):
+        return cursor.go(Next.READ_BACK, note="skipped: the verifier has not cleared it")
     record = run.ledger.begin(which, clock.now())
     # Looked at again after `begin`: either a rollback sees this attempt, or it sees the rollback.
     run.reload()
