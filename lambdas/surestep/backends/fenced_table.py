@@ -98,7 +98,9 @@ class FencedTable:
         where = {"records": [{"run_id": row["run_id"], "step": row["step"]} for row in live]}
         if len(live) > 1:
             return Verdict.mismatch(f"{len(live)} records where there should be one", where)
-        record = {field: value for field, value in live[0].items() if field != OWNER}
+        # The key goes last, since evidence is cut short where it is shown.
+        fields = sorted(live[0], key=self.key(ctx).__contains__)
+        record = {field: live[0][field] for field in fields if field != OWNER}
         wrong = problems(record) if record.get("status") == LIVE else ["it is not confirmed"]
         if not isinstance(wrong, list):
             # A forgotten return, or a comparison that came out False, is not "nothing is wrong".
