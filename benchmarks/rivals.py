@@ -36,7 +36,8 @@ def speed():
     from _rivals import speed
 
     engines = [
-        ("Surestep, `run_here`", "No", speed.on_run_here()),
+        ("Surestep, `run_here` in memory", "No", speed.on_run_here(lasting=False)),
+        ("Surestep, `run_here` on SQLite", "Yes", speed.on_run_here(lasting=True)),
         ("DBOS, SQLite as it comes", "Yes", speed.on_dbos(synced=True)),
         ("DBOS, SQLite with WAL and no sync", "Yes, unsynced", speed.on_dbos(synced=False)),
         ("Lambda durable, local runner", "No", speed.on_local_runner()),

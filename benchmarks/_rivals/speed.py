@@ -79,13 +79,15 @@ def lambda_moves(event, context):
 
 
 @contextmanager
-def on_run_here():
+def on_run_here(lasting):
     def run(steps):
-        if (receipt := run_here(moves, {"count": steps})).status != "verified":
+        store = f"sqlite:///{folder}/runs.db" if lasting else "memory"
+        if (receipt := run_here(moves, {"count": steps}, store=store)).status != "verified":
             raise RuntimeError(f"A clean run ended {receipt.status}.")
         return time.perf_counter()
 
-    yield run
+    with tempfile.TemporaryDirectory() as folder:
+        yield run
 
 
 @contextmanager

@@ -51,7 +51,11 @@ def test_each_engine_ends_as_the_tables_say_and_reaches_only_loopback(name):
 def test_each_timed_engine_really_makes_its_updates():
     from benchmarks._rivals import speed
 
-    for engine in (speed.on_run_here(), speed.on_dbos(synced=False), speed.on_local_runner()):
+    for engine in (
+        speed.on_run_here(lasting=True),
+        speed.on_dbos(synced=False),
+        speed.on_local_runner(),
+    ):
         with engine as run:
             seconds, _ = speed.measure(run, steps=2, runs=1)
         assert seconds > 0
