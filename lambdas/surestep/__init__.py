@@ -8,7 +8,9 @@ from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import AgentWorkflow, CodeStep, Gather, Step, Workflow
+from surestep.engine.declaration import Also
 from surestep.engine.effect_step import GONE
+from surestep.engine.judging import CHANGED, Plus
 from surestep.replies import Refused, Reply
 from surestep.secrets import MissingSecret, secret
 
@@ -38,9 +40,11 @@ else:
 
 
 __all__ = [
+    "CHANGED",
     "GONE",
     "Add",
     "AgentWorkflow",
+    "Also",
     "Answers",
     "Client",
     "CodeStep",
@@ -52,6 +56,7 @@ __all__ = [
     "Gather",
     "Insert",
     "MissingSecret",
+    "Plus",
     "Question",
     "Receipt",
     "Refused",

@@ -185,7 +185,7 @@ NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
         ([{"a": (1, 2)}], [{"a": [1, 2]}], True),
         (Size.LARGE, 3, True),
         (500, "500", False),
-        (True, 1, False),
+        (True, 1, True),
         ("", None, False),
         ([1, 2], [2, 1], False),
         ("x" * 20_000 + "a", "x" * 20_000 + "b", False),
@@ -194,7 +194,7 @@ NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
     ],
     ids=lambda value: ascii(value)[:20],
 )
-def test_values_are_compared_exactly(expected, found, same):
+def test_values_are_compared_by_meaning(expected, found, same):
     receipt, _ = setting({"v": found, "more": "m" * 9_000}, lambda: {"v": expected})
 
     assert receipt.status == ("verified" if same else "needs_attention")

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from strands import Agent
 
 from guards.scripted_agents import ScriptedModel, agent_of, call, replies
-from surestep import AgentWorkflow, Workflow, run_here
+from surestep import AgentWorkflow, Refused, Reply, Workflow, effect, run_here
 
 WORKFLOWS = ["agent workflow", "planned"]
 WAYS = ["plain agent", *WORKFLOWS]
@@ -60,3 +60,25 @@ def make_all(way, calls, request=None, **options):
     receipt = run_here(workflow, request, **options)
     succeeded = receipt.status in ("verified", "answered")
     return Outcome(succeeded, receipt.model_dump_json(), receipt)
+
+
+def then(meanwhile):
+    """A later call that only lets something happen, and is then verified or refused."""
+    done = {"done": False}
+
+    def flag():
+        return done
+
+    @effect(on=flag, expect=lambda: {"done": True}, visible_within=0)
+    def later() -> Reply:
+        """Go on."""
+        meanwhile()
+        done["done"] = True
+        return Reply.success("Done.")
+
+    later.undo(lambda: done.update(done=False))
+    return later, {}
+
+
+def fails():
+    raise Refused("No.", final=True)

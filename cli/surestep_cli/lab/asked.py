@@ -13,7 +13,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from surestep.engine.contract import Step, Workflow
-from surestep.engine.effect_step import EffectStep, names
+from surestep.engine.declaration import names
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.run import Run
 from surestep.faults.chaos import call_of, replaced
 from surestep.guards.schemas import plain

@@ -32,7 +32,8 @@ from surestep.engine.answers import reply_for
 from surestep.engine.attempt import Conversing, Progress
 from surestep.engine.context import Context
 from surestep.engine.contract import MESSAGE, AgentWorkflow, ContractError
-from surestep.engine.effect_step import EffectStep, check_kinds
+from surestep.engine.declaration import check_kinds
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.planning import planned_call
 from surestep.engine.run import Run
 from surestep.guards.calls import watch_calls

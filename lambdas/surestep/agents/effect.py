@@ -10,11 +10,19 @@ from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool, ToolGenerator, ToolSpec, ToolUse
 
 from surestep.agents.arguments import BadArguments, argument_names, valid_arguments
-from surestep.agents.effect_tools import Answers, Caller, as_tool, check_answers, send
+from surestep.agents.effect_tools import (
+    Answers,
+    Caller,
+    as_tool,
+    check_answers,
+    send,
+    takes_its_agent,
+)
 from surestep.agents.plain_agent import call_alone
 from surestep.engine import nested_calls
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS, ContractError
-from surestep.engine.effect_step import Declaration, EffectStep, Fence, Function
+from surestep.engine.declaration import Declaration, Errors, Fence, Function, check_is_named, names
+from surestep.engine.effect_step import EffectStep
 from surestep.guards.results import result_of
 from surestep.replies import Reply
 
@@ -30,7 +38,10 @@ class Effect(AgentTool, Generic[P, R]):
         super().__init__()
         self._tool, self._function = as_tool(write)
         self._answers = answers
-        self.declaration = Declaration(name=self._tool.tool_name, **declared)
+        has_ctx = takes_its_agent(self._tool) or "ctx" in (
+            names(self._function) if self._function else ()
+        )
+        self.declaration = Declaration(name=self._tool.tool_name, tool_has_ctx=has_ctx, **declared)
         self._check()
         if self._function:
             functools.update_wrapper(self, self._function, updated=())
@@ -39,7 +50,7 @@ class Effect(AgentTool, Generic[P, R]):
 
     def undo(self, restore: F) -> F:
         """Decorates the function that puts the record back. Without one, there is no way back."""
-        self._check_names("its undo", restore, "ctx", "before")
+        self._check_names("its undo", restore, "ctx", "before", *self._located_by(restore))
         self.declaration = replace(self.declaration, undo=restore)
         return restore
 
@@ -99,11 +110,13 @@ class Effect(AgentTool, Generic[P, R]):
 
     def _check(self) -> None:
         declared, name = self.declaration, self.tool_name
-        if getattr(declared.on, "__name__", "<lambda>") == "<lambda>":
-            raise ContractError(
-                f"{name}: `on` must be a function with a name, because runs know a record by it."
-            )
-        self._check_names("`on`", declared.on, "ctx")
+        check_is_named(declared.on, name)
+        self._check_names("`on`", declared.on, "ctx", *self._located_by(declared.on))
+        if declared.also is not None:
+            self._check_names("`also`", declared.also, "ctx", "before")
+        if declared.locate is not None and not callable(declared.locate):
+            raise ContractError(f"{name}: `locate` must be a function of the tool's answer.")
+        _check_missing(name, declared.missing)
         self._check_names("`expect`", declared.expect, "ctx", "before")
         if declared.check is not None:
             self._check_names("`check`", declared.check, "ctx", "before")
@@ -117,6 +130,11 @@ class Effect(AgentTool, Generic[P, R]):
         if declared.fence and declared.idempotent:
             raise ContractError(f"{name} cannot be both fenced and idempotent: say which it is.")
         check_answers(name, self._answers)
+
+    def _located_by(self, function: Any) -> set[str]:
+        """What `locate` gives is not known until the tool answers, so any name may be among it."""
+        can_locate = self.declaration.locate and callable(function)
+        return set(names(function)) - {"before"} if can_locate else set()
 
     def _check_names(self, what: str, function: Any, *extra: str) -> None:
         if not callable(function):
@@ -133,6 +151,16 @@ class Effect(AgentTool, Generic[P, R]):
             raise ContractError(f"{self.tool_name}: {what} takes `{name}`, {problem}.")
 
 
+def _check_missing(name: str, missing: object) -> None:
+    """A class that also covers an outage would make a record seem deleted."""
+    for one in missing if isinstance(missing, tuple) else (missing,):
+        is_error = isinstance(one, type) and issubclass(one, Exception)
+        if not is_error or issubclass(ConnectionError, one) or issubclass(TimeoutError, one):
+            raise ContractError(
+                f"{name}: `missing` must name the exception for no such record, and no wider one."
+            )
+
+
 class _Decorator(Protocol):
     @overload
     def __call__(self, write: Callable[P, R], /) -> Effect[P, R]: ...
@@ -144,6 +172,9 @@ def effect(
     *,
     on: Function,
     expect: Function,
+    also: Function | None = None,
+    locate: Function | None = None,
+    missing: Errors = (),
     check: Function | None = None,
     visible_within: int | None = None,
     idempotent: bool = False,
@@ -157,8 +188,14 @@ def effect(
     `on`) `before`. Any other name raises ContractError here.
 
     Args:
-        on: Reads the record, as a dict, or gives None if there is none.
-        expect: Gives all the fields that the call changes, or `GONE` for a delete.
+        on: Reads the record, or gives None if there is none. A record is a dict, a dataclass, a
+            pydantic model, a named tuple or a database row.
+        expect: Gives all the fields that the call changes, or `GONE` for a delete. Each is a value,
+            `Plus(n)`, `CHANGED`, or a function that gives True for a value that is right.
+        also: Gives a list of `Also`, for the other records that the call changes.
+        locate: For a create whose new id the server makes. It takes the tool's answer (a Reply's
+            data, or what it returned), and gives a dict of arguments for `on` and the undo.
+        missing: The exception that an `on` raises when there is no such record.
         check: Raises `Refused`, or gives False, if the call must not be made on this record.
         visible_within: The most seconds for which a write that was acknowledged stays hidden
             from `on`. Only with this is a dropped write sent again.
@@ -171,8 +208,7 @@ def effect(
 
     def decorate(write: Any, /) -> Any:
         declared = {"visible_within": visible_within, "idempotent": idempotent, "approve": approve}
-        return Effect(
-            write, answers or {}, on=on, expect=expect, check=check, fence=fence, **declared
-        )
+        records = {"on": on, "expect": expect, "also": also, "locate": locate, "missing": missing}
+        return Effect(write, answers or {}, check=check, fence=fence, **records, **declared)
 
     return decorate

@@ -23,7 +23,7 @@ from surestep.core.records import Report
 from surestep.core.terms import Answer
 from surestep.engine.context import STATE_KEY, Context
 from surestep.engine.contract import ContractError
-from surestep.engine.effect_step import Function
+from surestep.engine.declaration import Function
 from surestep.engine.reads import log_failure
 from surestep.guards.results import (
     as_result_event,
@@ -32,6 +32,7 @@ from surestep.guards.results import (
     reply_of,
     terminal_state,
     texts_of,
+    value_of,
 )
 from surestep.guards.strands_internals import (
     TOOL_CONTEXT,
@@ -41,7 +42,7 @@ from surestep.guards.strands_internals import (
 )
 from surestep.guards.terminal import in_its_own_words, refused_by_mcp
 from surestep.observability import named
-from surestep.replies import Refused
+from surestep.replies import Refused, Reply
 from surestep.values.error_bodies import has_stack_trace
 
 _CTX: ContextVar[Context] = ContextVar("ctx")
@@ -150,13 +151,14 @@ def send(
     """Calls the tool once, and reports what its answer says about the write."""
     name = tool.tool_name
     try:
-        if caller.make_agent and _takes_its_agent(tool):
+        if caller.make_agent and takes_its_agent(tool):
             caller = replace(caller, state={"agent": caller.make_agent(ctx)})
     except Exception as error:
         log_failure(f"The agent that {name} takes could not be made", error, private=True)
         return Report.of_send(Answer.NOT_RUN, error=f"making {name}'s agent raised {named(error)}")
+    returned: list[Any] = []
     try:
-        event = copy_context().run(_call, tool, arguments, caller, ctx)
+        event = copy_context().run(_call, tool, arguments, caller, ctx, returned)
     except (Exception, asyncio.CancelledError) as error:
         return _raised(name, error, answers)
     if event.exception:
@@ -173,7 +175,11 @@ def send(
         silent = result["status"] == "success" and is_empty(result)
         answer = Answer.UNCLEAR if silent else answer_of(result)
     errors = {Answer.REFUSED: f"{name} refused", Answer.FAILED: f"{name} reported a failure"}
-    return Report.of_send(answer, text, errors.get(answer, ""))
+    report = Report.of_send(answer, text, errors.get(answer, ""))
+    # A tool that is no Python function, as over MCP, answers in text, which is often JSON.
+    value = returned[-1] if returned else reply_of(result) or value_of(result)
+    report.returned = value.data if isinstance(value, Reply) else value
+    return report
 
 
 def answer_of(result: ToolResult) -> Answer:
@@ -183,7 +189,7 @@ def answer_of(result: ToolResult) -> Answer:
     return Answer.SUCCESS if reply_of(result) else Answer.UNCLEAR
 
 
-def _takes_its_agent(tool: AgentTool) -> bool:
+def takes_its_agent(tool: AgentTool) -> bool:
     """A tool of any other class may find the agent in its invocation state, unless it is remote."""
     if not isinstance(tool, DecoratedFunctionTool):
         return not hasattr(tool, "mcp_client")
@@ -191,8 +197,14 @@ def _takes_its_agent(tool: AgentTool) -> bool:
 
 
 def _call(
-    tool: AgentTool, arguments: dict[str, Any], caller: Caller, ctx: Context
+    tool: AgentTool, arguments: dict[str, Any], caller: Caller, ctx: Context, returned: list[Any]
 ) -> ToolResultEvent:
+    """What a Python function returns is also added to `returned`, as it is."""
+
+    def as_result(use_id: str, value: Any, exception: Exception | None = None) -> ToolResultEvent:
+        returned.append(value)
+        return as_result_event(use_id, value, exception)
+
     _CTX.set(ctx)
     use: ToolUse = {
         "toolUseId": caller.tool_use_id or ctx.idempotency_key,
@@ -200,11 +212,11 @@ def _call(
         "input": copy.deepcopy(arguments),
     }
     if isinstance(tool, DecoratedFunctionTool):
-        tool = with_result_maker(tool, as_result_event)
+        tool = with_result_maker(tool, as_result)
     with caller.for_one_call(ctx) as caller:
         # Under a running loop it needs a thread, in case it starts a loop of its own.
         if type(tool) is DecoratedFunctionTool and not asyncio._get_running_loop():
-            return _call_function(tool, use, caller)
+            return as_result(use["toolUseId"], _call_function(tool, use, caller))
         last = caller.wait(last_of(tool.stream(use, caller.state, **caller.options)))
     if isinstance(last, ToolResultEvent):
         return last
@@ -213,9 +225,7 @@ def _call(
     return ToolResultEvent(cast(ToolResult, last))
 
 
-def _call_function(
-    tool: DecoratedFunctionTool[..., Any], use: ToolUse, caller: Caller
-) -> ToolResultEvent:
+def _call_function(tool: DecoratedFunctionTool[..., Any], use: ToolUse, caller: Caller) -> Any:
     """Calls it on this thread, like `on` and the undo. `stream` needs a loop and three threads."""
     metadata = metadata_of(tool)
     given = metadata.validate_input(use["input"])
@@ -223,7 +233,7 @@ def _call_function(
     value = tool(**given)
     if inspect.isawaitable(value) or inspect.isasyncgen(value):
         value = caller.wait(last_of(value))
-    return as_result_event(use["toolUseId"], value)
+    return value
 
 
 def _raised(name: str, error: BaseException, answers: Answers) -> Report:

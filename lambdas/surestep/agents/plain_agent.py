@@ -31,8 +31,9 @@ from surestep.core.terms import Next, StepOutcome, Task
 from surestep.engine import one_process
 from surestep.engine.answers import reply_for
 from surestep.engine.contract import MESSAGE, AgentWorkflow
+from surestep.engine.declaration import Function
 from surestep.engine.driver import Execution, Json
-from surestep.engine.effect_step import EffectStep, Function
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.planning import planned_call
 from surestep.engine.run import Run
 from surestep.engine.tasks import run_task

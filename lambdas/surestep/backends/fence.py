@@ -21,7 +21,7 @@ from surestep.backends.changes import Add, Change, Delete, Insert, Restore, Row,
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError
-from surestep.engine.effect_step import Mark
+from surestep.engine.declaration import Mark
 from surestep.replies import Refused, Reply
 
 # A DynamoDB transaction holds 100 items, and the fence is one of them.

@@ -14,7 +14,7 @@ from surestep.backends.item_stores import IN_MEMORY, TRIES, Record, item_store, 
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
-from surestep.engine.effect_step import Mark
+from surestep.engine.declaration import Mark
 from surestep.replies import Refused
 from surestep.values.plain_json import as_json
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from surestep.core import effect_rules
-from surestep.core.records import AttemptRecord, Image, RunRecord, StepRecord
+from surestep.core.records import AttemptRecord, Image, Intent, RunRecord, StepRecord
 from surestep.core.terms import After, StepOutcome
-from surestep.core.verdicts import Found
+from surestep.core.verdicts import Found, Verdict, if_any
 
 Fields = dict[str, Any] | None
 
@@ -32,7 +32,12 @@ class Change(BaseModel):
     read: bool = True
     """False if no read after the write succeeded, so that `found` says nothing."""
 
-    others: dict[str, OtherChange] = Field(default={}, exclude_if=lambda changes: not changes)
+    others: dict[str, OtherChange] = if_any({})
+    also: list["Change"] = if_any([])
+    """The changes in the call's other records."""
+
+    on: str = if_any("")
+    """Of one of those: the name of its `on`. Its `arguments` are that function's."""
 
 
 class Refusal(BaseModel):
@@ -51,38 +56,56 @@ def change_of(record: StepRecord) -> Change | None:
         intent.before or intent.expected or intent.outcome is StepOutcome.UNCHANGED
     ):
         return None
-    before, expected = _shown(intent.before), _shown(intent.expected)
-    found = expected if record.outcome is StepOutcome.MATCHED else before
+    first, *also = (_in_one_record(record, part, n) for n, part in enumerate(intent.parts))
+    return first.model_copy(update={"also": also}) if also else first
+
+
+def _in_one_record(record: StepRecord, part: Intent, number: int) -> Change:
+    verdicts = [_on_one_record(reading.verdict, number) for reading in record.readings]
+    before, expected = _shown(part.before), _shown(part.expected)
+    match = next((verdict for verdict in verdicts if verdict.found is Found.MATCHES), None)
+    after = (
+        expected and expected | {n: match.evidence.get(n) for n in match.after}
+        if match
+        else expected
+    )
+    found = after if record.outcome is StepOutcome.MATCHED else before
     read = record.outcome is not StepOutcome.SEND
     left = bool(record.rollback and not record.rollback.undone)
-    for reading in record.readings:
-        verdict, rolling_back = reading.verdict, reading.after is After.ROLLBACK
+    for reading, verdict in zip(record.readings, verdicts, strict=True):
         if record.ended and reading.after in (After.ATTEMPT, After.GLANCE):
             continue  # A late copy of a task may have seen the work of a later step.
-        if verdict.found is Found.UNKNOWN or (rolling_back and read and not left):
+        if verdict.found is Found.UNKNOWN or (
+            reading.after is After.ROLLBACK and read and not left
+        ):
             continue
         read = True
-        if verdict.found is not Found.MISMATCH:
-            found = expected if verdict.found is Found.MATCHES else before
+        if verdict.found is Found.MATCHES:
+            found = before if record.outcome is StepOutcome.UNCHANGED else after
+        elif verdict.found is Found.ABSENT:
+            found = before
         elif verdict.evidence:
             found = {name: verdict.evidence.get(name) for name in expected or verdict.evidence}
         else:
             found = None
-    images = {"before": before, "expected": expected, "found": found if read else None}
-    return Change(arguments=intent.arguments, read=read, others=_other_changes(record), **images)
-
-
-def _other_changes(record: StepRecord) -> dict[str, OtherChange]:
-    """As the read that matched saw them or, if none did, the last read that saw any."""
-    if not (record.intent and (was := record.intent.others)):
-        return {}
-    verdicts = [reading.verdict for reading in record.readings]
-    matched = [verdict for verdict in verdicts if verdict.found is Found.MATCHES]
-    return {
-        name: OtherChange(before=was.shown.get(name), found=_at(verdict.evidence, name))
-        for verdict in matched[:1] or [verdict for verdict in verdicts if verdict.moved][-1:]
+    # As the read that matched saw them or, if none did, the last read that saw any.
+    showing = [match] if match else [verdict for verdict in verdicts if verdict.moved][-1:]
+    others = {
+        name: OtherChange(before=part.others.shown.get(name), found=_at(verdict.evidence, name))
+        for verdict in showing
         for name in verdict.moved
+        if part.others
     }
+    images = {"before": before, "expected": expected, "found": found if read else None}
+    return Change(on=part.on, arguments=part.arguments, read=read, others=others, **images)
+
+
+def _on_one_record(verdict: Verdict, number: int) -> Verdict:
+    """The first record's evidence is kept once, in the verdict on them all."""
+    if not verdict.parts:
+        return Verdict.unknown("") if number else verdict
+    own = verdict.parts[number]
+    return own if number else own.model_copy(update={"evidence": verdict.evidence})
 
 
 def _at(record: Any, name: str) -> Any:

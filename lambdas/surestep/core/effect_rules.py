@@ -4,11 +4,14 @@ Like those of `rules.py`, each is a function of what the ledger holds.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 
 from surestep.core import rules
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import EqualCall
 from surestep.core.records import (
+    ANY_OTHER,
+    AttemptRecord,
     History,
     Image,
     Intent,
@@ -18,7 +21,7 @@ from surestep.core.records import (
     Send,
     StepRecord,
 )
-from surestep.core.terms import Answer, Delivery, StepOutcome
+from surestep.core.terms import Answer, Delivery, StepOutcome, Test
 from surestep.core.verdicts import Found, Verdict
 
 REFUSED = {StepOutcome.REFUSED, StepOutcome.DECLINED}
@@ -29,20 +32,92 @@ SHOWN = {StepOutcome.MATCHED, StepOutcome.UNCHANGED}
 NO_RECORD = {"record": None}
 # Of the other fields that have changed, a verdict names this many.
 MAX_MOVED = 100
+NO_FIELDS = Image(digests={}, shown={})
 
 
-def judge(intent: Intent, seen: Image | None) -> Verdict:
-    """The verdict on a record. Its detail names fields and no values, since it is logged."""
-    if same(seen, intent.expected):
-        return Verdict.matches((seen and seen.shown) or NO_RECORD)
+def judge(intent: Intent, seen: Image | None, near: Collection[str] = ()) -> Verdict:
+    """The verdict on a record. Its detail names fields and no values, since it is logged.
+
+    `near` are the fields that fit what is expected of them, without being equal to it.
+    """
+    if seen is None or intent.expected is None:
+        if seen is intent.expected:
+            return Verdict.matches(NO_RECORD)
+    elif not (wrong := wrong_fields(intent, seen, near)):
+        after = {name: seen.digests[name] for name in wrong_fields(intent, seen)}
+        return Verdict(found=Found.MATCHES, evidence=seen.shown or NO_RECORD, after=after)
     if same(seen, intent.before):
         return Verdict.absent("the fields are as they were" if seen else "there is no record")
     if seen is None:
         return Verdict.mismatch("the record is gone")
     if intent.expected is None:
         return Verdict.mismatch("the record is still there, and has changed", seen.shown)
-    wrong = [name for name, want in intent.expected.digests.items() if seen.digests[name] != want]
     return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
+
+
+def wrong_fields(intent: Intent, seen: Image, near: Collection[str] = ()) -> list[str]:
+    """A field that should change and is exactly as it was is wrong, however near that is."""
+    before = intent.before.digests if intent.before else {}
+    return [
+        name
+        for name, digest in (intent.expected.digests if intent.expected else {}).items()
+        if seen.digests[name] != digest
+        and (name not in near or seen.digests[name] == before.get(name))
+    ]
+
+
+def of_all_records(intent: Intent, verdicts: Sequence[Verdict]) -> Verdict:
+    """All match, or all are as they were. Anything between is a mismatch."""
+    first, pairs = verdicts[0], list(zip(intent.parts, verdicts, strict=True))
+    if not intent.also:
+        return first
+    unmatched = [(part, one) for part, one in pairs if one.found is not Found.MATCHES]
+    written = [part for part, one in pairs if one.found is Found.MATCHES and changes(part)]
+    if not unmatched:
+        whole = first
+    elif written or any(one.found is Found.MISMATCH for _, one in unmatched):
+        told = (f"{part.on or 'its first record'}: {one.detail}" for part, one in unmatched)
+        whole = Verdict.mismatch("; ".join(told), first.evidence)
+    else:
+        whole = Verdict.absent("its records are as they were").model_copy(
+            update={"evidence": first.evidence if first.moved else {}}
+        )
+    moved = [f"{part.on}.{name}".lstrip(".") for part, one in pairs for name in one.moved]
+    parts = (first.model_copy(update={"evidence": NO_RECORD}), *verdicts[1:])
+    return whole.model_copy(update={"moved": tuple(moved[:MAX_MOVED]), "parts": parts})
+
+
+def changes(part: Intent) -> bool:
+    """Whether the call has anything to change in this record."""
+    return not same(part.before, part.expected)
+
+
+def only_counters_change(intent: Intent) -> bool:
+    """Counters and `CHANGED` cannot show who wrote them. Any other field that changes can."""
+    for part in filter(changes, intent.parts):
+        before = part.before.digests if part.before else {}
+        if part.expected is None or any(
+            digest != before.get(name) and name not in (*part.counters, *part.computed)
+            for name, digest in part.expected.digests.items()
+        ):
+            return False
+    return True
+
+
+def where_to_look(attempts: Sequence[AttemptRecord]) -> str | None:
+    """For an effect that locates its record: the newest answer's location, if there is one.
+
+    None if a send under the newest key may have made a record, and no answer says where.
+    """
+    sent = [one for one in attempts if was_taken(one.sends)]
+    newest = [one for one in sent if one.sends[0].key == sent[-1].sends[0].key]
+    located = [report.located for one in newest for report in one.reports if report.located]
+    return located[-1] if located else None if newest else ""
+
+
+def is_unlocated(history: History) -> bool:
+    locates = history.read.intent is not None and history.read.intent.locates
+    return locates and where_to_look(history.attempts) is None
 
 
 def with_other_fields(verdict: Verdict, seen: Image, was: OtherFields, now: OtherFields) -> Verdict:
@@ -65,7 +140,7 @@ def to_look_for(record: StepRecord) -> Intent | None:
     """Once a write has matched, the other fields of its record are anybody's to change."""
     in_rollback = (r.verdict.found for r in record.readings if r.attempt == FENCE_FOR_GOOD)
     if record.intent and (record.outcome is not StepOutcome.SEND or Found.MATCHES in in_rollback):
-        return record.intent.model_copy(update={"others": None})
+        return record.intent.with_each_part(lambda part: part.model_copy(update={"others": None}))
     return record.intent
 
 
@@ -98,12 +173,12 @@ def equal_calls(run: RunRecord, number: int) -> list[int]:
     return [n for n in range(number - 1, 0, -1) if run.agent and run.plan[n - 1].identity == own]
 
 
-def doubt_about(step: PlannedStep, equal: EqualCall) -> str:
+def doubt_about(equal: EqualCall) -> str:
     """What keeps a call from following an equal one that was sent and never verified."""
     if equal.outcome is not StepOutcome.SEND:
         return ""
     # Anybody may have moved a counter to the value that was expected.
-    if equal.is_open or equal.is_unresolved or (equal.found is Found.MATCHES and is_counted(step)):
+    if equal.is_open or equal.is_unresolved or (equal.found is Found.MATCHES and equal.is_counted):
         return "may yet take effect"
     return "its record is not right" if equal.found is Found.MISMATCH else ""
 
@@ -156,7 +231,7 @@ def has_let_go(records: Mapping[int, StepRecord], record: str, newest: int) -> b
 
     Otherwise anybody could keep a record from its owner by asking for what they may not have.
     """
-    on_it = [one for one in records.values() if one.intent and one.intent.record == record]
+    on_it = [one for one in records.values() if one.intent and record in one.intent.records]
     return newest in (one.step for one in on_it) and all(one.outcome in REFUSED for one in on_it)
 
 
@@ -173,7 +248,7 @@ def is_covered(records: Mapping[int, StepRecord], cursor: Cursor) -> bool:
     """
     later = (records.get(n) for n in range(cursor.step + 1, cursor.rollback_from + 1))
     left = (one.intent for one in later if one and not has_nothing_to_undo(one))
-    return any(_overlap(records[cursor.step].intent, intent) for intent in left)
+    return any(overlap(records[cursor.step].intent, intent) for intent in left)
 
 
 def is_passed(records: Mapping[int, StepRecord], number: int) -> bool:
@@ -183,7 +258,7 @@ def is_passed(records: Mapping[int, StepRecord], number: int) -> bool:
     """
     earlier = (one for n, one in records.items() if n < number)
     visited = (one for one in earlier if any(r.attempt == FENCE_FOR_GOOD for r in one.readings))
-    return any(_overlap(records[number].intent, one.intent) for one in visited)
+    return any(overlap(records[number].intent, one.intent) for one in visited)
 
 
 def answers_in(history: History) -> str:
@@ -232,6 +307,7 @@ def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
 
     No read can show that of a counter's write in doubt, since anybody can move a counter.
     """
+    step = history.as_prepared(step)
     seen, taken = seen_by(history), rules.unrefused(history.sends)
     answered = all(send.answer in (Answer.SUCCESS, Answer.NOT_RUN) for send in taken)
     matched = Found.MATCHES in seen and match_is_own(step, history.sends)
@@ -245,18 +321,36 @@ def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
 
 
 def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | None:
-    """What the last read looks for at an effect: the fields that no later step has written."""
+    """What the last read looks for at an effect: the fields that no later step has written.
+
+    Anybody may have moved a counter since, so it need only not show its old value again.
+    """
     record = records.get(number)
     if not (record and record.outcome in SHOWN and (intent := to_look_for(record))):
         return None
-    for later in (other for n, other in records.items() if n > number):
-        if later.intent and later.intent.record == intent.record and later.outcome in SHOWN:
-            if intent.expected and not later.intent.before:
-                continue  # It found no record, so it did not write over this one.
-            if not (intent.expected and later.intent.expected):
-                return None
-            intent = _without(intent, later.intent.expected.digests)
-    return intent if intent.expected is None or intent.expected.digests else None
+    shown = (one.intent for n, one in records.items() if n > number and one.outcome in SHOWN)
+    later = [part for other in shown if other for part in other.parts]
+    intent = intent.with_each_part(
+        lambda part: _moved_on(_not_written_over(part, later), part.counters, Test.NUMBER)
+    )
+    return intent if any(map(has_fields_to_read, intent.parts)) else None
+
+
+def still_shows(record: StepRecord) -> Intent | None:
+    """What shows that a call's work is still there, so that an equal call would be a repeat.
+
+    If a field such as a status can show that, its counters and totals may have moved on.
+    """
+    intent = to_look_for(record)
+    if not (intent and intent.is_fixed and intent.relative is False):
+        return intent
+    return intent.with_each_part(
+        lambda part: _moved_on(part, part.counters + part.computed, Test.CHANGED)
+    )
+
+
+def has_fields_to_read(part: Intent) -> bool:
+    return part.expected is None or bool(part.expected.digests)
 
 
 def first_before(records: Mapping[int, StepRecord], number: int) -> Intent | None:
@@ -264,16 +358,20 @@ def first_before(records: Mapping[int, StepRecord], number: int) -> Intent | Non
 
     An operator who puts a record right goes back to that, and not to what lay in between.
     """
-    if not (intent := records[number].intent if number in records else None):
-        return None
-    for n in sorted((n for n in records if n < number), reverse=True):
-        earlier = records[n].intent
-        if earlier and earlier.record == intent.record and intent.before and earlier.expected:
-            before = earlier.before and intent.before.model_copy(
-                update={"digests": _overlaid(intent.before.digests, earlier.before.digests)}
-            )
-            intent = intent.model_copy(update={"before": before})
-    return intent
+    intents = (records[n].intent for n in sorted(records, reverse=True) if n < number)
+    earlier_parts = [part for intent in intents if intent for part in intent.parts]
+
+    def from_the_first(part: Intent) -> Intent:
+        for earlier in earlier_parts:
+            if earlier.record == part.record and part.before and earlier.expected:
+                before = earlier.before and part.before.model_copy(
+                    update={"digests": _overlaid(part.before.digests, earlier.before.digests)}
+                )
+                part = part.model_copy(update={"before": before})
+        return part
+
+    intent = records[number].intent if number in records else None
+    return intent and intent.with_each_part(from_the_first)
 
 
 def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list[int]:
@@ -294,12 +392,41 @@ def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list
     return [number for number, _ in standing]
 
 
-def _overlap(one: Intent | None, other: Intent | None) -> bool:
-    if not (one and other and one.record == other.record):
-        return False
-    if not (one.before and one.expected and other.before and other.expected):
-        return True  # A create or a delete is of the whole record.
-    return not one.expected.digests.keys().isdisjoint(other.expected.digests)
+def overlap(one: Intent | None, other: Intent | None) -> bool:
+    """Whether two calls write any of the same fields."""
+    for mine, theirs in product(one.parts, other.parts) if one and other else ():
+        if mine.record != theirs.record:
+            continue
+        if not (mine.before and mine.expected and theirs.before and theirs.expected):
+            return True  # A create or a delete is of the whole record.
+        if not mine.expected.digests.keys().isdisjoint(theirs.expected.digests):
+            return True
+    return False
+
+
+def _not_written_over(part: Intent, later_parts: Sequence[Intent]) -> Intent:
+    for later in later_parts:
+        # One that found no record did not write over this one.
+        if later.record == part.record and (later.before or not part.expected):
+            if not (part.expected and later.expected):
+                return part.model_copy(update={"before": NO_FIELDS, "expected": NO_FIELDS})
+            part = _without(part, later.expected.digests)
+    return part
+
+
+def _moved_on(part: Intent, fields: Collection[str], test: Test) -> Intent:
+    """These fields may hold anything but their old value. If they had no other, anything."""
+    before = part.before.digests if part.before else {}
+    if not (part.expected and (fields := part.expected.digests.keys() & fields)):
+        return part
+    loose = {
+        "digests": part.expected.digests | dict.fromkeys(fields, ANY_OTHER),
+        "tests": part.expected.tests | dict.fromkeys(fields, test),
+    }
+    unchanged = [name for name in fields if part.expected.digests[name] == before.get(name)]
+    return _without(
+        part.model_copy(update={"expected": part.expected.model_copy(update=loose)}), unchanged
+    )
 
 
 def _overlaid(digests: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:

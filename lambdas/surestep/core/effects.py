@@ -27,6 +27,7 @@ from surestep.core.waits import wait_for_record
 IN_USE = "Another run is still changing this record."
 LEFT_BY_ANOTHER = "An earlier run may have left a change in this record, and nobody has checked it."
 NOT_AGAIN = "Not done again: the same call was made before"
+UNLOCATED = "it may have made a record, and no answer says where that is"
 PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
 COVERED = "a later step's change to the same fields was not undone"
 
@@ -57,12 +58,12 @@ def _before_sending(state: State, looked: Looked) -> Decision:
         return looked.settle(cursor, StepOutcome.DECLINED, "The same call was refused for good.")
     if equal and equal.is_open and not cursor.tries:
         return _look_again(state, looked, why_not="")
-    if equal and (doubt := effect_rules.doubt_about(step, equal)):
+    if equal and (doubt := effect_rules.doubt_about(equal)):
         return looked.settle(cursor, StepOutcome.REFUSED, f"{NOT_AGAIN}, and {doubt}.")
     if why := approval.refusal_in(looked.asked):
         return looked.settle(cursor, StepOutcome.DECLINED, why)
     if looked.hold is Hold.BUSY:
-        waiting = wait_for_record(state, looked.draft.record)
+        waiting = wait_for_record(state, looked.record or looked.draft.record)
         return waiting or looked.settle(cursor, StepOutcome.REFUSED, IN_USE)
     if looked.hold is not Hold.TAKEN:
         return looked.settle(cursor, StepOutcome.REFUSED, LEFT_BY_ANOTHER)
@@ -74,7 +75,7 @@ def _before_sending(state: State, looked: Looked) -> Decision:
         return looked.settle(cursor, StepOutcome.REFUSED, looked.objection)
     if not effect_rules.is_current(step, cursor.first_read, looked.digest):
         return _look_again(state, looked, "The record keeps changing.")
-    if effect_rules.same(looked.draft.before, looked.draft.expected):
+    if not any(map(effect_rules.changes, looked.draft.parts)):
         return looked.settle(cursor, StepOutcome.UNCHANGED)
     return approval.ask_first(state, looked) or looked.settle(cursor, StepOutcome.SEND)
 
@@ -110,6 +111,10 @@ def _weigh(state: State, verdict: Verdict) -> Cursor | StepOutcome:
     step, writes = state.step, rules.present_writes(state)
     if stopped := attempts.stop_for_a_nested_call(state):
         return stopped
+    if verdict.found is Found.UNKNOWN and effect_rules.is_unlocated(state.history):
+        # A slow tool may still answer. Failing that, only the same key is safe to send.
+        again = _send_same_key(state, verdict) or attempts.read_again(state, verdict)
+        return again or attempts.give_up(state, f"is not sent again: {UNLOCATED}")
     if verdict.found is Found.MATCHES and not effect_rules.match_is_own(step, writes):
         why = "shows the expected values, but they may be somebody else's work"
         return _send_same_key(state, verdict) or attempts.give_up(state, why)
@@ -229,7 +234,7 @@ def _why_left(state: State, verdict: Verdict) -> str:
     step, history = state.step, state.history
     landed = verdict.found is Found.MATCHES or Found.MATCHES in effect_rules.seen_by(history)
     if verdict.found is Found.UNKNOWN:
-        return "the record could not be read"
+        return UNLOCATED if effect_rules.is_unlocated(history) else "the record could not be read"
     if verdict.found is Found.MISMATCH:
         shows = "the record shows neither what was there nor what was expected"
         return f"{shows} ({verdict.detail}), so it is not touched"

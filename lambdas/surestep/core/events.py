@@ -37,7 +37,7 @@ class State:
 
     @property
     def step(self) -> PlannedStep:
-        return self.run.plan[self.cursor.step - 1]
+        return self.history.as_prepared(self.run.plan[self.cursor.step - 1])
 
     @property
     def attempts_left(self) -> bool:
@@ -95,6 +95,9 @@ class EqualCall:
     is_unresolved: bool = False
     """It belongs to another run, which has named it as left behind."""
 
+    is_counted: bool = False
+    """It changes only counters, behind no fence."""
+
 
 @dataclass(frozen=True)
 class Looked:
@@ -108,6 +111,9 @@ class Looked:
     equal_call: EqualCall | None = None
     objection: str = ""
     """Why the effect's own functions did not let the call through."""
+
+    record: str = ""
+    """The record that could not be held, if it is not the draft's first."""
 
     broken: bool = False
     """The objection or the failed read comes from a mistake in those functions."""

@@ -6,6 +6,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from surestep.core.verdicts import if_any
+
+
+class OtherRecord(BaseModel, frozen=True):
+    """A further record that a call changes, as its `also` names it."""
+
+    on: str
+    arguments: dict[str, Any]
+    before: dict[str, Any] | None
+    expected: dict[str, Any] | None
+
 
 class Question(BaseModel, frozen=True):
     """All of it comes from code: the call's own arguments, and a read of the record."""
@@ -26,6 +37,7 @@ class Question(BaseModel, frozen=True):
     record: dict[str, Any] | None = None
     """Of an effect: all that its `on` read, with long values cut."""
 
+    also: list[OtherRecord] = if_any([])
     by_agent: bool = False
     """The agent's own `HumanInTheLoop` raised it, so only the tool and its input are known."""
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from surestep.core import effect_rules
 from surestep.core.changes import Change, Refusal, change_of, refusals_of
@@ -24,17 +24,12 @@ from surestep.core.records import (
     Usage,
 )
 from surestep.core.terms import After, Choice, Next, StepOutcome, StopReason
-from surestep.core.verdicts import Found, Verdict
+from surestep.core.verdicts import Found, Verdict, if_any
 
 Status = Literal["verified", "answered", "failed", "rejected", "needs_attention"]
 SUCCESSES = ("verified", "answered")
 # An execution's output holds 256 KiB, with the agent's answer.
 MAX_OUTPUT_CHANGES = 100_000
-
-
-def _if_any(default: Any = None) -> Any:
-    """A field that is left out of the JSON while it is empty."""
-    return Field(default=default, exclude_if=lambda value: not value)
 
 
 class Undo(BaseModel):
@@ -57,7 +52,7 @@ class Attempt(BaseModel):
     usage: Usage
     started: datetime | None
     seconds: float | None
-    pauses: list[str] = _if_any([])
+    pauses: list[str] = if_any([])
 
 
 class StepReceipt(BaseModel):
@@ -77,7 +72,7 @@ class StepReceipt(BaseModel):
     attempts: list[Attempt]
     evidence: dict[str, Any]
     rollback: Undo | None
-    change: Change | None = _if_any()
+    change: Change | None = if_any()
 
 
 class FaultCount(BaseModel):
@@ -92,7 +87,7 @@ class LeftBehind(BaseModel):
     key: str
     why: str
     evidence: dict[str, Any]
-    change: Change | None = _if_any()
+    change: Change | None = if_any()
 
     def __str__(self) -> str:
         return f"step {self.step} ({self.label}), key {self.key}: {self.why}"
@@ -113,11 +108,11 @@ class Receipt(BaseModel):
     failed_step: int | None = None
     steps: list[StepReceipt] = []
     left_behind: list[LeftBehind] = []
-    refusals: list[Refusal] = _if_any([])
-    questions: list[Asked] = _if_any([])
-    goal: Verdict | None = _if_any()
-    after: str = _if_any("")
-    unchecked_answer: str = _if_any("")
+    refusals: list[Refusal] = if_any([])
+    questions: list[Asked] = if_any([])
+    goal: Verdict | None = if_any()
+    after: str = if_any("")
+    unchecked_answer: str = if_any("")
     """The last words of an `AgentWorkflow`'s agent. Nothing has checked them."""
 
     faults: list[FaultCount] = []

@@ -1,16 +1,17 @@
 """What the ledger stores about a run, its steps and their attempts."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from itertools import groupby
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validator
 
 from surestep.core.questions import Question
-from surestep.core.terms import After, Answer, Choice, Delivery, StepOutcome, StopReason
-from surestep.core.verdicts import Found, Verdict
+from surestep.core.terms import After, Answer, Choice, Delivery, StepOutcome, StopReason, Test
+from surestep.core.verdicts import Found, Verdict, if_any
 
 
 class Usage(BaseModel, frozen=True):
@@ -64,7 +65,7 @@ class PlannedStep(BaseModel, frozen=True):
     """It is judged by its record's images. Its label is then its tool's name."""
 
     relative: bool = False
-    """What the effect expects depends on what was there, as with a counter."""
+    """The effect changes only counters. Until it is prepared: its `expect` takes `before`."""
 
     arguments: str | None = None
     """Of an agent's call, as JSON. Equal calls have the same identity."""
@@ -97,7 +98,7 @@ class RunRecord(BaseModel, frozen=True):
     agent: bool = False
     has_goal: bool = False
     may_answer: bool = False
-    lone_call: bool = Field(default=False, exclude_if=lambda value: not value)
+    lone_call: bool = if_any(False)
     """It is one call on a plain agent, so it has no last read and undoes nothing."""
 
     after: str = ""
@@ -176,6 +177,12 @@ class Report(BaseModel):
 
     tools: tuple[str, ...] = ()
     usage: Usage = NO_USAGE
+    located: str = if_any("")
+    """Where an effect's `locate` says to look, as typed JSON."""
+
+    returned: Any = Field(default=None, exclude=True)
+    """What an effect's tool answered, for its `locate`."""
+
     answer: Answer | None = Field(default=None, exclude=True)
     """If code made the attempt's one send: what came back. The ledger keeps it with that send."""
 
@@ -280,6 +287,15 @@ class Image(BaseModel, frozen=True):
     shown: dict[str, JsonValue]
     """For people and the model, with long values cut."""
 
+    meanings: dict[str, tuple[str, str]] = if_any({})
+    """Of an expected value that a backend may tidy: its digests by meaning, if those differ."""
+
+    tests: dict[str, Test] = if_any({})
+
+
+# In the place of an expected field's digest, where that is not known before the write.
+ANY_OTHER = "?"
+
 
 class OtherFields(BaseModel, frozen=True):
     """The fields of a record that have a value, and that its effect's `expect` does not name."""
@@ -315,7 +331,59 @@ class Intent(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
     """The record has a message or a failure of its own, so those are no sign of a failed read."""
 
     saved: str | None = None
-    """The whole record with its types, if the undo takes `before`."""
+    """The whole record with its types, if code may ask for `before` after the write."""
+
+    counters: tuple[str, ...] = if_any(())
+    computed: tuple[str, ...] = if_any(())
+    """The fields that expect `CHANGED`. Like counters, they cannot show who wrote them."""
+
+    relative: bool | None = None
+    """No other field changes. Where this was not stored, the step's plan says it."""
+
+    locates: bool = if_any(False)
+    """Only the tool's answer will say where the record is."""
+
+    also: tuple["Intent", ...] = if_any(())
+    """The call's other records. Each has its own arguments, images and name."""
+
+    on: str = if_any("")
+    """Of one of those: the name of its `on`."""
+
+    shares: int = Field(default=1, exclude_if=lambda shares: shares == 1)
+    """Of one of those: how many there are, since they share the room of one in the ledger."""
+
+    is_fixed: bool = Field(default=False, exclude=True)
+    """A read has matched, and `expected` is now just what that read found."""
+
+    @property
+    def parts(self) -> tuple["Intent", ...]:
+        """One for each of the call's records."""
+        return self, *self.also
+
+    @property
+    def records(self) -> set[str]:
+        return {part.record for part in self.parts} - {""}
+
+    def with_each_part(self, change: Callable[["Intent"], "Intent"]) -> "Intent":
+        first = change(self)
+        return (
+            first.model_copy(update={"also": tuple(map(change, self.also))}) if self.also else first
+        )
+
+    def as_first_found(self, verdicts: Sequence[Verdict]) -> "Intent":
+        """The first match fixes the after-image, which the last read and the undo go by."""
+        record = next((one.record for one in reversed(verdicts) if one.record), self.record)
+        intent = self if record == self.record else self.model_copy(update={"record": record})
+        if not (match := next((one for one in verdicts if one.found is Found.MATCHES), None)):
+            return intent
+        afters = iter(one.after for one in match.parts or [match])
+
+        def fixed(part: Intent) -> Intent:
+            after, image = next(afters), part.expected
+            image = image and Image(digests=image.digests | after, shown=image.shown)
+            return part.model_copy(update={"expected": image, "is_fixed": True})
+
+        return intent.with_each_part(fixed)
 
 
 class Reading(BaseModel, frozen=True):
@@ -339,6 +407,11 @@ class StepRecord(BaseModel, frozen=True):
     intent: Intent | None = None
     ended: StepOutcome | None = None
     """Of an effect that was sent: it matched, or its refusal counted. The first stands."""
+
+    @field_validator("intent")
+    @classmethod
+    def _as_first_found(cls, intent: Intent | None, info: ValidationInfo) -> Intent | None:
+        return intent and intent.as_first_found([one.verdict for one in info.data["readings"]])
 
     @property
     def outcome(self) -> StepOutcome | None:
@@ -402,6 +475,12 @@ class History:
     @property
     def sends(self) -> list[Send]:
         return [send for attempt in self.attempts for send in attempt.sends]
+
+    def as_prepared(self, step: PlannedStep) -> PlannedStep:
+        """Only a look at the record shows which of an effect's fields change."""
+        relative = self.read.intent.relative if self.read.intent else None
+        is_known = relative in (None, step.relative)
+        return step if is_known else step.model_copy(update={"relative": relative})
 
     def attempt(self, number: int) -> AttemptRecord:
         found = (record for record in self.attempts if record.attempt == number)

@@ -74,6 +74,15 @@ class StepOutcome(StrEnum):
     """Refused for good."""
 
 
+class Test(StrEnum):
+    """How a field is judged if no one value is expected of it."""
+
+    CHANGED = auto()
+    FUNCTION = auto()
+    NUMBER = auto()
+    """Any number will do, but the one that was there before."""
+
+
 class Hold(StrEnum):
     """What came of asking for a record."""
 

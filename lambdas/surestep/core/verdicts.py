@@ -20,6 +20,11 @@ MAX_DETAIL_CHARS = 2_000
 MAX_EVIDENCE_DEPTH = 190
 
 
+def if_any(default: Any = None) -> Any:
+    """A field that is left out of the JSON while it is empty."""
+    return Field(default=default, exclude_if=lambda value: not value)
+
+
 class Found(StrEnum):
     MATCHES = "matches"
     ABSENT = "absent"
@@ -36,8 +41,17 @@ class Verdict(BaseModel):
     detail: str = ""
     evidence: dict[str, JsonValue] = {}
     tombstone: int = 0
-    moved: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    moved: tuple[str, ...] = if_any(())
     """Of an effect: the fields outside `expect` that have changed since before its write."""
+
+    after: dict[str, str] = if_any({})
+    """Of an effect's match: the digest of each field that fits without being equal."""
+
+    record: str = if_any("")
+    """Of an effect that locates its record: which one was read."""
+
+    parts: tuple["Verdict", ...] = if_any(())
+    """Of an effect with several records: the verdict on each."""
 
     @classmethod
     def matches(cls, evidence: dict[str, Any]) -> Self:

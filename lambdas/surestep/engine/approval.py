@@ -1,18 +1,19 @@
 """Questions to a person: how one is made, and the tasks that ask it and hear the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surestep.core.approval import dated, declined_in, is_approved
 from surestep.core.cursor import Cursor
 from surestep.core.decide import decide
 from surestep.core.events import Heard
-from surestep.core.questions import Asked, Question
+from surestep.core.questions import Asked, OtherRecord, Question
 from surestep.core.terms import Next
 from surestep.engine.context import Context
 from surestep.engine.contract import Step
-from surestep.engine.effect_step import EffectStep
-from surestep.engine.images import Record, image, in_full, shown
+from surestep.engine.effect_step import EffectStep, Seen
+from surestep.engine.images import image, in_full, shown
+from surestep.engine.judging import as_values
 from surestep.engine.run import Run
 from surestep.values.fingerprint import fingerprint
 
@@ -110,7 +111,24 @@ def was_declined_before(run: Run, step: EffectStep, ctx: Context, asked: list[As
     return not (is_this_call and is_approved(earlier, last.id))
 
 
-def question_about(step: EffectStep, ctx: Context, record: Record, expected: Record) -> Question:
-    fields = image(record, expected.keys() if expected else None)
-    before = fields.shown if fields else None
-    return question_of(ctx, step.label, step.arguments, before, expected, record)
+def question_about(ctx: Context, seen: Sequence[Seen]) -> Question:
+    """About all of the call's records. Its id changes if any of them does."""
+    parts = []
+    for step, record in seen:
+        expected = as_values(step.expected(ctx, record), record)
+        fields = image(record, expected.keys() if expected else None)
+        before = fields.shown if fields else None
+        parts.append(question_of(ctx, step.label, step.arguments, before, expected, record))
+    first, *others = parts
+    if not others:
+        return first
+    also = [
+        OtherRecord(
+            on=step.declaration.on.__name__, **one.model_dump(include={*OtherRecord.model_fields})
+        )
+        for (step, _), one in zip(seen[1:], others, strict=True)
+    ]
+    in_full({"also": also})  # Raises if together they are too long to show.
+    return first.model_copy(
+        update={"id": fingerprint([one.id for one in parts])[:16], "also": also}
+    )

@@ -101,4 +101,4 @@ def store_once(world: World, key: str, document: BaseModel) -> bool:
 def _named(run: Run, receipt: Receipt) -> list[str]:
     """The records of the effects that it has left behind."""
     records = (run.records.get(left.step) for left in receipt.left_behind)
-    return sorted({record.intent.record for record in records if record and record.intent} - {""})
+    return sorted({name for one in records if one and one.intent for name in one.intent.records})

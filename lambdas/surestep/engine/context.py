@@ -33,6 +33,15 @@ class Context:
     salt: str = ""
     key_number: int = 1
     load_request: Callable[[], Any] = field(default=lambda: None, repr=False)
+    load_before: Callable[[], Any] = field(default=lambda: None, repr=False)
+
+    @property
+    def before(self) -> Any:
+        """Of an effect: its record as `on` gave it before the first send, such as for an ETag.
+
+        None if there was no record. Raises ContractError if it was too large to keep.
+        """
+        return self.load_before()
 
     @property
     def request(self) -> Any:

@@ -2,31 +2,33 @@
 
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
-from typing import Any, NamedTuple, NoReturn, Protocol, Self
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, Self
 
-from pydantic import BaseModel
-
-from surestep.core.effect_rules import behind_a_fence, to_look_for
+from surestep.core import effect_rules
 from surestep.core.records import Intent, Report
-from surestep.core.terms import StepOutcome
+from surestep.core.rules import REFUSALS
+from surestep.core.terms import Answer, StepOutcome
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
-from surestep.engine.images import ErrorBody, NotComparable, Record, shown, verdict_on, with_images
+from surestep.engine.declaration import Also, Declaration, Function, as_record, names
+from surestep.engine.images import NotComparable, shown
+from surestep.engine.judging import CHANGED, ErrorBody, Plus, Record, verdict_on, with_images
 from surestep.engine.record_names import what_finds_the_record
+from surestep.observability import named
 from surestep.replies import Refused
+from surestep.secrets import redact_data
 from surestep.values import typed_json
 from surestep.values.error_bodies import is_only_error
 from surestep.values.fingerprint import fingerprint
 
-MAX_SAVED_BYTES = 100_000
-
-Function = Callable[..., Any]
+# An intent shares a ledger item of at most 400 KB with the step's readings.
+MAX_SAVED_BYTES, MAX_INTENT_BYTES, MAX_ALSO, MAX_LOCATION_BYTES = 100_000, 200_000, 20, 2_000
 
 
 class Gone(Enum):
@@ -37,60 +39,20 @@ GONE = Gone.GONE
 """What `expect` gives for a call that deletes its record."""
 
 
-class Mark(NamedTuple):
-    """What a fence holds for one step's key."""
+class Seen(NamedTuple):
+    """One of a call's records as it was read, with the step that reads and judges it."""
 
-    written: bool = False
-    """A write of the step has landed, and has not been undone."""
-
-    tombstone: int = 0
-    """Writes of this attempt and earlier ones are refused."""
-
-
-class Fence(Protocol):
-    """A backend that takes a step's key in the same transaction as its write and its undo."""
-
-    def mark(self, ctx: Context) -> Mark:
-        """By a consistent read, which changes nothing."""
-
-    def close(self, ctx: Context) -> None:
-        """Unless a write has landed, leave a tombstone at `ctx.attempt`, so that none can."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Declaration:
-    """What an effect says of itself. Its functions take what they need by name."""
-
-    name: str
-    on: Function
-    expect: Function
-    check: Function | None = None
-    approve: bool | Function = False
-    undo: Function | None = None
-    visible_within: int | None = None
-    idempotent: bool = False
-    fence: Fence | None = None
-
-    @property
-    def kind(self) -> str:
-        """Of record. It is the same in every process."""
-        return f"{self.on.__module__}:{self.on.__qualname__}"
-
-    def record(self, arguments: Mapping[str, Any]) -> str:
-        """A digest of `on` and what it takes of these. Empty if any of that is missing.
-
-        In place of `ctx` they have what `on` finds its record by.
-        """
-        if not arguments.keys() >= set(names(self.on)):
-            return ""
-        return fingerprint([self.kind, {name: arguments[name] for name in names(self.on)}], 3)
+    step: "EffectStep"
+    record: Record
 
 
 class EffectStep(CodeStep):
-    """Args:
-    arguments: The tool's, validated.
-    send: Calls the tool.
-    wait: Gives the result of a function that was async.
+    """Each record that `also` names gets a step of this class too, which only reads.
+
+    Args:
+        arguments: The tool's, validated.
+        send: Calls the tool.
+        wait: Gives the result of a function that was async.
     """
 
     def __init__(
@@ -122,6 +84,10 @@ class EffectStep(CodeStep):
         return self._declaration
 
     @property
+    def arguments(self) -> Mapping[str, Any]:
+        return self._arguments
+
+    @property
     def label(self) -> str:
         return self._declaration.name
 
@@ -137,32 +103,37 @@ class EffectStep(CodeStep):
     def skip_if(self, ctx: Context) -> bool:
         return self._unless(ctx) if self._unless else False
 
+    # Before the write.
+
     def draft(self) -> Intent:
         """What is known of the call before any read. If `on` takes `ctx`, its record is not."""
-        record = self._declaration.record(self._arguments)
-        return Intent(arguments=shown(self._arguments), record=record)
+        locates = self._declaration.locate is not None
+        record = "" if locates else self._declaration.record(self._arguments)
+        return Intent(arguments=shown(self._arguments), record=record, locates=locates)
 
-    def with_record(self, draft: Intent, ctx: Context) -> Intent:
+    def with_record(self, draft: Intent, ctx: Context, *, exists: bool = False) -> Intent:
         """Name the record of an `on` that takes `ctx`. That may take a read, which may raise."""
         if draft.record:
             return draft
-        on = self._declaration.on
+        if draft.locates:  # Until an answer names the record, it is known by the step's key.
+            return draft.model_copy(update={"record": fingerprint(ctx.key), "creates": True})
+        on, is_old = self._declaration.on, exists or self.relative
         taken = [draft.arguments.get(name) for name in names(on) if name != "ctx"]
-        found_by = what_finds_the_record(on, taken, self.look, ctx, is_relative=self.relative)
+        found_by = what_finds_the_record(on, taken, self.look, ctx, is_relative=is_old)
         record = self._declaration.record({**self._arguments, "ctx": found_by})
         return draft.model_copy(update={"record": record, "creates": found_by == ctx.key})
 
     def look(self, ctx: Context) -> Record:
-        record = self._call(self._declaration.on, ctx)
-        if hasattr(record, "keys") or isinstance(record, BaseModel):
-            record = dict(record)  # Such as a row from sqlite3.
-        if record is not None and not isinstance(record, Mapping):
-            raise ContractError(f"`on` gave a {type(record).__name__}, not a dict or None")
-        return record
+        try:
+            return as_record(self._call(self._declaration.on, ctx))
+        except Exception as error:
+            if self._declaration.means_no_record(error):
+                return None
+            raise
 
     def look_before(self, ctx: Context) -> Record:
         """The record before the write. Raises ErrorBody."""
-        record = self.look(ctx)
+        record = None if self._declaration.locate else self.look(ctx)
         if record and is_only_error(shown(record)):
             # A record that holds just what `expect` names is one, even {"status": "error"}.
             with suppress(Exception):
@@ -174,44 +145,102 @@ class EffectStep(CodeStep):
     def check(self, ctx: Context, record: Record) -> None:
         """Raises Refused, ContractError, or whatever else `check` raises."""
         if check := self._declaration.check:
-            _require_pass(check, self._call(check, ctx, record))
-
-    def expected(self, ctx: Context, before: Record) -> Record:
-        """None for a delete. Raises ContractError, or whatever `expect` raises."""
-        expected = self._call(self._declaration.expect, ctx, before)
-        if expected is not GONE and not (isinstance(expected, Mapping) and expected):
-            raise ContractError("`expect` must give a dict with at least one field, or GONE")
-        if expected is GONE:
-            return None
-        return {name: None if value is GONE else value for name, value in expected.items()}
-
-    def with_images(self, draft: Intent, before: Record, expected: Record) -> Intent:
-        """Raises NotComparable or ErrorBody."""
-        return with_images(draft, before, expected).model_copy(
-            update={"saved": self._saved(before)}
-        )
-
-    @property
-    def arguments(self) -> Mapping[str, Any]:
-        return self._arguments
+            _require_pass(check, self._call(check, ctx, lambda: record))
 
     def asks(self, ctx: Context, before: Record) -> bool:
         approve = self._declaration.approve
-        return (self._call(approve, ctx, before) if callable(approve) else approve) is not False
+        return (
+            self._call(approve, ctx, lambda: before) if callable(approve) else approve
+        ) is not False
+
+    def expected(self, ctx: Context, before: Record) -> Record:
+        """None for a delete. Raises ContractError, or whatever `expect` raises."""
+        return _as_fields(self._call(self._declaration.expect, ctx, lambda: before))
+
+    def other_records(self, ctx: Context, before: Callable[[], Record]) -> list["EffectStep"]:
+        """A step for each record that `also` names. Raises ContractError, or what `also` raises."""
+        declared, steps = self._declaration, []
+        if not declared.also:
+            return []
+        for one in _each_record_once(self._call(declared.also, ctx, before)):
+            expect = one.expect if callable(one.expect) else partial(_given, one.expect)
+            reads = Declaration(
+                name=declared.name, on=one.on, expect=expect, missing=declared.missing
+            )
+            steps.append(EffectStep(reads, one.arguments, _never_sent, self._wait))
+            if (record := reads.record(one.arguments)) and record == declared.record(
+                self._arguments
+            ):
+                raise ContractError("`also` names the call's first record: put that in `expect`")
+        return steps
+
+    def with_images(self, draft: Intent, ctx: Context, seen: Sequence[Seen]) -> Intent:
+        """For all of the call's records. Raises NotComparable, ContractError or ErrorBody."""
+        parts, expects = list[Intent](), list[Any]()
+        for part, (step, before) in zip(draft.parts, seen, strict=True):
+            expected = step.expected(ctx, before)
+            accepts = partial(step._accepts, partial(_given, expected))
+            part = with_images(part, before, expected, accepts, takes_before=step.relative)
+            parts.append(part.model_copy(update={"saved": step._saved(before, expected)}))
+            expects += expected.values() if expected else [GONE]
+        if all(one is CHANGED for one in expects):
+            raise ContractError(
+                "`expect` has only CHANGED, which any write would pass: add a field"
+            )
+        intent = parts[0].model_copy(update={"also": tuple(parts[1:])})
+        if intent.also and len(intent.model_dump_json().encode()) > MAX_INTENT_BYTES:
+            raise NotComparable("the call's records are too large to keep: let each `on` give less")
+        return intent.model_copy(update={"relative": effect_rules.only_counters_change(intent)})
+
+    # The write, and what follows it.
 
     def write(self, ctx: Context) -> Report:
-        return self._send(ctx)
+        report = self._send(replace(ctx, load_before=lambda: _kept_before(_intent(ctx))))
+        answer, report.returned = report.returned, None
+        if self._declaration.locate and report.answer not in (
+            *REFUSALS,
+            Answer.NONE,
+            Answer.NOT_RUN,
+        ):
+            try:
+                report.located = self._locate(answer)
+            except Exception as error:
+                why = error if isinstance(error, ContractError) else named(error)
+                report.error = report.error or f"`locate` failed on the tool's answer: {why}"
+        return report
 
     def read_back(self, ctx: Context, intent: Intent | None = None) -> Verdict:
         """Against the step's stored intent or, at the last read, what is left of that."""
-        intent = intent or _intent(ctx)
+        return self.read_all(ctx, intent or _intent(ctx))[0]
+
+    def read_all(self, ctx: Context, intent: Intent) -> tuple[Verdict, list[Seen]]:
+        """The verdict on all of the call's records, and those records."""
         # A step that sent nothing has no mark.
-        if not (fence := self._declaration.fence) or intent.outcome is not StepOutcome.SEND:
-            return verdict_on(self.look(ctx), intent)
-        mark, record = fence.mark(ctx), self.look(ctx)
-        if fence.mark(ctx) != mark:
-            return Verdict.unknown("a write or an undo landed during the read")
-        return behind_a_fence(verdict_on(record, intent), *mark)
+        fence = self._declaration.fence if intent.outcome is StepOutcome.SEND else None
+        mark, location = fence.mark(ctx) if fence else None, self._location(ctx)
+        steps = [self, *self._others_in(ctx, intent)]
+        readers = [self._at(location), *steps[1:]]
+        seen = [
+            Seen(
+                step, reader.look(ctx) if reader and effect_rules.has_fields_to_read(part) else None
+            )
+            for step, reader, part in zip(steps, readers, intent.parts, strict=True)
+        ]
+        if fence and fence.mark(ctx) != mark:
+            return Verdict.unknown("a write or an undo landed during the read"), seen
+        if location is None and (mark is None or mark.written):
+            return Verdict.unknown("no answer says where its record is"), seen
+        verdicts = [
+            one.step._judge(ctx, part, one.record)
+            for one, part in zip(seen, intent.parts, strict=True)
+        ]
+        verdict = effect_rules.of_all_records(intent, verdicts)
+        verdict = effect_rules.behind_a_fence(verdict, *mark) if mark else verdict
+        if intent.locates and (found := readers[0]) and verdict.is_live:
+            draft = Intent(record=found.declaration.record(found.arguments))
+            record = found.with_record(draft, ctx, exists=True).record
+            verdict = verdict.model_copy(update={"record": record})
+        return verdict, seen
 
     def close_fence(self, ctx: Context) -> None:
         assert self._declaration.fence
@@ -219,49 +248,143 @@ class EffectStep(CodeStep):
 
     def undo(self, ctx: Context) -> Any:
         assert self._declaration.undo
-        saved = _intent(ctx).saved
-        return self._call(self._declaration.undo, ctx, typed_json.loads(saved) if saved else None)
+        step = self._at(self._location(ctx)) or self
+        return step._call(self._declaration.undo, ctx, lambda: _kept_before(_intent(ctx)))
 
-    def _saved(self, before: Record) -> str | None:
-        if not (self._declaration.undo and "before" in names(self._declaration.undo)):
-            return None
+    def _judge(self, ctx: Context, part: Intent, record: Record) -> Verdict:
+        if not effect_rules.has_fields_to_read(part):
+            return Verdict.matches(effect_rules.NO_RECORD)
+        # A function cannot be stored, so `expect` is asked for it again, with the same `before`.
+        expected = partial(self._call, self._declaration.expect, ctx, partial(_kept_before, part))
+        return verdict_on(record, part, partial(self._accepts, expected))
+
+    def _accepts(self, expected: Callable[[], Any], name: str, found: Any) -> object:
+        """What a field's function gives or raises. It may well raise on a field that is not set."""
+        function = expected()[name]
         try:
-            saved = typed_json.dumps(before)
-        except TypeError as error:
-            raise NotComparable(f"the record cannot be kept for the undo: {error}") from None
-        if len(saved) > MAX_SAVED_BYTES:
-            raise NotComparable(f"the record is over {MAX_SAVED_BYTES:,} bytes: let `on` give less")
-        return saved
+            result = function(copy.deepcopy(found))
+            return self._wait(result) if inspect.isawaitable(result) else result
+        except Exception as error:
+            return error
 
-    def _call(self, function: Function, ctx: Context, before: Record = None) -> Any:
+    def _others_in(self, ctx: Context, intent: Intent) -> list["EffectStep"]:
+        others = self.other_records(ctx, partial(_kept_before, intent)) if intent.also else []
+        records = [other.declaration.record(other.arguments) for other in others]
+        pairs = zip(records, intent.also, strict=False)
+        if len(others) != len(intent.also) or any(
+            one not in ("", part.record) for one, part in pairs
+        ):
+            raise ContractError("`also` names other records than it did before the write")
+        return others
+
+    def _locate(self, answer: Any) -> str:
+        assert self._declaration.locate
+        found = self._declaration.locate(answer)
+        found = self._wait(found) if inspect.isawaitable(found) else found
+        needed = set(names(self._declaration.on)) - {"ctx", *self._arguments}
+        if not isinstance(found, Mapping) or any(
+            found.get(n) in (None, "") for n in {*needed, *found}
+        ):
+            raise ContractError(f"it must give a dict with a value for each of {sorted(needed)}")
+        if len(text := typed_json.dumps(found)) > MAX_LOCATION_BYTES:
+            raise ContractError(f"it must give ids, of at most {MAX_LOCATION_BYTES:,} bytes")
+        return text
+
+    def _location(self, ctx: Context) -> str | None:
+        """Empty if nothing was made or nothing has to be located, and None if that is not known."""
+        if not self._declaration.locate:
+            return ""
+        return effect_rules.where_to_look(ctx.ledger.attempts(ctx.run_id, ctx.step))
+
+    def _at(self, location: str | None) -> "EffectStep | None":
+        """The step whose arguments say where the record is. None if there is nowhere to look."""
+        if not self._declaration.locate:
+            return self
+        if not location:
+            return None
+        arguments = {**self._arguments, **typed_json.loads(location)}
+        return EffectStep(
+            replace(self._declaration, locate=None), arguments, _never_sent, self._wait
+        )
+
+    def _saved(self, before: Record, expected: Record) -> str | None:
+        """The record is kept if a function that runs after the write takes `before`. If one could
+        only ask `ctx` for it, a record that cannot be kept is no reason to refuse the call."""
+        declared, has_functions = self._declaration, any(map(callable, (expected or {}).values()))
+        later = [declared.undo, declared.also, declared.expect if has_functions else None]
+        taken = {name for function in later if function for name in names(function)}
+        if "before" in taken:
+            return _dumped(before)
+        with suppress(NotComparable, RecursionError):
+            return _dumped(redact_data(before)) if "ctx" in taken or declared.tool_has_ctx else None
+        return None
+
+    def _call(
+        self, function: Function, ctx: Context, before: Callable[[], Record] | None = None
+    ) -> Any:
         """With copies, since `on` may have returned the backend's own dict."""
-        known = {**self._arguments, "before": None if before is None else dict(before)}
-        given = {n: ctx if n == "ctx" else copy.deepcopy(known[n]) for n in names(function)}
-        result = function(**given)
+
+        def value_of(name: str) -> Any:
+            if name == "ctx":
+                return replace(ctx, load_before=partial(value_of, "before")) if before else ctx
+            return copy.deepcopy(before() if name == "before" and before else self._arguments[name])
+
+        result = function(**{name: value_of(name) for name in names(function)})
         return self._wait(result) if inspect.isawaitable(result) else result
 
 
-_NAMES: WeakKeyDictionary[Function, tuple[str, ...]] = WeakKeyDictionary()
+def _as_fields(expected: object) -> Record:
+    if expected is GONE:
+        return None
+    if not (isinstance(expected, Mapping) and expected):
+        raise ContractError("`expect` must give a dict with at least one field, or GONE")
+    return {name: None if value is GONE else value for name, value in expected.items()}
 
 
-def names(function: Function) -> tuple[str, ...]:
-    """Of its parameters. A function that was made for one request is not kept alive by this."""
-    if not inspect.isfunction(function):
-        return tuple(inspect.signature(function).parameters)
-    if function not in _NAMES:
-        _NAMES[function] = tuple(inspect.signature(function).parameters)
-    return _NAMES[function]
+def _each_record_once(listed: object) -> list[Also]:
+    """Two payments may go back to one card, so what is expected of one record is joined."""
+    if not (isinstance(listed, list | tuple) and all(isinstance(one, Also) for one in listed)):
+        raise ContractError("`also` must give a list of Also, which may be empty")
+    joined: dict[tuple[Function, str], Also] = {}
+    for one in listed:
+        if first := joined.get(place := (one.on, fingerprint(one.arguments, 3))):
+            one = replace(one, expect=_sum_of(first.expect, one.expect))
+        joined[place] = one
+    if len(joined) > MAX_ALSO:
+        raise ContractError(f"`also` can name at most {MAX_ALSO} records")
+    return list(joined.values())
 
 
-def check_kinds(declarations: list[Declaration]) -> None:
-    """Records are told apart by the name of their `on`, so two functions must not share one."""
-    first: dict[str, Function] = {}
-    for declared in declarations:
-        if first.setdefault(declared.kind, declared.on) != declared.on:
-            raise ContractError(
-                f"Two different functions called {declared.on.__qualname__} are used as `on`. "
-                "Use one for each kind of record, each with a name of its own."
-            )
+def _sum_of(first: Any, second: Any) -> Any:
+    if isinstance(first, Plus) and isinstance(second, Plus):
+        return Plus(second.added_to(first.amount))
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return {
+            **first,
+            **{n: _sum_of(first[n], one) if n in first else one for n, one in second.items()},
+        }
+    if first != second:
+        raise ContractError("`also` expects two different things of one field")
+    return first
+
+
+def _dumped(record: Record) -> str:
+    try:
+        saved = typed_json.dumps(record)
+    except TypeError as error:
+        raise NotComparable(f"the record cannot be kept as `before`: {error}") from None
+    if len(saved) > MAX_SAVED_BYTES:
+        raise NotComparable(f"the record is over {MAX_SAVED_BYTES:,} bytes: let `on` give less")
+    return saved
+
+
+def _kept_before(intent: Intent) -> Record:
+    if intent.before and not intent.saved:
+        raise ContractError(
+            f"`before` was not kept: it must be plain data, of at most {MAX_SAVED_BYTES:,} bytes"
+        )
+    record: Record = typed_json.loads(intent.saved) if intent.saved else None
+    return record
 
 
 def _require_pass(check: Function, gave: object) -> None:
@@ -275,9 +398,13 @@ def _require_pass(check: Function, gave: object) -> None:
 
 
 def _intent(ctx: Context) -> Intent:
-    if not (intent := to_look_for(ctx.ledger.step(ctx.run_id, ctx.step))):
+    if not (intent := effect_rules.to_look_for(ctx.ledger.step(ctx.run_id, ctx.step))):
         raise LookupError(f"Step {ctx.step} was never prepared.")
     return intent
+
+
+def _given(value: Any) -> Any:
+    return value
 
 
 def _never_sent(ctx: Context) -> NoReturn:

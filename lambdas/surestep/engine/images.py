@@ -6,11 +6,8 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-from surestep.core.effect_rules import judge, moved, same, with_other_fields
-from surestep.core.records import Image, Intent, OtherFields
-from surestep.core.verdicts import Verdict
+from surestep.core.records import Image, OtherFields
 from surestep.secrets import redact_data
-from surestep.values.error_bodies import is_only_error, may_be_error
 from surestep.values.fingerprint import fingerprint
 from surestep.values.plain_json import as_json, as_text
 
@@ -43,18 +40,21 @@ def image(record: Mapping[str, Any] | None, fields: Collection[str] | None) -> I
 
 
 def whole_image(
-    record: Mapping[str, Any], fields: Collection[str] | None, moved: Collection[str] = ()
+    record: Mapping[str, Any], fields: Collection[str] | None, moved: Collection[str], shares: int
 ) -> Image:
     """It also shows the fields that are not compared, such as the id of a new record. If they do
     not all fit, those that have moved come first."""
     digests = _digests(record, fields)
     outermost = (name.partition(".")[0] for name in moved)
     first = {name: record[name] for name in (*digests, *outermost) if name in record}
-    return Image(digests=digests, shown=shown({**first, **record}))
+    return Image(digests=digests, shown=shown({**first, **record}, MAX_SHOWN_BYTES // shares))
 
 
 def other_fields(
-    record: Mapping[str, Any], named: Collection[str], was: OtherFields | None = None
+    record: Mapping[str, Any],
+    named: Collection[str],
+    was: OtherFields | None = None,
+    most_bytes: int = 0,
 ) -> OtherFields:
     """Before a write, with their values. After it, to be compared with what `was` there."""
     filled = dict(_filled({name: one for name, one in record.items() if name not in named}))
@@ -66,7 +66,7 @@ def other_fields(
     digests = {name: _loose_digest(value) for name, value in own.items()}
     if rest := {name: value for name, value in filled.items() if name not in followed}:
         digests[THE_REST] = _loose_digest(rest)
-    values = {} if was or not own else shown(own, MAX_OTHER_BYTES)
+    values = {} if was or not own else shown(own, most_bytes)
     return OtherFields(digests=digests, count=len(filled), shown=values)
 
 
@@ -155,48 +155,3 @@ def _digest(name: str, value: Any) -> str:
         return fingerprint(value, only_data=True)
     except TypeError as error:
         raise NotComparable(f"the field {name} cannot be compared: {error}") from None
-
-
-Record = Mapping[str, Any] | None
-
-
-class ErrorBody(Exception):
-    def __str__(self) -> str:
-        return "it gave what looks like an error. If that is a record, let `on` give its id too"
-
-
-def with_images(draft: Intent, before: Record, expected: Record) -> Intent:
-    """Raises NotComparable or ErrorBody."""
-    fields = expected.keys() if expected else None
-    was, wanted = image(before, fields), image(expected, fields)
-    images: dict[str, Any] = {"before": was, "expected": wanted}
-    if before is not None and fields:
-        images["others"] = other_fields(before, fields)
-        images["looks_like_error"] = may_be_error(shown(before))
-        if images["looks_like_error"] and same(was, wanted) and fields.isdisjoint(before):
-            raise ErrorBody
-    return draft.model_copy(update=images)
-
-
-def verdict_on(record: Record, intent: Intent) -> Verdict:
-    """Raises NotComparable or ErrorBody."""
-    if record is None:
-        return judge(intent, None)
-    fields = intent.expected.digests if intent.expected else None
-    was = intent.others
-    now = was and other_fields(record, fields or (), was)
-    seen = whole_image(record, fields, moved(was, now) if was and now else ())
-    if _is_error_body(record, seen, intent):
-        raise ErrorBody
-    verdict = judge(intent, seen)
-    return with_other_fields(verdict, seen, was, now) if was and now else verdict
-
-
-def _is_error_body(record: Mapping[str, Any], seen: Image, intent: Intent) -> bool:
-    compared = intent.expected or intent.before
-    named = compared.digests.keys() if compared else set()
-    if record.keys() <= named or (named <= record.keys() and same(seen, intent.expected)):
-        return False  # The effect's own fields may well describe a failure.
-    if named.isdisjoint(record) and not intent.looks_like_error and may_be_error(seen.shown):
-        return True
-    return is_only_error(seen.shown)

@@ -3,13 +3,14 @@ state machine: runs queue for a record, and a later read frees what an earlier r
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.effect_rules import has_nothing_to_undo, settled_by
+from surestep.core.records import Intent
 from surestep.core.terms import Hold
 from surestep.core.verdicts import Found
 from surestep.engine.context import Context
@@ -28,13 +29,13 @@ _lines: dict[str, list[threading.Event]] = defaultdict(list)
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """The code that reads a record which a run has named. The ledger says whether it still does."""
+    """The code that reads a step which its run has left behind."""
 
     step: EffectStep | None
     """None if the workflow could not give it again. Only `resolve_here` then frees the record."""
 
     ctx: Context
-    record: str
+    intent: Intent
     call: str
     """Of a plain agent's call: what a retry of it would be known by."""
 
@@ -56,7 +57,9 @@ class Reader:
 
         Where tools are built for each request, `on` may close over the customer.
         """
-        if not self.step or later.declaration.on == self.step.declaration.on:
+        if not self.step or later.declaration.kind != self.step.declaration.kind:
+            return False
+        if later.declaration.on == self.step.declaration.on:
             return False
         # The write's own record is as it was, both before and after the other shows another value.
         own, other, own_again = map(self._look, (self.step, self.step.as_read_by(later), self.step))
@@ -73,20 +76,26 @@ READERS: list[Reader] = []
 def may_pass(later: EffectStep, record: str, run: str) -> bool:
     """Whether a step may write to a record that this run, in memory, has named."""
     its = [one for one in READERS if f"{one.ctx.ledger.scope}{one.ctx.run_id}" == run]
-    return all(one.settle() or one.is_elsewhere(later) for one in its if one.record == record)
+    return all(
+        one.settle() or one.is_elsewhere(later) for one in its if record in one.intent.records
+    )
 
 
 def resolve(run_id: str | None) -> None:
     _forget([one for one in READERS if run_id in (None, one.ctx.run_id)])
 
 
+def _records_of(readers: Iterable[Reader]) -> list[str]:
+    return sorted({record for reader in readers for record in reader.intent.records})
+
+
 def _forget(readers: list[Reader]) -> None:
     with _lock:
         READERS[:] = [one for one in READERS if one not in readers]
         for ledger, run_id in {(one.ctx.ledger, one.ctx.run_id) for one in readers}:
-            rest = {r.record for r in READERS if (r.ctx.ledger, r.ctx.run_id) == (ledger, run_id)}
+            its = (r for r in READERS if (r.ctx.ledger, r.ctx.run_id) == (ledger, run_id))
             if run := ledger.find_run(run_id):
-                ledger.resolve(run, still_named=sorted(rest))
+                ledger.resolve(run, still_named=_records_of(its))
 
 
 def after_run_in_memory(world: World, run_id: str, call: str = "") -> None:
@@ -106,10 +115,10 @@ def after_run_in_memory(world: World, run_id: str, call: str = "") -> None:
                 reader = step.as_read_by(step) if isinstance(step, EffectStep) else None
             # It may last as long as the process, so it keeps neither the run nor its agent.
             ctx = replace(run.context(number, 1), load_request=lambda: request)
-            readers.append(Reader(reader, ctx, intent.record, call))
+            readers.append(Reader(reader, ctx, intent, call))
     with _lock:
         READERS.extend(readers)
-    run.ledger.close(record, "needs_attention", sorted({reader.record for reader in readers}))
+    run.ledger.close(record, "needs_attention", _records_of(readers))
 
 
 def queue_for_record(world: World, cursor: Mapping[str, Any]) -> None:

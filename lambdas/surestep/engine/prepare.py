@@ -23,8 +23,9 @@ from surestep.engine.approval import (
 )
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
-from surestep.engine.effect_step import EffectStep
-from surestep.engine.images import ErrorBody, Record, shown, verdict_on
+from surestep.engine.effect_step import EffectStep, Seen
+from surestep.engine.images import shown
+from surestep.engine.judging import ErrorBody, Record
 from surestep.engine.reads import explained, log_authors_error, log_failure, read
 from surestep.engine.run import Run
 from surestep.ledger import holds
@@ -85,13 +86,21 @@ def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool, must_ask: 
             draft = step.with_record(draft, ctx)
         except Exception as error:
             return _unread(draft, error)
-        if not draft.creates:
-            may_pass = partial(run.world.may_pass, step, draft.record)
-            hold = holds.take(run.ledger, run.id, ctx.step, draft.record, may_pass)
+        hold = _hold(run, step, ctx, draft)
     equal, unread = _equal_call(run, step, ctx.step)
     if blocked or unread or hold is not Hold.TAKEN or (equal and equal.found is Found.MATCHES):
         return Looked(draft, hold, unread, equal)
-    return replace(_read_and_check(step, ctx, draft, must_ask=must_ask), equal_call=equal)
+    return replace(_read_and_check(run, step, ctx, draft, must_ask=must_ask), equal_call=equal)
+
+
+def _hold(run: Run, step: EffectStep, ctx: Context, draft: Intent) -> Hold:
+    """A record that is found by the step's key is the step's own, and needs no hold."""
+    may_pass = partial(run.world.may_pass, step, draft.record)
+    return (
+        Hold.TAKEN
+        if draft.creates
+        else holds.take(run.ledger, run.id, ctx.step, draft.record, may_pass)
+    )
 
 
 def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | None, str]:
@@ -99,25 +108,62 @@ def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | No
     calls = [(run, earlier) for earlier in effect_rules.equal_calls(run.record, number)]
     if run.record.lone_call and run.record.after:
         calls = [(Run.load(run.world, run.record.after), 1)]
-    outcomes = [other.ledger.step(other.id, earlier).outcome for other, earlier in calls]
-    if StepOutcome.DECLINED in outcomes:
+    records = [other.ledger.step(other.id, earlier) for other, earlier in calls]
+    if any(record.outcome is StepOutcome.DECLINED for record in records):
         return EqualCall(StepOutcome.DECLINED), ""
-    for (other, earlier), outcome in zip(calls, outcomes, strict=True):
-        if outcome is StepOutcome.MATCHED or outcome is StepOutcome.SEND:
-            verdict, its = read(step, other.context(earlier, 1)), other.record
-            is_open = other is not run and bool(its.open_workflow)
-            unread = verdict.detail if verdict.found is Found.UNKNOWN else ""
-            return EqualCall(outcome, verdict.found, is_open, bool(its.named)), unread
+    for (other, earlier), record in zip(calls, records, strict=True):
+        if record.outcome is StepOutcome.MATCHED or record.outcome is StepOutcome.SEND:
+            verdict = read(step, other.context(earlier, 1), effect_rules.still_shows(record))
+            is_open, is_unresolved = (
+                other is not run and other.record.open_workflow,
+                other.record.named,
+            )
+            is_counted = record.intent and record.intent.relative and not step.fenced
+            flags = map(bool, (is_open, is_unresolved, is_counted))
+            # A call that was never verified may have no location. Its run says if it is in doubt.
+            is_unread = verdict.found is Found.UNKNOWN and not (
+                record.intent and record.intent.locates and record.outcome is StepOutcome.SEND
+            )
+            return EqualCall(
+                record.outcome, verdict.found, *flags
+            ), verdict.detail if is_unread else ""
     return None, ""
 
 
-def _read_and_check(step: EffectStep, ctx: Context, draft: Intent, *, must_ask: bool) -> Looked:
+def _read_and_check(
+    run: Run, step: EffectStep, ctx: Context, draft: Intent, *, must_ask: bool
+) -> Looked:
+    """The other records are held only once `check` has passed, since the first one names them."""
     try:
         before = step.look_before(ctx)
     except Exception as error:
         return _unread(draft, error)
     draft = draft.model_copy(update={"creates": draft.creates or before is None})
-    return _check(step, ctx, draft, before, must_ask=must_ask)
+    try:
+        step.check(ctx, before)
+        others, seen = step.other_records(ctx, lambda: before), [Seen(step, before)]
+    except Exception as error:
+        return _objection(draft, error, before)
+    for other in others:
+        named = {"on": other.declaration.on.__name__, "shares": len(others)}
+        try:
+            part = other.with_record(other.draft(), ctx).model_copy(update=named)
+            draft = draft.model_copy(update={"also": (*draft.also, part)})
+        except Exception as error:
+            return _unread(draft, error)
+        if (hold := _hold(run, other, ctx, part)) is not Hold.TAKEN:
+            return Looked(draft, hold, record=part.record)
+        try:
+            seen.append(Seen(other, other.look_before(ctx)))
+        except Exception as error:
+            return _unread(draft, error)
+    try:
+        draft = step.with_images(draft, ctx, seen)
+        question = question_about(ctx, seen) if step.asks(ctx, before) or must_ask else None
+    except Exception as error:
+        return _objection(draft, error, before)
+    images = [one and one.digests for part in draft.parts for one in (part.before, part.expected)]
+    return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
 
 
 def _unread(draft: Intent, error: Exception) -> Looked:
@@ -131,28 +177,16 @@ def _unread(draft: Intent, error: Exception) -> Looked:
     return Looked(draft, unread=f"`on` raised {explained(error)}", broken=is_a_slip)
 
 
-def _check(
-    step: EffectStep, ctx: Context, draft: Intent, before: Record, *, must_ask: bool
-) -> Looked:
-    try:
-        step.check(ctx, before)
-        expected, question = step.expected(ctx, before), None
-        draft = step.with_images(draft, before, expected)
-        if step.asks(ctx, before) or must_ask:
-            question = question_about(step, ctx, before, expected)
-    except Refused as refusal:
-        return Looked(draft, objection=str(refusal) or "Refused.")
-    except ErrorBody as error:
+def _objection(draft: Intent, error: Exception, before: Record) -> Looked:
+    """One of the effect's other functions has raised."""
+    if isinstance(error, Refused | ErrorBody):
         return _unread(draft, error)
-    except Exception as error:
-        log_authors_error(error)
-        missing = "`on` found no record. " if before is None else ""
-        why = f"{missing}The call could not be checked ({explained(error)})."
-        # Looking into a record that is not there means only that the model gave a wrong id.
-        wrong_id = isinstance(error, TypeError | AttributeError) and "NoneType" in str(error)
-        return Looked(draft, objection=why, broken=not (missing and wrong_id))
-    images = [image.digests if image else None for image in (draft.before, draft.expected)]
-    return Looked(draft, question=question, digest=fingerprint([ctx.key, images]))
+    log_authors_error(error)
+    missing = "`on` found no record. " if before is None and not draft.locates else ""
+    why = f"{missing}The call could not be checked ({explained(error)})."
+    # Looking into a record that is not there means only that the model gave a wrong id.
+    wrong_id = isinstance(error, TypeError | AttributeError) and "NoneType" in str(error)
+    return Looked(draft, objection=why, broken=not (missing and wrong_id))
 
 
 def _as_it_was_called(planned: PlannedStep) -> Intent:
@@ -172,7 +206,8 @@ def check_again(
     may_ask, objection = may_be_asked_about(run, step), ""
     asked = asked_about(ctx, run.world.questions.of(run.id)) if may_ask else []
     try:
-        now = verdict_on(record := step.look(ctx), intent)
+        now, seen = step.read_all(ctx, intent)
+        record = seen[0].record
         if (now.found, now.moved) != (verdict.found, verdict.moved):
             verdict = Verdict.unknown("the record changed between two reads")
         else:
@@ -180,7 +215,7 @@ def check_again(
             # A counter that shows just what was agreed to is sent only under the same key.
             as_agreed = now.found is Found.MATCHES
             if not as_agreed and (asked or step.asks(ctx, record)):
-                question = question_about(step, ctx, record, step.expected(ctx, record))
+                question = question_about(ctx, seen)
                 if not is_approved(asked, question.id):
                     objection = "nobody has approved it on the record as it is now"
     except Refused:

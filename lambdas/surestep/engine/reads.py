@@ -11,7 +11,8 @@ from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.images import ErrorBody, NotComparable
+from surestep.engine.images import NotComparable
+from surestep.engine.judging import ErrorBody
 from surestep.observability import named
 from surestep.secrets import OFFLINE, redact, redact_data
 

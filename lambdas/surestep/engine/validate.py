@@ -26,7 +26,8 @@ from surestep.engine.contract import (
     Step,
     check_whole,
 )
-from surestep.engine.effect_step import EffectStep, check_kinds
+from surestep.engine.declaration import check_kinds
+from surestep.engine.effect_step import EffectStep
 from surestep.engine.planning import plan_of
 from surestep.engine.requests import digest, parse
 from surestep.engine.run import Run

@@ -19,6 +19,7 @@ from surestep.core.terms import Next, StepOutcome
 from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of
 from surestep.engine.run import Run
+from surestep.ledger import holds
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +85,9 @@ def _read(
     ctx = run.context(cursor.step, cursor.fence, cursor.key)
     intent = intent or to_look_for(history.read)
     verdict, state = read(step, ctx, intent), run.state(cursor, history)
+    if verdict.record and event is AttemptRead:
+        # A record that was located is new, so this is the first chance to hold it.
+        holds.take(run.ledger, run.id, cursor.step, verdict.record, lambda run: False)
     decision = decide(state, event(verdict, clock.now()))
     if decision.needs_check:
         decision = decide(state, check_again(run, step, ctx, intent, verdict))

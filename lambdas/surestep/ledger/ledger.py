@@ -277,8 +277,7 @@ def _stretch(item: Item) -> Stretch:
 
 def _step(item: Item) -> StepRecord:
     readings = [format1.reading(from_json(text)) for text in item.get("readings", ())]
-    intent = Intent.model_validate_json(item["intent"]) if "intent" in item else None
-    parsed = {"readings": readings, "intent": intent}
+    parsed = {"readings": readings, "intent": from_json(item.get("intent", "null"))}
     return StepRecord.model_validate(item | parsed, context={"stored": True})
 
 

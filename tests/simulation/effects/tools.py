@@ -9,7 +9,8 @@ from simulation.scenario import Fault
 from simulation.steps import ANSWERS, raise_for
 from surestep import GONE, Context, Refused, Verdict
 from surestep.core.records import Report
-from surestep.engine.effect_step import Declaration, EffectStep, Function, Mark
+from surestep.engine.declaration import Declaration, Function, Mark
+from surestep.engine.effect_step import EffectStep
 
 if TYPE_CHECKING:
     from simulation.effects.site import Site
