@@ -3,9 +3,9 @@
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,16 +19,16 @@ from surestep.core.terms import Task
 from surestep.engine import one_process
 from surestep.engine.attempt import Agents
 from surestep.engine.close import stored
-from surestep.engine.contract import AnyWorkflow, ContractError
+from surestep.engine.contract import AgentWorkflow, AnyWorkflow, ContractError
 from surestep.engine.driver import Execution, Json, TaskFailed
 from surestep.engine.reads import log_failure
 from surestep.engine.requests import as_input, digest
 from surestep.engine.tasks import run_task
 from surestep.engine.time_limit import InPlace, OnAThread, TimedOut
-from surestep.engine.validate import AFTER_KEY, CLOSE_KEY
+from surestep.engine.validate import AFTER_KEY, CLOSE_KEY, RUN_ID
 from surestep.engine.world import FAULTS, Killed, World, Wrapper
 from surestep.jobs import registry
-from surestep.ledger.leases import Lease, LeaseLost
+from surestep.ledger.leases import Lease, LeaseLost, abandoned_runs
 from surestep.ledger.ledger import UNRESOLVED, Ledger
 from surestep.ledger.objects import Objects
 from surestep.ledger.questions import Questions
@@ -43,6 +43,7 @@ logger = logging.getLogger(__name__)
 # An agent is stopped at `attempt_seconds`, and its task then stores a report.
 SECONDS_TO_REPORT = 2
 
+NO_MODEL = "this workflow has an agent, so pass model= to run_here"
 REMEMBERED_RUNS = 1_000
 
 _lock = threading.Lock()
@@ -78,7 +79,8 @@ def run_here(
         store: Where the ledger is. By default `memory`, whose protection ends with the process.
             In `sqlite:///FILE`, a run's id is taken for good. The same id and request, from any
             process, then give the run's receipt: they wait for a run that is going, and carry on
-            one whose process has died. Another request under that id is `rejected`.
+            one whose process has died. Another request under that id is `rejected`. If a run
+            with no chosen id dies, the next call for its workflow rolls it back.
         jobs: What `job_tools()` offers, called in place. By default, every imported `@job`.
         chaos: Whether the request may name `faults`. For tests only.
         limits: Any of a deployment's limits, such as `settle_seconds=0`.
@@ -89,13 +91,17 @@ def run_here(
     Raises:
         ValueError: For an unknown or invalid limit, a store that cannot be opened, or a request
             that does not survive JSON.
+        sqlite3.OperationalError: If the store is full, read-only or locked. The run may be open,
+            and the same call carries it on.
     """
-    given, outcomes = as_input(request), list[Receipt]()
-    checked_limits = Limits.model_validate(limits, extra="forbid")
+    given, checked_limits = as_input(request), Limits.model_validate(limits, extra="forbid")
+    unnamed = workflow.name if run_id is None else None
     run_id = f"{workflow.name}-{secrets.token_hex(8)}" if run_id is None else run_id
-    if ":" in run_id:
-        raise ValueError("A run id is 1 to 80 letters, digits, hyphens and underscores.")
+    if not isinstance(run_id, str) or ":" in run_id:
+        raise ValueError("A run id is text, of 1 to 80 letters, digits, hyphens and underscores.")
     is_lasting = store not in (None, MEMORY)
+    if is_lasting and isinstance(workflow, AgentWorkflow) and model is None:
+        raise ValueError(NO_MODEL)  # Now, since a run that failed for it would use up the id.
     ledger = Ledger(store_at(str(store))) if is_lasting else _ledger_in_memory(given)
     objects = Objects(ledger.store, ledger.scope)
     world = World(
@@ -109,17 +115,18 @@ def run_here(
         model=_name_of(model),
         may_pass=World.may_pass if is_lasting else one_process.may_pass,
         on_question=partial(_ask, approver, Questions(ledger, workflow.name)),
-        on_outcome=outcomes.append,
+        is_running=lambda run, asker: asker != f"here:{run.run_id}:close",
         wrapper=_chaos() if chaos and isinstance(given, dict) and FAULTS in given else Wrapper(),
     )
     kind = OnAThread if "attempt_seconds" in limits else InPlace
     seconds = world.limits.attempt_seconds + SECONDS_TO_REPORT
     with registry.calling_in_place(jobs), closing(kind(seconds)) as limit:
-        here = _Here(world, limit, run_id, outcomes)
-        try:
-            return here.run_under_a_lease(given) if is_lasting else here.run(given)
-        finally:
-            _let_go(world, objects, run_id, is_lasting=is_lasting)
+        here = _Here(world, limit, run_id, is_lasting)
+        if not (is_lasting and RUN_ID.fullmatch(run_id)):
+            return here.run(given)
+        for abandoned in abandoned_runs(ledger.store, workflow.name):
+            _Here(world, limit, abandoned, is_lasting).close_if_abandoned()
+        return here.run_under_a_lease(given, unnamed)
 
 
 def resolve_here(run_id: str | None = None, *, store: str | None = None) -> None:
@@ -139,64 +146,108 @@ def resolve_here(run_id: str | None = None, *, store: str | None = None) -> None
     return ledger.resolve(run)
 
 
-@dataclass
 class _Here:
     """Stands in for Step Functions and Lambda, for one run."""
 
-    world: World
-    limit: InPlace | OnAThread
-    run_id: str
-    outcomes: list[Receipt]
-    failure: BaseException | None = None
-    """The last error of a task, which explains a run that has no receipt."""
+    def __init__(self, world: World, limit: InPlace | OnAThread, run_id: str, is_lasting: bool):
+        self.outcomes: list[Receipt] = []
+        self.world = replace(world, on_outcome=self.outcomes.append)
+        self.limit, self.run_id, self.is_lasting = limit, run_id, is_lasting
+        self.started = world.clock.now()
+        self.failure: BaseException | None = None
+        """The last error of a task, which explains a run that has no receipt."""
 
-    def run(
-        self, request: Any, lease: Lease | None = None, started: datetime | None = None
-    ) -> Receipt:
+    def run(self, request: Any, lease: Lease | None = None) -> Receipt:
         try:
-            execution = self._execution(self.run_id, lease, started)
-            if lease and lease.position and started:
+            execution = self._execution(self.run_id, lease)
+            if lease and lease.position:
                 execution.resume(*lease.position)
             else:
                 execution.follow(request)
         except LeaseLost:
             raise
         except BaseException:
-            self._execution("close", lease, interrupted=True).follow({CLOSE_KEY: self.run_id})
-            for left in self.outcomes[0].left_behind if self.outcomes else ():
-                logger.error("Run %s was interrupted, and may have left %s", self.run_id, left)
+            self._close(lease)
             raise
+        finally:
+            self._let_go()
         if not self.outcomes:
             raise self.failure or RuntimeError(f"Run {self.run_id} ended with no receipt.")
         return self.outcomes[0]
 
-    def run_under_a_lease(self, request: Any) -> Receipt:
+    def run_under_a_lease(self, request: Any, unnamed: str | None) -> Receipt:
         """A process that loses its lease waits for the one that took it, like any other caller."""
-        ledger, own = self.world.ledger, (self.world.name, digest(request))
+        world = self.world
         while True:
-            lease = Lease(ledger.store, self.run_id, self.world.limits.lease_seconds)
-            try:
-                earlier = ledger.find_run(self.run_id)
-                if earlier and (earlier.workflow, earlier.request_digest) != own:
+            with suppress(LeaseLost), self._lease(unnamed) as lease:
+                if not (earlier := world.ledger.find_run(self.run_id)):
+                    return self._rejected_for_now(request) or self.run(request, lease)
+                if (earlier.workflow, earlier.request_digest) != (world.name, digest(request)):
                     return self.run(request)  # Validation rejects it.
-                if earlier and not earlier.open_workflow:
-                    return stored(self.world, receipt_key(self.run_id), Receipt)
-                with suppress(LeaseLost), lease.renewed():
-                    return self.run(request, lease, earlier.started if earlier else None)
-            finally:
-                run = ledger.find_run(self.run_id)
-                lease.give_back(run_is_open=bool(run and run.open_workflow))
+                if not earlier.open_workflow:
+                    return stored(world, receipt_key(self.run_id), Receipt)
+                self.started = earlier.started
+                return self.run(request, lease)
 
-    def _execution(
-        self,
-        name: str,
-        lease: Lease | None,
-        started: datetime | None = None,
-        interrupted: bool = False,
-    ) -> Execution:
-        clock, invoke = self.world.clock, partial(self._invoke, interrupted)
+    def close_if_abandoned(self) -> None:
+        with self._lease() as lease:
+            if (run := self.world.ledger.find_run(self.run_id)) and run.open_workflow:
+                self.started = run.started
+                self._close(lease)
+                self._let_go()
+
+    def _rejected_for_now(self, request: Any) -> Receipt | None:
+        """Validation would reject this too, and use up an id that the caller can try again."""
+        after = str(request.get(AFTER_KEY)) if isinstance(request, dict) else ""
+        earlier = self.world.ledger.find_run(after) if RUN_ID.fullmatch(after) else None
+        if not (earlier and earlier.agent and earlier.open_workflow == self.world.name):
+            return None
+        why = f"{AFTER_KEY}: that run has not ended"
+        return Receipt(run_id=self.run_id, workflow=self.world.name, status="rejected", reason=why)
+
+    def _close(self, lease: Lease | None) -> None:
+        with suppress(LeaseLost):
+            execution = self._execution(f"{self.run_id}:close", lease, interrupted=True)
+            execution.follow({CLOSE_KEY: self.run_id})
+        for left in self.outcomes[0].left_behind if self.outcomes else ():
+            logger.error("Run %s was interrupted, and may have left %s", self.run_id, left)
+
+    def _let_go(self) -> None:
+        """Pass the run's records on, and of its payloads keep only its conversation."""
+        ledger, run_id = self.world.ledger, self.run_id
+        record = ledger.find_run(run_id) if RUN_ID.fullmatch(run_id) else None
+        if not record or record.started != self.started:
+            return  # This call has opened no run, and the id may be another's.
+        if not self.is_lasting:
+            one_process.after_run_in_memory(self.world, run_id)
+        elif record.open_workflow:
+            return
+        one_process.wake_the_lines()
+        stretches = ledger.stretches(run_id) if record.agent else []
+        conversation = stretches[-1].progress if stretches else ""
+        self.world.s3().delete_under(self.world.bucket, f"{PAYLOADS}{run_id}/", conversation)
+        if record.agent and not self.is_lasting:
+            with _lock:
+                _conversations.pop(run_id, None)
+                _conversations[run_id] = ledger
+                if len(_conversations) > REMEMBERED_RUNS:
+                    del _conversations[next(iter(_conversations))]
+
+    @contextmanager
+    def _lease(self, unnamed: str | None = None) -> Iterator[Lease]:
+        ledger = self.world.ledger
+        lease = Lease(ledger.store, self.run_id, self.world.limits.lease_seconds, unnamed)
+        try:
+            with lease.renewed():
+                yield lease
+        finally:
+            run = ledger.find_run(self.run_id)
+            lease.give_back(run_is_open=bool(run and run.open_workflow))
+
+    def _execution(self, name: str, lease: Lease | None, interrupted: bool = False) -> Execution:
+        invoke, sleep = partial(self._invoke, interrupted), self.world.clock.sleep
         queue = partial(one_process.queue_for_record, self.world)
-        execution = Execution(f"here:{name}", started or clock.now(), invoke, clock.sleep, queue)
+        execution = Execution(f"here:{name}", self.started, invoke, sleep, queue)
         return replace(execution, save=lease.save) if lease else execution
 
     def _invoke(self, interrupted: bool, event: Json) -> Json:
@@ -222,23 +273,6 @@ def _ledger_in_memory(request: Any) -> Ledger:
     """Each conversation has a scope of its own, so other runs may use its runs' ids again."""
     after = request.get(AFTER_KEY) if isinstance(request, dict) else None
     return _conversations.get(str(after)) or Ledger(store_at(MEMORY), f"{secrets.token_hex(6)}/")
-
-
-def _let_go(world: World, objects: Objects, run_id: str, *, is_lasting: bool) -> None:
-    """Pass the run's records on, and of its payloads keep only its conversation."""
-    if not is_lasting:
-        one_process.after_run_in_memory(world, run_id)
-    one_process.wake_the_lines()
-    if not (record := world.ledger.find_run(run_id)) or record.open_workflow:
-        return
-    stretches = world.ledger.stretches(run_id) if record.agent else []
-    conversation = stretches[-1].progress if stretches else ""
-    objects.delete_under(world.bucket, f"{PAYLOADS}{run_id}/", conversation)
-    if record.agent and not is_lasting:
-        with _lock:
-            _conversations[run_id] = world.ledger
-            if len(_conversations) > REMEMBERED_RUNS:
-                del _conversations[next(iter(_conversations))]
 
 
 def _ask(
@@ -268,7 +302,7 @@ def _chaos() -> Wrapper:
 
 def _agents(model: "Model | None") -> Agents:
     if model is None:
-        raise ContractError("this workflow has an agent, so pass model= to run_here")
+        raise ContractError(NO_MODEL)
     from surestep.agents.strands_agents import StrandsAgents
 
     return StrandsAgents(model)

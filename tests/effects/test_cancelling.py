@@ -83,6 +83,21 @@ def test_a_create_that_is_cancelled_and_tried_again_is_made_once(new_agent, has_
     assert heard in str(second.messages[-2])
 
 
+def test_nor_is_it_made_by_a_second_retry_while_the_first_call_is_still_going():
+    desk = Desk()
+
+    async def main():
+        await cancel_once(desk.writing, ask(agent_of([OPEN], desk.tools), "Help."))
+        for message in ("Go on.", "Hello?"):
+            await ask(agent_of([OPEN], desk.tools), message)
+        desk.go_on.set()
+        await cancelled_calls_end()
+
+    asyncio.run(main())
+
+    assert list(desk.tickets.values()) == [{"subject": "Help"}]
+
+
 def test_another_customers_equal_call_is_not_taken_for_the_retry():
     als, bos = Desk("al"), Desk("bo")
     bos.go_on.set()

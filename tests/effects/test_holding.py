@@ -93,6 +93,34 @@ def test_nor_does_one_that_comes_before_the_read_back():
     assert store.sent == ["take"]
 
 
+def test_a_record_in_doubt_is_blocked_from_the_moment_that_its_run_closes(monkeypatch):
+    store, others, after_run = Store("late"), [], one_process.after_run_in_memory
+
+    def another_run_comes_first(*run):
+        monkeypatch.undo()
+        others.append(make("planned", store.set_status, order_id="A1", status="held"))
+        after_run(*run)
+
+    monkeypatch.setattr(one_process, "after_run_in_memory", another_run_comes_first)
+
+    assert make("planned", store.change_address, order_id="A1", address="New").needs_a_person()
+    assert (others[0].succeeded, store.sent) == (False, ["address"])
+
+
+def test_a_turn_that_is_submitted_twice_is_rejected_once_and_the_first_goes_on():
+    again = []
+    store = Store(
+        lambda _: again.append(run_here(store.workflow(may_answer=True), turn, run_id="second"))
+    )
+    turn = {"message": "Move it.", "after": "first"}
+    store.run(workflow=store.workflow(may_answer=True), run_id="first")
+
+    move = call("change_address", order_id="A1", address="New")
+    receipt = store.run(move, request=turn, run_id="second")
+
+    assert (again[0].status, receipt.status, store.address) == ("rejected", "verified", "New")
+
+
 def by_attribute(ctx):
     return ctx.request.tenant
 

@@ -50,12 +50,12 @@ class Here(Experiment):
         self.at_first = copy.deepcopy(backend.tables)
 
     def run(self, request):
-        with mock.patch.object(in_process, "_let_go", wraps=in_process._let_go) as let_go:
+        with mock.patch.object(in_process, "_Here", wraps=in_process._Here) as here:
             options = {"settle_seconds": 0, "jobs": [], "approver": lambda question: True}
             receipt = run_here(
                 self.workflow, request, model=scripted_model(), chaos=True, **options
             )
-        self.worlds[receipt.run_id] = replace(let_go.call_args.args[0], wrapper=Wrapper())
+        self.worlds[receipt.run_id] = replace(here.call_args.args[0], wrapper=Wrapper())
         ended = "SUCCEEDED" if receipt.status in ("verified", "answered") else "FAILED"
         return Outcome(receipt, {"status": ended})
 

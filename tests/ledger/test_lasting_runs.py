@@ -1,10 +1,13 @@
 """`run_here` on SQLite: an id is taken for good, and another process carries a run on."""
 
+import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 from strands import Agent
@@ -13,6 +16,7 @@ from guards.scripted_agents import ScriptedModel, call
 from ledger import worker
 from ledger.worker import Shop
 from surestep import AgentWorkflow, resolve_here, run_here
+from surestep.engine.requests import as_input
 from surestep.ledger.sqlite import SqliteStore
 from surestep.ledger.stores import store_at
 
@@ -24,7 +28,9 @@ class Dead(BaseException):
 
 
 def lapse(shop):
-    store_at(shop.store).write(("lease", "run"), {"until": 0}, {})
+    store = store_at(shop.store)
+    for run_id in store.list("lease"):
+        store.write(("lease", run_id), {"until": 0}, {})
 
 
 def dies_at(point, folder, work):
@@ -51,6 +57,13 @@ def dies_at(point, folder, work):
             lapse_after = False
     lapse(shop)
     return lapse_after
+
+
+def once_it_has_written(tmp_path, work):
+    """The shop of a run that died just after its first write."""
+    folders = (tmp_path / str(point) for point in range(1, 100))
+    shops = (Shop(folder) for folder in folders if dies_at(int(folder.name), folder, work))
+    return next(shop for shop in shops if shop.writes)
 
 
 def test_the_same_id_and_request_give_the_same_receipt_and_write_nothing_more(tmp_path):
@@ -92,17 +105,71 @@ def test_a_run_that_dies_at_any_point_is_carried_on_with_no_write_made_twice(
 
 
 def test_a_process_that_is_really_killed_after_a_write_is_carried_on(tmp_path):
-    shop, probe = Shop(tmp_path), tmp_path / "probe"
-    point = next(
-        point
-        for point in count(1)
-        if dies_at(point, folder := probe.with_name(f"probe{point}"), lambda it: it.run("Oslo"))
-        and Shop(folder).writes
-    )
-    command = [sys.executable, worker.__file__, tmp_path, str(point), "Oslo", "Rome"]
+    shop = Shop(tmp_path)
+    point = once_it_has_written(tmp_path, lambda it: it.run("Oslo")).log.parent.name
+    command = [sys.executable, "-m", worker.__name__, tmp_path, str(point), "Oslo", "Rome"]
+    ended = subprocess.run(command, cwd=Path(worker.__file__).parents[1])
 
-    assert (subprocess.run(command).returncode, shop.writes) == (-9, ["Oslo"])
+    assert (ended.returncode, shop.writes) == (-9, ["Oslo"])
     assert (shop.run("Oslo", "Rome").status, shop.writes) == ("verified", ["Oslo", "Rome"])
+
+
+def test_a_dead_run_whose_id_nobody_chose_is_rolled_back_by_the_next_call(tmp_path):
+    shop = once_it_has_written(tmp_path, lambda it: it.run("Oslo", "Paris", run_id=None))
+
+    assert shop.run("Rome", run_id=None).status == "verified"
+    assert (shop.writes, store_at(shop.store).list("lease")) == (
+        ["Oslo", "undo to home", "Rome"],
+        {},
+    )
+
+
+def test_a_request_cannot_close_another_run(tmp_path):
+    shop = once_it_has_written(tmp_path, lambda it: it.run("Oslo", "Rome"))
+    request = {"surestep_close": "run"}
+
+    for run_id in ("close", "run"):
+        assert (
+            run_here(shop.workflow, request, run_id=run_id, store=shop.store).status == "rejected"
+        )
+    assert (shop.run("Oslo", "Rome").status, shop.writes) == ("verified", ["Oslo", "Rome"])
+
+
+@pytest.mark.parametrize(("run_id", "to"), [("\ud83d", "Oslo"), ("run", "\ud83d"), ("a b", "Oslo")])
+def test_a_bad_id_or_request_is_rejected_as_it_is_in_memory(tmp_path, run_id, to):
+    assert Shop(tmp_path).run(to, run_id=run_id).status == "rejected"
+
+
+def test_a_request_with_a_set_is_the_same_whatever_order_a_process_gives_it():
+    first, second = ({"tags": [{0, 8}], "order": [8, 0]}, {"tags": [{8, 0}], "order": [8, 0]})
+
+    assert list(first["tags"][0]) != list(second["tags"][0])
+    assert as_input(first) == as_input(second) == {"tags": [[0, 8]], "order": [8, 0]}
+
+
+def test_a_worker_that_was_forked_with_the_store_open_loses_no_write(tmp_path):
+    script = f"""
+import os
+from surestep.ledger.stores import store_at
+store = store_at("sqlite:///{tmp_path}/runs.db")
+store.write(("p", "parent"), {{"n": 1}}, {{}})
+if not os.fork():
+    for name in "ab":
+        input()
+        store_at("sqlite:///{tmp_path}/runs.db").write(("p", name), {{"n": 1}}, {{}}, sync=True)
+        print(name, flush=True)
+    input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        assert parent.wait(NEVER) == 0
+        for name in "ab":
+            print(file=parent.stdin, flush=True)
+            assert parent.stdout.readline() == f"{name}\n"
+            # The last connection to close deletes the log, unless the worker has its lock.
+            with closing(sqlite3.connect(tmp_path / "runs.db")) as other:
+                assert (name,) in other.execute("SELECT name FROM items").fetchall()
+        print(file=parent.stdin, flush=True)
 
 
 def test_a_second_caller_waits_for_the_run_that_is_going_and_gets_its_receipt(tmp_path):
@@ -165,13 +232,12 @@ def test_a_conversation_is_continued_from_the_file(tmp_path):
 
 def test_an_agents_run_is_carried_on_from_its_last_call(tmp_path):
     moves = [call("move", address=to) for to in ("Oslo", "Rome")]
-    for point in count(1):
-        folder = tmp_path / str(point)
-        dies_at(point, folder, lambda shop: chat(shop, "run", moves, message="Move it."))
-        if (shop := Shop(folder)).writes:
-            break
+    shop = once_it_has_written(tmp_path, lambda it: chat(it, "run", moves, message="Move it."))
+    early, _ = chat(shop, "next", [], message="Well?", after="run")
 
     receipt, model = chat(shop, "run", moves[1:], message="Move it.")
 
     assert (receipt.status, shop.writes) == ("verified", ["Oslo", "Rome"])
     assert "Oslo" in str(model.requests[0])
+    again, _ = chat(shop, "next", [], message="Well?", after="run")
+    assert (early.status, again.status) == ("rejected", "answered")

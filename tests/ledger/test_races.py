@@ -26,7 +26,6 @@ def assert_fair(store, prefix, wins):
         assert sorted(reading.verdict.detail for reading in readings) == RACERS
 
 
-@pytest.mark.parametrize("store", ["memory", "sqlite", "dynamodb"], indirect=True)
 def test_between_threads(store, run_id):
     with ThreadPoolExecutor(len(RACERS)) as pool:
         wins = list(pool.map(lambda name: racer.race(store, run_id, name), RACERS))

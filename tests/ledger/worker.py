@@ -41,7 +41,6 @@ class Shop:
                 raise Refused("No such place.", final=True)
             return write(address)
 
-        order.__module__ = "shop"  # A record is known by its `on`, also when this is `__main__`.
         move.undo(lambda before: write(f"undo to {before['address']}"))
         self.move = move
         self.workflow = Workflow(

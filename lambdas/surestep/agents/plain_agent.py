@@ -138,7 +138,8 @@ class Call:
                 agents_calls[self._name] = equal
             if len(agents_calls) > REMEMBERED_CALLS:
                 del agents_calls[next(iter(agents_calls))]
-        if not self._is_cancelled:
+        # After a refusal, as when the cancelled call is still going, nobody has heard how it went.
+        if not self._is_cancelled and history.read.outcome not in (None, StepOutcome.REFUSED):
             with _lock:
                 _cancelled.pop(self._owners_retry, None)
         if history.read.outcome not in (None, StepOutcome.SEND):

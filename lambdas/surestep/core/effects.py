@@ -192,7 +192,14 @@ def _undo_or_wait(state: State, verdict: Verdict, called: int, settled: bool) ->
         return close.noting(str(verdict)) if has_undos else None
     if found is Found.MATCHES and not effect_rules.may_restore(step, history):
         return None
-    if found is Found.MATCHES and effect_rules.may_undo_again(step, history.undos, settled):
+    # A later step's undo that lands late brings this step's values back, as if its own had failed.
+    may_be_back = (
+        called
+        and step.delivery is not Delivery.FENCED
+        and effect_rules.is_covered(state.records, cursor)
+    )
+    may_undo = effect_rules.may_undo_again(step, history.undos, settled) and not may_be_back
+    if found is Found.MATCHES and may_undo:
         return undo.noting("it shows this step's work") if has_undos else None
     if found is not Found.UNKNOWN and settled:
         return None

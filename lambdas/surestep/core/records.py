@@ -262,7 +262,10 @@ class AgentSoFar(BaseModel, frozen=True):
 
 
 class Stretch(BaseModel, frozen=True):
-    """An agent's work from one suspension to the next. The first version to be stored stands."""
+    """What an agent does until it next calls an effect, has to wait, or ends.
+
+    Its task may run twice and hear two things from the model, so the first to be stored stands.
+    """
 
     number: int
     report: Report

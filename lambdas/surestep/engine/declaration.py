@@ -1,9 +1,11 @@
 """What an effect says of itself: its records, what it expects there, and what its backend does."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from dataclasses import fields as fields_of
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -87,7 +89,13 @@ class Declaration:
     @property
     def kind(self) -> str:
         """Of record. It is the same in every process."""
-        return f"{self.on.__module__}:{self.on.__qualname__}"
+        module = self.on.__module__
+        if module in ("__main__", "__mp_main__"):
+            # A script's workers, and whatever imports it, each know it by another name.
+            script = vars(sys.modules[module])
+            spec = script.get("__spec__")
+            module = spec.name if spec else Path(script.get("__file__", module)).stem
+        return f"{module}:{self.on.__qualname__}"
 
     def record(self, arguments: Mapping[str, Any]) -> str:
         """A digest of `on` and what it takes of these. Empty if any of that is missing.

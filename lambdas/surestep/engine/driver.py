@@ -41,7 +41,7 @@ class Execution:
         """From `start` or the first of the routes to an end, which comes with the last state."""
         then = start or next(iter(routes))
         while not isinstance(here := routes[then], End):
-            if routes is RUN and isinstance(here, Work | Each):
+            if routes is RUN and isinstance(here, Work | Each) and then != "Validate":
                 self.save(then, state)
             match here:
                 case Work():

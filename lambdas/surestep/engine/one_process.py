@@ -75,10 +75,10 @@ READERS: list[Reader] = []
 
 def may_pass(later: EffectStep, record: str, run: str) -> bool:
     """Whether a step may write to a record that this run, in memory, has named."""
-    its = [one for one in READERS if f"{one.ctx.ledger.scope}{one.ctx.run_id}" == run]
-    return all(
-        one.settle() or one.is_elsewhere(later) for one in its if record in one.intent.records
-    )
+    its = [one for one in list(READERS) if f"{one.ctx.ledger.scope}{one.ctx.run_id}" == run]
+    on_it = [one for one in its if record in one.intent.records]
+    # There are none just after the run has closed.
+    return bool(on_it) and all(one.settle() or one.is_elsewhere(later) for one in on_it)
 
 
 def resolve(run_id: str | None) -> None:
@@ -91,11 +91,12 @@ def _records_of(readers: Iterable[Reader]) -> list[str]:
 
 def _forget(readers: list[Reader]) -> None:
     with _lock:
-        READERS[:] = [one for one in READERS if one not in readers]
+        rest = [one for one in READERS if one not in readers]
         for ledger, run_id in {(one.ctx.ledger, one.ctx.run_id) for one in readers}:
-            its = (r for r in READERS if (r.ctx.ledger, r.ctx.run_id) == (ledger, run_id))
+            its = (one for one in rest if (one.ctx.ledger, one.ctx.run_id) == (ledger, run_id))
             if run := ledger.find_run(run_id):
                 ledger.resolve(run, still_named=_records_of(its))
+        READERS[:] = rest
 
 
 def after_run_in_memory(world: World, run_id: str, call: str = "") -> None:

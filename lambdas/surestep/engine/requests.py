@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from itertools import islice
 from typing import Any, get_args
@@ -84,15 +84,27 @@ def _rejection(errors: Iterable[Any]) -> Rejected:
 def as_input(request: Mapping[str, Any] | BaseModel) -> Any:
     """Every task parses the request again, as on AWS, so a masked secret would become stars."""
     if not isinstance(request, BaseModel):
-        return to_jsonable_python(request)
+        return _with_sets_sorted(to_jsonable_python(request), request)
     text = request.model_dump_json(round_trip=True, by_alias=True)
     with suppress(ValidationError):
         if dict(type(request).model_validate_json(text)) == dict(request):
-            return json.loads(text)
+            given = request.model_dump(round_trip=True, by_alias=True)
+            return _with_sets_sorted(json.loads(text), given)
     raise ValueError(
         "The request does not read back from JSON as it was given, as with a secret or an "
         "excluded field. Pass a dict."
     )
+
+
+def _with_sets_sorted(plain: Any, given: Any) -> Any:
+    """Each process lists a set in another order, and must still know the request for the same."""
+    if isinstance(plain, list) and isinstance(given, Set):
+        return sorted(plain, key=json.dumps)
+    if isinstance(plain, list) and isinstance(given, list | tuple) and len(plain) == len(given):
+        return list(map(_with_sets_sorted, plain, given))
+    if isinstance(plain, dict) and isinstance(given, Mapping):
+        return {name: _with_sets_sorted(one, given.get(name)) for name, one in plain.items()}
+    return plain
 
 
 def digest(request: Any) -> str:

@@ -2,7 +2,8 @@
 
 To add a store, give it the three methods of `Store` in `stores.py`, name it in `store_at` there,
 and add it to the `store` fixture in tests/ledger/conftest.py, whose tests every store must pass.
-`sqlite.py` and `dynamodb.py` are examples. No store knows what a run is.
+`written_over` does most of a write for a store that can lock an item, as in `sqlite.py`. `run_here`
+can then use it; a deployment always uses `dynamodb.py`. No store knows what a run is.
 
 An item's key is a partition and a name. On AWS, IAM separates the writers by partition:
 

@@ -1,11 +1,14 @@
 """One run at a time on a record. A hold only points to its run, so nothing has to release it."""
 
+import logging
 from collections.abc import Callable
 
 from surestep.core.effect_rules import has_let_go
 from surestep.core.terms import Hold
 from surestep.ledger.ledger import Ledger
 from surestep.ledger.stores import Item
+
+logger = logging.getLogger(__name__)
 
 
 def take(
@@ -29,10 +32,13 @@ def take(
         runs = {name: run for name in sorted(names) if (run := others.find_run(name))}
         is_open = holder in runs and runs[holder].open_workflow
         if is_open and not has_let_go(others.steps(holder), record, int(newest)):
+            logger.info("A record is held by the run %s", holder)
             return Hold.BUSY
         left_by = [name for name, run in runs.items() if record in run.named]
-        if not all(map(may_pass, left_by)):
-            return Hold.NAMED
+        for name in left_by:
+            # It is read again, since another run's look at the record may just have freed it.
+            if not may_pass(name) and (run := others.find_run(name)) and record in run.named:
+                return Hold.NAMED
         mine = {"holder": f"{own} {step}", "left_by": left_by or None}
         taken, item = ledger.store.write(key, mine, {"holder": item.get("holder")})
         if taken:

@@ -18,20 +18,30 @@ class LeaseLost(BaseException):
     """Another process has taken the run over, so this one must do nothing more for it."""
 
 
-class Lease:
-    """Waits until no live process has the run, and then takes it."""
+def abandoned_runs(store: Store, workflow: str) -> list[str]:
+    """The ids of those whose process has died, and which no caller can ask for again."""
+    leases, now = store.list("lease").items(), time.time_ns()
+    return [run for run, it in leases if it.get("unnamed") == workflow and it.get("until", 0) < now]
 
-    def __init__(self, store: Store, run_id: str, seconds: int) -> None:
+
+class Lease:
+    """Waits until no live process has the run, and then takes it.
+
+    Args:
+        unnamed: The run's workflow, if its caller has not chosen its id.
+    """
+
+    def __init__(self, store: Store, run_id: str, seconds: int, unnamed: str | None) -> None:
         self._store, self._key, self._seconds = store, ("lease", run_id), seconds
         self._owner = {"owner": token_hex(8)}
-        taken, item = False, Item()
+        taken, item, kind = False, Item(), {"unnamed": unnamed} if unnamed else {}
         while not taken:
             if item.get("until", 0) > time.time_ns():
                 time.sleep(POLL_SECONDS)
                 (item,) = store.get(self._key)
                 continue
             as_seen = {"owner": item.get("owner"), "until": item.get("until")}
-            taken, item = store.write(self._key, self._owner | self._renewal(), as_seen)
+            taken, item = store.write(self._key, self._owner | self._renewal() | kind, as_seen)
         self.position: tuple[str, Any] | None = from_json(item.get("position", "null"))
         """The state that the last owner was in, and that state's input."""
 
@@ -59,7 +69,7 @@ class Lease:
             raise LeaseLost
 
     def give_back(self, *, run_is_open: bool) -> None:
-        fields = ["owner", "until"] if run_is_open else ["owner", "until", "position"]
+        fields = ["owner", "until"] if run_is_open else ["owner", "until", "position", "unnamed"]
         self._store.write(self._key, dict.fromkeys(fields), self._owner)
 
     def _renewal(self) -> Item:

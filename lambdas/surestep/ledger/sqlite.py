@@ -4,8 +4,10 @@ import os
 import sqlite3
 import threading
 import time
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from pydantic_core import from_json, to_json
 
@@ -15,22 +17,30 @@ from surestep.ledger.stores import Item, Key, Written, written_over
 APPLICATION_ID, FORMAT = 0x53757265, 1
 TABLE = "items (partition TEXT, name TEXT, fields BLOB, body BLOB, PRIMARY KEY (partition, name))"
 BUSY_SECONDS = 30
+# What the log shrinks back to after a large payload.
+LOG_BYTES = 16_000_000
 _LAST_CHARACTER = chr(0x10FFFF)
 
 
+_every_store: WeakSet["SqliteStore"] = WeakSet()
+_forking: list["SqliteStore"] = []
+_fork_lock = threading.Lock()
+
+
 def sqlite_store(file: str) -> "SqliteStore":
-    """The process's one store for this file, which is made if need be. Raises ValueError."""
-    path = Path(file).expanduser().resolve()
+    """The store in this file, which is made if need be. Raises ValueError."""
     try:
-        path.touch(mode=0o600) if not path.exists() else None
-        # A forked process must not use its parent's connection, nor anybody a deleted file's.
-        return _opened(path, os.getpid(), path.stat().st_ino)
-    except (OSError, sqlite3.DatabaseError) as error:
-        raise ValueError(f"The store {path} cannot be opened: {error}.") from None
+        path = Path(file).expanduser().resolve()
+        if not path.exists():
+            path.touch(mode=0o600)
+        # The file may have been deleted and made anew since it was last opened.
+        return _opened(path, path.stat().st_ino)
+    except (OSError, RuntimeError, sqlite3.DatabaseError) as error:
+        raise ValueError(f"The store {file} cannot be opened: {error}.") from None
 
 
-@cache
-def _opened(path: Path, process: int, inode: int) -> "SqliteStore":
+@lru_cache(maxsize=8)
+def _opened(path: Path, inode: int) -> "SqliteStore":
     return SqliteStore(path)
 
 
@@ -38,22 +48,21 @@ class SqliteStore:
     """Threads share one connection, which is faster than making them queue for the file."""
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
+        self._path, self._lock = path, threading.Lock()
+        self._connection: sqlite3.Connection | None = None
         self._syncs: bool | None = None
-        self._db = sqlite3.connect(
-            path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchall():
-                self._db.execute(f"CREATE TABLE {TABLE}")
-                self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                self._db.execute(f"PRAGMA user_version = {FORMAT}")
-        if self._pragma("application_id") != APPLICATION_ID:
-            raise ValueError(f"{path} is another program's database: give Surestep its own file.")
-        if self._pragma("user_version") != FORMAT:
-            raise ValueError(f"{path} was written by a newer Surestep: upgrade this one.")
-        self._use_a_write_ahead_log()
+        with _fork_lock:
+            _every_store.add(self)
+            self._check_format()
+            self._use_a_write_ahead_log()
+
+    def close(self) -> None:
+        """The next call connects again."""
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    __del__ = close
 
     def get(self, *keys: Key) -> list[Item]:
         with self._lock:
@@ -81,6 +90,28 @@ class SqliteStore:
                 self._db.execute("DELETE FROM items WHERE partition = ? AND name = ?", key)
             return Written(done, item)
 
+    @property
+    def _db(self) -> sqlite3.Connection:
+        if not self._connection:
+            options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+            place = f"{self._path.as_uri()}?mode=rw"
+            self._connection = sqlite3.connect(place, BUSY_SECONDS, uri=True, **options)
+            self._connection.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+            self._syncs = None
+        return self._connection
+
+    def _check_format(self) -> None:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchall():
+                self._db.execute(f"CREATE TABLE {TABLE}")
+                self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        if self._pragma("application_id") != APPLICATION_ID:
+            raise ValueError(f"{self._path} is another program's database: use a file of its own.")
+        if self._pragma("user_version") != FORMAT:
+            raise ValueError(f"{self._path} was written by a newer Surestep: upgrade this one.")
+
     def _item(self, key: Key) -> Item:
         query = "SELECT fields, body FROM items WHERE partition = ? AND name = ?"
         rows = self._db.execute(query, key).fetchall()
@@ -105,3 +136,25 @@ class SqliteStore:
 def _joined(fields: bytes, body: bytes | None) -> Item:
     item: Item = from_json(fields)
     return item if body is None else item | {"body": body}
+
+
+def _before_a_fork() -> None:
+    """A child that inherits a connection gets none of its file locks, and SQLite cannot tell. Even
+    a new connection of that child's would then lose writes."""
+    _fork_lock.acquire()
+    _forking[:] = _every_store
+    for store in _forking:
+        store._lock.acquire()
+        store.close()
+
+
+def _after_a_fork() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_a_fork, after_in_parent=_after_a_fork, after_in_child=_after_a_fork
+    )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from secrets import token_hex
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
@@ -50,11 +51,15 @@ def store_at(url: str) -> Store:
 
 
 def change(store: Store, key: Key, fields_for: Callable[[Item], Item], guess: Item) -> Item:
-    """Write the fields that follow from an item. If the guess at it was wrong, try again."""
-    done, item = False, guess
-    while not done:
+    """Write the fields that follow from an item. If the guess at it was wrong, try again.
+
+    A mark goes with them, since a write that was sent twice may be refused for its own first copy.
+    """
+    mark, item = f"mark{token_hex(4)}", guess
+    while mark not in item:
         fields = fields_for(item)
-        done, item = store.write(key, fields, {name: item.get(name) for name in fields})
+        as_seen = {name: item.get(name) for name in fields}
+        item = store.write(key, fields | {mark: True}, as_seen).item
     return item
 
 
