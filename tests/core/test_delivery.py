@@ -16,9 +16,11 @@ from core.shop import (
     works,
 )
 from core.stepping import start
+from simulation.edits import true
 from simulation.mutation import Mutant
 from support import fault
 from surestep import CodeStep, Refused, Reply, Step, Verdict
+from surestep.core.attempts import may_send_same_key
 from surestep.engine.world import Clock
 from surestep_cli.local.converse import Turn
 from surestep_cli.testing import call, turns
@@ -331,10 +333,14 @@ def test_a_key_in_doubt_is_not_sent_again_beside_the_record_of_a_false_refusal()
     assert (receipt.status, len(shop.keys)) == ("needs_attention", 2)
 
 
-def test_that_key_is_sent_again_if_the_refusal_is_not_checked():
-    mutant = Mutant("core.decide._may_repeat", "not rules.refusal_counts", "False and len", "")
+UNCHECKED_REFUSAL = Mutant(
+    may_send_same_key,
+    true("rules.refusal_counts([w for w in writes if w.answer in rules.REFUSALS], verdict)"),
+)
 
-    with mutant.applied(), pytest.raises(AssertionError):
+
+def test_that_key_is_sent_again_if_the_refusal_is_not_checked():
+    with UNCHECKED_REFUSAL.applied(), pytest.raises(AssertionError):
         test_a_key_in_doubt_is_not_sent_again_beside_the_record_of_a_false_refusal()
 
 

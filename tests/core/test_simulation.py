@@ -1,19 +1,36 @@
 """The simulation finds no hole in the core, and finds one whenever a rule is taken out."""
 
+import ast
+import builtins
+import copy
 import inspect
 
 import pytest
 
+from core import test_delivery
+from effects import test_holes
 from simulation.campaign import EFFECTS, campaign, simulate
-from simulation.failed_seeds import FAILED_SEEDS
+from simulation.edits import OTHER, Edit, false, names_in, parsed
+from simulation.failed_seeds import FAILED_SEEDS, FIXED_FAULTS
 from simulation.mutants import MUTANTS
 from simulation.scenario import OF_WHOLE_RECORDS, Fault
-from surestep.core import effects, rules
+from surestep.core import attempts, effect_rules, rules
 
-# Parts of other rules, and what serves only a plain agent's holds or an operator's resolution.
-NO_RULES = {"same", "seen_by", "answers_in", "settled_by", "first_before", "to_look_for"}
-# Their mutants are in tests/effects/test_holes.py.
-OF_RARE_RACES = {"is_covered", "is_passed"}
+ALL_MUTANTS = [
+    *MUTANTS,
+    *FIXED_FAULTS,
+    *(mutant for _, mutant in test_holes.CAUGHT_BY),
+    test_delivery.UNCHECKED_REFUSAL,
+]
+NO_RULES = {
+    # Parts of other rules.
+    *(effect_rules.same, effect_rules.seen_by, effect_rules.answers_in, effect_rules.to_look_for),
+    # These serve only a plain agent's holds or an operator's resolution.
+    *(effect_rules.settled_by, effect_rules.first_before),
+    # These only word and store what has been decided.
+    *(attempts.give_up, attempts.give_up_unsure, attempts.keep_read_back),
+}
+EXAMPLE = ast.parse("def is_over(one): return one.sealed or one.lost or len(one.sends) > 1").body[0]
 
 
 def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee():
@@ -32,11 +49,14 @@ def test_a_short_campaign_of_effects_meets_every_outcome_and_breaks_no_guarantee
     assert set(tally.faults) >= set(OF_WHOLE_RECORDS)
 
 
-@pytest.mark.parametrize(("seed", "fault"), FAILED_SEEDS.items(), ids=map(str, FAILED_SEEDS))
-def test_a_seed_that_once_failed_is_clean_and_would_show_its_fault_again(seed, fault):
+@pytest.mark.parametrize("seed", FAILED_SEEDS)
+def test_a_seed_that_once_failed_is_clean(seed):
     assert not simulate(seed).violations
-    with fault.applied():
-        assert simulate(seed).violations
+
+
+@pytest.mark.parametrize("mutant", FIXED_FAULTS, ids=str)
+def test_a_fault_that_was_fixed_would_be_found_again(mutant):
+    assert_goes_red(mutant)
 
 
 def test_a_seed_gives_the_same_run_with_or_without_its_trace():
@@ -49,7 +69,7 @@ def test_a_seed_gives_the_same_run_with_or_without_its_trace():
 
 
 def test_a_violation_prints_the_seed_that_replays_it():
-    (mutant,) = (m for m in MUTANTS if m.function == "core.rules.is_settled")
+    (mutant,) = (m for m in MUTANTS if m.function is rules.is_settled)
 
     with mutant.applied():
         seed = next(seed for seed in range(500) if simulate(seed).violations)
@@ -58,25 +78,82 @@ def test_a_violation_prints_the_seed_that_replays_it():
     assert not simulate(seed).violations
 
 
-@pytest.mark.parametrize("module", [rules, effects])
+@pytest.mark.parametrize("module", [rules, effect_rules, attempts])
 def test_every_rule_has_a_mutant(module):
-    functions = [f for _, f in inspect.getmembers(module, inspect.isfunction)]
-    own = {f.__name__ for f in functions if f.__module__ == module.__name__}
-    mutated = {mutant.function.rpartition(".")[2] for mutant in MUTANTS}
+    functions = [f for name, f in inspect.getmembers(module, inspect.isfunction) if name[0] != "_"]
+    own = {f for f in functions if f.__module__ == module.__name__}
 
-    assert {name for name in own - mutated if not name.startswith("_")} <= NO_RULES | OF_RARE_RACES
+    assert own - {mutant.function for mutant in ALL_MUTANTS} <= NO_RULES
 
 
-def test_every_mutant_still_fits_the_code():
-    for mutant in MUTANTS:
+def test_every_mutant_changes_its_function_and_then_puts_it_back():
+    for mutant in ALL_MUTANTS:
+        tree, code = mutant.tree(), mutant.function.__code__
+        assert ast.unparse(mutant.edit.made_in(tree)) != ast.unparse(tree), str(mutant)
         with mutant.applied():
-            assert mutant.old != mutant.new
+            assert mutant.function.__code__ is not code
+        assert mutant.function.__code__ is code
+
+
+def renamed(function):
+    """With a new name for everything that is not Python's own."""
+    function = copy.deepcopy(function)
+    function.name += "_renamed"
+    for node, field, name in names_in(function):
+        if not (isinstance(node, ast.Name) and name in (OTHER, *dir(builtins))):
+            setattr(node, field, f"{name}_renamed")
+    return function
+
+
+def test_a_mutant_takes_out_the_same_part_after_every_name_has_changed():
+    for mutant in ALL_MUTANTS:
+        tree, edit = mutant.tree(), mutant.edit
+        renamed_first, edited_first = edit.made_in(renamed(tree)), renamed(edit.made_in(tree))
+
+        assert ast.unparse(renamed_first) == ast.unparse(edited_first), str(mutant)
+
+
+def misses_its_text(edit, function):
+    """Whether the function has just what the edit quotes, and the edit takes out another part."""
+    quoted = ast.dump(parsed(edit.piece))
+    return (
+        quoted in map(ast.dump, ast.walk(function)) and ast.dump(edit.part_of(function)) != quoted
+    )
+
+
+def test_no_mutant_takes_out_another_part_while_the_one_that_it_quotes_is_there():
+    quoting = [mutant for mutant in ALL_MUTANTS if mutant.edit.piece]
+
+    assert [str(one) for one in quoting if misses_its_text(one.edit, one.tree())] == []
+    assert misses_its_text(false("one.lost", nth=1), EXAMPLE)
+    assert not misses_its_text(false("one.lost", nth=2), EXAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("edit", "says"),
+    [
+        (false("one.lost"), "nth=1: one.sealed\n  nth=2: one.lost\n  nth=3: one.sends"),
+        (false("one.lost", nth=4), "has 3 parts"),
+        (false("len(one.sends) > 2"), "\n  len(one.sends) > 1\n"),
+        (false("if one.lost"), "has 0 parts"),
+        (Edit("len(one.sends) > 1", "one.sealed"), "has no `sealed`"),
+    ],
+)
+def test_an_edit_that_does_not_fit_says_what_would(edit, says):
+    with pytest.raises(LookupError) as error:
+        edit.made_in(EXAMPLE)
+
+    assert says in str(error.value)
+
+
+def assert_goes_red(mutant):
+    red = mutant.first_red(runs=5000)
+
+    assert red, "Either the simulation lacks a behaviour, or the rule is dead."
+    assert not simulate(red.seed, only=red.only).violations
 
 
 @pytest.mark.ci
 @pytest.mark.parametrize("mutant", MUTANTS, ids=str)
 def test_the_simulation_goes_red_without_the_rule(mutant):
-    red = mutant.first_red(runs=5000)
-
-    assert red, "Either the simulation lacks a behaviour, or the rule is dead."
-    assert not simulate(red.seed, only=red.only).violations
+    assert_goes_red(mutant)

@@ -1,23 +1,36 @@
-"""Races that the simulation meets too seldom to guard, each played out task by task."""
+"""What the simulation meets too seldom to guard, or not at all, played out task by task."""
 
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import pytest
 from greenlet import getcurrent, greenlet
 from pydantic import BaseModel
 
 from core.stepping import start
+from effects import test_plain_agent
 from effects.store import Store, edit
 from guards.scripted_agents import call
+from ledger import test_ledger
+from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
-from surestep import Workflow
+from simulation.stand_ins import overwrite
+from surestep import CodeStep, Verdict, Workflow
+from surestep.core import attempts, effect_rules, effects, steps
 from surestep.core.questions import Ruled, Ruling
+from surestep.engine import prepare
+from surestep.engine.contract import ContractError
+from surestep.engine.world import Clock
+from surestep.ledger import holds
+from surestep.ledger.ledger import Ledger
+from surestep.ledger.stores import MemoryStore
 
 OLD, NEW = "1 Old Road", "2 New Street"
 MOVE = call("change_address", order_id="A1", address=NEW)
 BACK = call("change_address", order_id="A1", address=OLD)
 CRASH = RuntimeError("The model is down.")
-LOADED_AFTER_THE_READ = "asked_about(ctx, run.world.questions.of(run.id))"
 
 
 class Nothing(BaseModel):
@@ -34,6 +47,30 @@ class Orders(dict):
         if meanwhile:
             meanwhile()
         return super().get(order_id)
+
+
+@dataclass
+class Note(CodeStep):
+    """Calls `_also` after its write."""
+
+    _also: object
+    _written: list = field(default_factory=list)
+    visible_within = 0
+
+    def write(self, ctx):
+        self._written.append("note")
+        self._also()
+
+    def read_back(self, ctx):
+        return Verdict.matches({"notes": 1}) if self._written else Verdict.absent()
+
+    def undo(self, ctx):
+        self._written.clear()
+
+
+def planned(*plan, approver=None):
+    workflow = Workflow(name="planned", request=Nothing, steps=lambda _: plan)
+    return start(workflow, request={}, approver=approver)
 
 
 def watched(store):
@@ -183,61 +220,166 @@ def test_a_yes_counts_if_it_was_given_in_time_however_late_the_run_looks(
 
 def test_equal_values_that_follow_a_refusal_are_not_undone():
     store = Store(edit("address", NEW, "refuse"))
-    steps = [
+    run = planned(
         store.change_address.step(order_id="A1", address=NEW),
         store.change_address.step(order_id="nowhere", address=NEW),
-    ]
-    run = start(Workflow(name="moves", request=Nothing, steps=lambda _: steps), request={})
+    )
 
     assert (run.finish(), store.address, store.undone) == ("needs_attention", NEW, [])
 
 
+def test_a_planned_effect_that_is_refused_for_good_is_not_sent_again():
+    store = Store("decline")
+    run = planned(store.change_address.step(order_id="A1", address=NEW))
+
+    assert (run.finish(), store.sent) == ("failed", ["address"])
+
+
+def test_a_step_that_needs_approval_writes_nothing_after_a_no():
+    note = Note(lambda: None)
+    note.needs_approval = True
+    run = planned(note, approver=lambda one: Ruling(outcome=Ruled.DECLINED, at=one.asked))
+
+    assert (run.finish(), note._written) == ("failed", [])
+
+
+def reach_another_effect(store):
+    with suppress(ContractError):
+        store.set_status("A1", "held")
+
+
+def test_a_step_that_matches_is_not_verified_if_it_reached_an_effect():
+    store = Store()
+
+    assert planned(Note(lambda: reach_another_effect(store))).finish() == "failed"
+
+
+def test_an_effect_that_matches_is_not_verified_if_it_reached_another():
+    store = Store(reach_another_effect)
+
+    assert (start(store.workflow(), MOVE).finish(), store.address) == ("failed", OLD)
+
+
+def a_counters_write_in_doubt_blocks_its_repeat():
+    with patch.object(Clock, "sleep"):
+        test_plain_agent.test_a_write_in_doubt_blocks_its_own_repeat_also_once_it_has_landed(
+            call("take", sku="pen", n=1), "may yet"
+        )
+
+
+def on_a_new_ledger(test):
+    return lambda: test(Ledger(MemoryStore()), "run")
+
+
+# Each mutant that the simulation does not catch, after the test that does.
+CAUGHT_BY = [
+    (
+        test_a_second_closer_does_not_take_one_steps_undo_for_a_later_steps_write,
+        Mutant(effect_rules.is_passed, always(False)),
+    ),
+    (
+        test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence,
+        Mutant(effect_rules.is_covered, always(False)),
+    ),
+    (
+        test_a_second_closer_does_not_come_back_to_a_step_that_is_restored,
+        Mutant(effect_rules.has_nothing_to_undo, false("record.rollback.undone", nth=2)),
+    ),
+    (
+        test_a_slow_closer_does_not_undo_a_step_that_another_has_restored,
+        Mutant(effects.should_undo, false("effect_rules.has_nothing_to_undo(state.history.read)")),
+    ),
+    (
+        test_a_wait_does_not_settle_an_undo_that_another_closer_sent_meanwhile,
+        Mutant(effect_rules.has_settled, true("cursor.first_read == answers_in(history)")),
+    ),
+    (
+        test_a_refusal_that_comes_after_the_read_cannot_end_a_step_that_is_sent_again,
+        Mutant(Ledger.answer, false("answer in REFUSALS")),
+    ),
+    (
+        test_a_refusal_that_comes_after_the_read_cannot_end_a_step_that_is_sent_again,
+        Mutant(Ledger.add_report, false("report.answer in REFUSALS")),
+    ),
+    (
+        test_an_approval_counts_only_with_a_read_that_came_after_it,
+        Mutant(
+            prepare.prepare,
+            Edit(
+                "run.advance(state, replace(looked, asked=asked_about(ctx, asked)))",
+                "run.advance(state, replace(looked, asked=asked_about(ctx, OTHER(run))))",
+                other=lambda run: run.world.questions.of(run.id),
+            ),
+        ),
+    ),
+    (
+        test_a_slow_copy_of_prepare_does_not_take_the_steps_own_write_for_what_was_there,
+        Mutant(
+            Ledger.fix_intent,
+            Edit(
+                "self._set_first(self._step_key(run_id, step), intent=text, step=step)",
+                "OTHER(self, self._step_key(run_id, step), intent=text, step=step)",
+                other=overwrite,
+            ),
+        ),
+    ),
+    (
+        test_an_undo_task_that_comes_after_the_next_read_does_nothing,
+        Mutant(effects.undo_to_block, always(0)),
+    ),
+    (
+        test_equal_values_that_follow_a_refusal_are_not_undone,
+        Mutant(effect_rules.may_restore, true("was_taken(history.sends)")),
+    ),
+    (
+        test_a_planned_effect_that_is_refused_for_good_is_not_sent_again,
+        Mutant(effects._try_again, drop("attempts.stop_trying(state, verdict)", nth=2)),
+    ),
+    (
+        test_a_step_that_needs_approval_writes_nothing_after_a_no,
+        Mutant(steps._before_sending, drop("approval.ask_first(state, looked)")),
+    ),
+    (
+        test_a_step_that_matches_is_not_verified_if_it_reached_an_effect,
+        Mutant(attempts.stop_for_a_nested_call, always(None)),
+    ),
+    (
+        test_a_step_that_matches_is_not_verified_if_it_reached_an_effect,
+        Mutant(steps._after_read_back, drop("attempts.stop_for_a_nested_call(state)")),
+    ),
+    (
+        test_an_effect_that_matches_is_not_verified_if_it_reached_another,
+        Mutant(effects._weigh, drop("attempts.stop_for_a_nested_call(state)", nth=2)),
+    ),
+    (a_counters_write_in_doubt_blocks_its_repeat, Mutant(effect_rules.doubt_about, always(""))),
+    (
+        on_a_new_ledger(
+            test_ledger.test_the_first_to_open_a_run_keeps_it_and_the_first_choice_stands
+        ),
+        Mutant(Ledger.open_run, Edit("{'run_id': None}", "{}")),
+    ),
+    (
+        on_a_new_ledger(
+            test_ledger.test_the_first_to_open_a_run_keeps_it_and_the_first_choice_stands
+        ),
+        Mutant(Ledger.close, Edit("{'open_workflow': run.workflow}", "{}")),
+    ),
+    (
+        on_a_new_ledger(test_ledger.test_the_first_intent_ending_and_stretch_stand),
+        Mutant(Ledger.add_reading, drop("item.get('ended')")),
+    ),
+    (
+        on_a_new_ledger(
+            test_ledger.test_a_run_that_may_pass_a_leftover_does_not_free_its_record_for_others
+        ),
+        Mutant(holds.take, drop("left_by or None")),
+    ),
+]
+
+
 @pytest.mark.ci
-@pytest.mark.parametrize(
-    ("test", "function", "old", "new"),
-    [
-        (
-            test_a_second_closer_does_not_take_one_steps_undo_for_a_later_steps_write,
-            *("core.effects.is_passed", "return any(", "return False and any("),
-        ),
-        (
-            test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence,
-            *("core.effects.is_covered", "return any(", "return False and any("),
-        ),
-        (
-            test_a_second_closer_does_not_come_back_to_a_step_that_is_restored,
-            *("core.effects.has_nothing_to_undo", "restored or ", ""),
-        ),
-        (
-            test_a_slow_closer_does_not_undo_a_step_that_another_has_restored,
-            *("core.undoing.should_undo", "not effects.has_nothing", "True or effects.has_nothing"),
-        ),
-        (
-            test_a_wait_does_not_settle_an_undo_that_another_closer_sent_meanwhile,
-            *("core.effects.has_settled", " and cursor.first_read == answers_in(history)", ""),
-        ),
-        (
-            test_a_refusal_that_comes_after_the_read_cannot_end_a_step_that_is_sent_again,
-            *("engine.memory.MemoryLedger.answer", "answer in REFUSALS", "False"),
-        ),
-        (
-            test_an_approval_counts_only_with_a_read_that_came_after_it,
-            *("engine.prepare.prepare", "asked_about(ctx, asked)", LOADED_AFTER_THE_READ),
-        ),
-        (
-            test_a_slow_copy_of_prepare_does_not_take_the_steps_own_write_for_what_was_there,
-            *("engine.memory.MemoryLedger.fix_intent", "self.step(run_id, step).intent or ", ""),
-        ),
-        (
-            test_an_undo_task_that_comes_after_the_next_read_does_nothing,
-            *("engine.verify.read_undo_back", "len(run.ledger.undos(which)) if", "-1 if"),
-        ),
-        (
-            test_equal_values_that_follow_a_refusal_are_not_undone,
-            *("core.effects.may_restore", "was_taken(history.sends) and ", ""),
-        ),
-    ],
-)
-def test_each_race_is_lost_without_its_rule(test, function, old, new):
-    with Mutant(function, old, new, needs="").applied(), pytest.raises(AssertionError):
+@pytest.mark.parametrize(("test", "mutant"), CAUGHT_BY, ids=[str(one) for _, one in CAUGHT_BY])
+def test_each_test_fails_without_its_rule(test, mutant):
+    test()
+    with mutant.applied(), pytest.raises(AssertionError):
         test()

@@ -1,29 +1,53 @@
-"""Every seed that has broken a guarantee, with the edit that would bring its fault back.
+"""Every seed that has broken a guarantee, and the mutants that would bring those faults back.
 
-The tests run each seed as the code is, and with that edit. If a change makes a seed play another
-run, so that the edit no longer shows, search for a seed that does and add it.
+A change to how the code calls its store makes a seed play another run. So an old seed only has to
+stay clean, and each mutant has the faults and traits with which a search finds its fault again.
 """
 
+from simulation.edits import Edit, false, true
 from simulation.mutation import Mutant
+from simulation.stand_ins import best_answers
+from surestep.core import effects, rules, steps
 
-COVERED_COUNTER = Mutant(
-    "core.restoring.after_restoring", " or effects.is_counted(step)", "", needs=""
-)
-CALL_THAT_NEVER_LEFT = Mutant(
-    "core.undoing._refusal_belies_the_read", " if send.answer is not Answer.NOT_RUN", "", needs=""
-)
-UNDO_WITH_NO_READ = Mutant("core.undoing.should_undo", "state.cursor.undo > 0", "True", needs="")
-REFUSAL_BEHIND_A_DOUBT = Mutant(
-    "core.rules.objection", "in earlier)", "in writes_of(step, earlier, call.key))", needs=""
+FAILED_SEEDS = (
+    1777143,
+    612622,
+    622378,
+    648998,
+    538184661047,
+    538184678827,
+    538184772671,
+    752848195274,
 )
 
-FAILED_SEEDS = {
-    1777143: COVERED_COUNTER,
-    612622: CALL_THAT_NEVER_LEFT,
-    622378: CALL_THAT_NEVER_LEFT,
-    648998: CALL_THAT_NEVER_LEFT,
-    538184661047: UNDO_WITH_NO_READ,
-    538184678827: UNDO_WITH_NO_READ,
-    538184772671: UNDO_WITH_NO_READ,
-    752848195274: REFUSAL_BEHIND_A_DOUBT,
-}
+# Each search begins at the seed that last showed the fault.
+FIXED_FAULTS = [
+    # A later step's late change to a counter passed for this step's undo.
+    Mutant(
+        effects._in_rollback,
+        false("effect_rules.is_counted(step)"),
+        "STOPPED_AT_A_WRITE UNDO_DROPPED back take keyless bound=0",
+        first_seed=1001511,
+    ),
+    # A call that never left was taken for a refusal.
+    Mutant(
+        steps._refusal_belies_the_read,
+        true("send.answer is not Answer.NOT_RUN", nth=1),
+        "DROPPED BAD_ARGUMENTS agent bound keyless alone",
+        first_seed=86,
+    ),
+    # An undo task that was invoked by hand acted with no read before it.
+    Mutant(
+        effects.should_undo,
+        true("state.cursor.undo > 0"),
+        "STRAY_TASK SOMEONE_MEDDLES TASK_LATE order succeeds",
+        first_seed=1000151,
+    ),
+    # An earlier doubt hid a final refusal, and the agent wrote again.
+    Mutant(
+        rules.objection,
+        Edit("was_declined(earlier)", "was_declined(OTHER(earlier))", other=best_answers),
+        "TIMES_OUT DECLINES CALLS_AGAIN idempotent agent",
+        first_seed=50,
+    ),
+]

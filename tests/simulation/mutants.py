@@ -1,245 +1,345 @@
 """Each safety rule, and the edit that takes it out. The simulation must notice every one."""
 
+from collections.abc import Callable
+
+from simulation.edits import Edit, always, drop, false, true
 from simulation.effects.mutants import OF_EFFECTS
 from simulation.mutation import Mutant
+from simulation.stand_ins import has_attempts_left, step_by_position
+from surestep.core import attempts, records, rules, runs, sources, steps
+from surestep.core.cursor import Cursor
+from surestep.core.terms import Answer
+from surestep.engine import close, execute, sender, undo, validate, verify
+from surestep.engine.run import Run
+from surestep.ledger import stores
+from surestep.ledger.ledger import Ledger
 
 
-def _in(function: str, *edits: tuple[str, str, str]) -> list[Mutant]:
-    return [Mutant(function, *edit) for edit in edits]
+def _in(function: Callable[..., object], *edits: tuple[Edit, str]) -> list[Mutant]:
+    """Each edit comes with the faults and traits that expose it."""
+    return [Mutant(function, edit, needs) for edit, needs in edits]
 
 
-MUTANTS = [
+OF_RULES = [
     *_in(
-        "core.rules.is_overruled",
-        ("run.decision is not Choice.ROLLBACK", "False", "STRAY_TASK"),
-        ("not run.open_workflow", "False", "TASK_REPEATED TIMES_OUT keyless"),
-        ("run.decision is not None", "False", "STOPPED"),
+        rules.is_overruled,
+        (false("run.decision is not Choice.ROLLBACK"), "STRAY_TASK"),
+        (false("not run.open_workflow"), "TASK_REPEATED TASK_LATE TIMES_OUT keyless"),
+        (false("run.decision is not None"), "STOPPED"),
     ),
     *_in(
-        "core.rules.is_over",
-        ("attempt.sealed", "False", "TASK_OUTLIVES_ITS_CALLER"),
-        ("attempt.report is not None", "False", "TASK_REPEATED"),
+        rules.is_over,
+        (false("attempt.sealed", nth=1), "TASK_OUTLIVES_ITS_CALLER"),
+        (false("attempt.report is not None"), "TASK_REPEATED"),
     ),
     *_in(
-        "core.rules.writes_of",
-        ("send.key == key", "True", "DROPPED TIMES_OUT idempotent bound"),
-        ("send.answer is not Answer.NOT_RUN", "True", "BAD_ARGUMENTS keyless"),
-        ("step.delivery is Delivery.KEYLESS", "False", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
-        ("min(known, send, key=", "min([send], key=", "TIMES_OUT REFUSES idempotent"),
+        rules.writes_of,
+        (true("send.key == key"), "DROPPED TIMES_OUT idempotent bound"),
+        (true("send.answer is not Answer.NOT_RUN"), "BAD_ARGUMENTS keyless"),
+        (false("step.delivery is Delivery.KEYLESS"), "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
+        (Edit("best.get(send.signature, send)", "send"), "TIMES_OUT REFUSES idempotent"),
     ),
+    *_in(rules.present_writes, (always([]), "TIMES_OUT keyless")),
+    *_in(rules.was_declined, (always(False), "DECLINES")),
     *_in(
-        "core.rules.objection",
-        ("send.answer is Answer.DECLINED", "False", "DECLINES CALLS_AGAIN fenced"),
-        ("(same or step.one_write)", "step.one_write", "CALLS_AGAIN keyless"),
-        ("(same or step.one_write)", "same", "CALLS_AGAIN keyless one_write"),
-        ("step.delivery is Delivery.FENCED", "True", "CALLS_AGAIN TIMES_OUT keyless"),
-        ("and are_in_turn(step, [*writes, call])", "", "CALLS_AGAIN ANSWERS_IN_TEXT keyless"),
+        rules.objection,
+        (false("was_declined(earlier)"), "DECLINES CALLS_AGAIN fenced"),
+        (Edit("same or step.one_write", "step.one_write"), "CALLS_AGAIN keyless"),
+        (Edit("same or step.one_write", "same"), "CALLS_AGAIN keyless one_write"),
+        (true("step.delivery is Delivery.FENCED", nth=1), "CALLS_AGAIN TIMES_OUT keyless"),
+        (true("are_in_turn(step, [*writes, call])"), "CALLS_AGAIN ANSWERS_IN_TEXT keyless"),
+        (true("step.delivery is Delivery.IDEMPOTENT", nth=3), "CALLS_AGAIN TIMES_OUT keyless"),
         (
-            "(same and step.delivery is Delivery.IDEMPOTENT)",
-            "same",
-            "CALLS_AGAIN TIMES_OUT keyless",
+            Edit(
+                "same and step.delivery is Delivery.IDEMPOTENT",
+                "step.delivery is Delivery.IDEMPOTENT",
+            ),
+            "CALLS_AGAIN TIMES_OUT idempotent",
         ),
-        ("(same and step.delivery", "(step.delivery", "CALLS_AGAIN TIMES_OUT idempotent"),
     ),
     *_in(
-        "core.rules.may_have_landed",
-        ("step.visible_within is None", "True", "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
+        rules.may_have_landed,
+        (true("step.visible_within is None"), "REFUSES_FALSELY CALLS_AGAIN keyless bound"),
+    ),
+    *_in(rules.match_counts_at_once, (always(True), "CALLS_AGAIN keyless bound=30")),
+    *_in(rules.needs_a_read_before, (always(False), "put+post bound=None")),
+    *_in(
+        rules.has_shown,
+        (true("saw != write.saw"), "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT put+post"),
     ),
     *_in(
-        "core.rules.belief_in_match",
-        ("len(sent) <= 1", "True", "CALLS_AGAIN keyless bound=30"),
-        ("will_show(step, sent) or", "True or", "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
-        ("or are_in_turn(step, sent)", "", "put+post bound=None"),
-        ("Belief.ONCE_SETTLED", "Belief.NOW", "CALLS_AGAIN keyless bound=30"),
-    ),
-    *_in(
-        "core.rules.needs_a_read_before",
-        ("len(step.writes) > 1", "False", "put+post bound=None"),
-    ),
-    *_in(
-        "core.rules.has_shown",
-        ("saw != write.saw", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT put+post"),
-    ),
-    *_in(
-        "core.rules.are_in_turn",
-        ("has_shown(last, then.saw)", "True", "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
+        rules.are_in_turn,
+        (true("has_shown(last, then.saw)"), "CALLS_ANOTHER_TOOL ANSWERS_IN_TEXT keyless"),
         (
-            "then.saw[0] is not Found.MATCHES",
-            "True",
+            true("then.saw[0] is not Found.MATCHES"),
             "CALLS_ANOTHER_TOOL SHOWS_LATE keyless bound=None put alone agent",
         ),
     ),
     *_in(
-        "core.rules.will_show",
-        ("acknowledged and", "", "TIMES_OUT keyless bound"),
-        ("and step.visible_within is not None", "", "SHOWS_LATE keyless bound=None"),
+        rules.will_show,
+        (
+            true("all(write.answer is Answer.SUCCESS for write in unrefused(sent))"),
+            "TIMES_OUT keyless bound",
+        ),
+        (true("step.visible_within is not None"), "SHOWS_LATE keyless bound=None"),
     ),
     *_in(
-        "core.rules.is_accounted_for",
+        rules.is_accounted_for,
+        (true("len(sent) == 1"), "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
+        (true("will_show(step, sent)", nth=2), "CALLS_AGAIN SHOWS_LATE keyless bound=None"),
+        (false("are_in_turn(step, sent)", nth=3), "put+post bound=None"),
+        (true("Found.MISMATCH in seen", nth=2), "ANSWERS_IN_TEXT keyless bound"),
         (
-            "belief_in_match(step, writes) is not Belief.NEVER",
-            "True",
-            "CALLS_AGAIN SHOWS_LATE keyless bound=None",
-        ),
-        ("Found.MISMATCH in seen and", "", "ANSWERS_IN_TEXT keyless bound"),
-        (
-            "and [write.answer for write in sent] == [Answer.UNCLEAR]",
-            "",
+            true("[write.answer for write in sent] == [Answer.UNCLEAR]"),
             "TIMES_OUT keyless put+post",
         ),
         (
-            "return step.visible_within is not None",
-            "return True",
+            true("step.visible_within is not None"),
             "GARBLED ANSWERS_IN_TEXT UNDO_DROPPED keyless bound=None put once",
         ),
-        ("return will_show(step, sent)", "return True", "TIMES_OUT keyless"),
-    ),
-    *_in("core.rules.is_settled", ("cursor.settled", "True", "keyless bound")),
-    *_in(
-        "core.rules.is_an_answer",
-        ("verdict.found is not Found.UNKNOWN", "True", "READ_FAILS keyless bound"),
+        (true("will_show(step, sent)", nth=4), "TIMES_OUT keyless"),
     ),
     *_in(
-        "core.rules.may_repeat_key",
-        ("step.delivery is Delivery.IDEMPOTENT", "True", "TIMES_OUT keyless"),
-        ("and in_doubt", "and False", "TIMES_OUT idempotent"),
-    ),
-    *_in(
-        "core.rules.may_undo",
-        ("not step.irreversible", "True", "GARBLED irreversible"),
-        ("step.delivery is Delivery.FENCED", "False", "SKIPS_A_WRITE fenced"),
-        ("bool(unrefused(writes))", "bool(writes)", "lookalike"),
-        ("bool(unrefused(writes))", "True", "lookalike SKIPS_A_WRITE"),
-    ),
-    *_in(
-        "core.rules.is_beyond_recall",
-        ("Found.MATCHES in seen", "False", "SOMEONE_MEDDLES irreversible"),
-        ("Found.MISMATCH in seen", "False", "SOMEONE_MEDDLES GARBLED irreversible"),
-    ),
-    *_in(
-        "core.rules.refusal_counts",
-        ("verdict.found is Found.ABSENT", "True", "REFUSES_FALSELY GARBLED"),
-    ),
-    *_in(
-        "core.rules.is_fenced_off",
-        ("verdict.tombstone >= cursor.fence", "True", "TIMES_OUT UNDO_TIMES_OUT fenced"),
-    ),
-    *_in(
-        "core.rules.undos_are_answered",
-        ("Answer.NONE not in undos", "True", "GARBLED UNDO_TIMES_OUT bound"),
-    ),
-    *_in("core.rules.still_holds", ("verdict.found is Found.MATCHES", "True", "SOMEONE_MEDDLES")),
-    *_in(
-        "core.rules.unrefused",
-        ("write.answer not in REFUSALS", "write.answer is Answer.SUCCESS", "TIMES_OUT keyless"),
-    ),
-    *_in(
-        "core.decide._after_attempt",
+        rules.seen_so_far,
+        (true("r.attempt >= since"), "GARBLED ANSWERS_IN_TEXT keyless bound"),
         (
-            "accounted = rules",
-            "accounted = True or rules",
+            false("state.step.irreversible", nth=2),
+            "TASK_REPEATED TASK_OUTLIVES_ITS_CALLER SOMEONE_MEDDLES DROPPED irreversible bound=0",
+        ),
+    ),
+    *_in(rules.is_settled, (always(True), "keyless bound")),
+    *_in(rules.is_an_answer, (always(True), "READ_FAILS keyless bound")),
+    *_in(
+        rules.may_repeat_key,
+        (true("step.delivery is Delivery.IDEMPOTENT"), "TIMES_OUT keyless"),
+        (always(False), "TIMES_OUT idempotent"),
+    ),
+    *_in(
+        rules.may_undo,
+        (true("not step.irreversible"), "GARBLED irreversible"),
+        (false("step.delivery is Delivery.FENCED"), "SKIPS_A_WRITE fenced"),
+        (Edit("bool(unrefused(writes))", "bool(writes)"), "lookalike"),
+        (true("bool(unrefused(writes))"), "lookalike SKIPS_A_WRITE"),
+    ),
+    *_in(
+        rules.is_beyond_recall,
+        (false("Found.MATCHES in seen", nth=1), "SOMEONE_MEDDLES irreversible"),
+        (false("Found.MISMATCH in seen", nth=2), "SOMEONE_MEDDLES GARBLED irreversible"),
+    ),
+    *_in(rules.refusal_counts, (always(True), "REFUSES_FALSELY GARBLED")),
+    *_in(rules.is_fenced_off, (always(True), "STOPPED_AT_A_WRITE UNDO_REFUSED fenced")),
+    *_in(rules.undos_are_answered, (always(True), "GARBLED UNDO_TIMES_OUT bound")),
+    *_in(rules.still_holds, (always(True), "SOMEONE_MEDDLES")),
+    *_in(
+        rules.unrefused,
+        (
+            Edit("write.answer not in REFUSALS", "write.answer is OTHER", other=Answer.SUCCESS),
+            "TIMES_OUT keyless",
+        ),
+    ),
+]
+
+OF_DECISIONS = [
+    *_in(
+        attempts.is_accounted_for,
+        (true("rules.is_an_answer(verdict)", nth=2), "READ_FAILS keyless bound"),
+        (
+            true("rules.is_accounted_for(state.step, writes, seen)"),
             "TIMES_OUT ANSWERS_IN_TEXT keyless",
         ),
+    ),
+    *_in(
+        attempts.is_final,
         (
-            "+ 1)\n    if (tries",
-            "+ 1, key=cursor.key + 1)\n    if (tries",
+            # A match of several writes is believed with no settle period.
+            Edit(
+                "verdict.found is Found.MATCHES and rules.match_counts_at_once(state.step, writes)",
+                "verdict.found is Found.MATCHES and OTHER(state, verdict)",
+                other=attempts.is_accounted_for,
+            ),
+            "CALLS_AGAIN keyless bound=30",
+        ),
+        (true("is_accounted_for(state, verdict)"), "READ_FAILS TIMES_OUT keyless bound"),
+        (true("rules.is_settled(state.cursor)"), "keyless bound"),
+    ),
+    *_in(
+        attempts.may_send_same_key,
+        (false("rules.was_declined(state.history.sends)"), "DECLINES TIMES_OUT idempotent"),
+        (true("rules.may_repeat_key(state.step, writes)"), "TIMES_OUT keyless"),
+    ),
+    *_in(attempts.doubt_remains, (always(False), "TIMES_OUT idempotent")),
+    *_in(
+        attempts.read_again,
+        (always(None), "keyless bound"),
+        (
+            true("is_accounted_for(state, verdict)"),
+            "TASK_OUTLIVES_ITS_CALLER STALLS keyless bound=5 alone",
+        ),
+    ),
+    *_in(
+        attempts.stop_trying,
+        (false("rules.was_declined(state.history.sends)"), "DECLINES"),
+        (
+            false("rules.is_beyond_recall(state.step, writes, seen)"),
+            "SOMEONE_MEDDLES GARBLED irreversible",
+        ),
+    ),
+    *_in(
+        steps._unless_vetoed, (true("report.passed_review == verdict.evidence"), "VETOES reviewed")
+    ),
+    *_in(
+        steps._after_read_back,
+        (true("attempts.is_final(state, verdict)", nth=1), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
+        (drop("attempts.stop_trying(state, verdict)", nth=2), "DECLINES"),
+        (
+            Edit(
+                "attempts.may_send_same_key(state, verdict)",
+                "OTHER(state)",
+                nth=4,
+                other=has_attempts_left,
+            ),
+            "TIMES_OUT keyless",
+        ),
+        (
+            Edit("cursor.again(Next.RESEND)", "OTHER(cursor, Next.RESEND)", other=Cursor.afresh),
             "TIMES_OUT idempotent",
         ),
     ),
     *_in(
-        "core.decide._try_again",
-        ("_declined(state)", "False", "DECLINES"),
+        steps._try_again,
+        (true("verdict.found is not Found.MISMATCH"), "GARBLED"),
         (
-            "if rules.is_beyond",
-            "if False and rules.is_beyond",
-            "SOMEONE_MEDDLES GARBLED irreversible",
-        ),
-        ('"key": cursor.key + 1', '"key": cursor.key', "DROPPED idempotent bound"),
-        ("verdict.found is not Found.MISMATCH", "True", "GARBLED"),
-    ),
-    *_in(
-        "core.decide._may_repeat",
-        ("not _declined(state)", "True", "DECLINES TIMES_OUT idempotent"),
-    ),
-    *_in(
-        "core.decide._unless_vetoed",
-        ("report.passed_review == verdict.evidence", "True", "VETOES reviewed"),
-    ),
-    *_in(
-        "core.committing.after_last_read",
-        ("and state.step.reviewed", "and False", "SOMEONE_MEDDLES reviewed"),
-    ),
-    *_in("core.decide._after_gathering", (">= run.min_gathered", ">= 0", "bad")),
-    *_in(
-        "core.undoing._in_rollback",
-        ("accounted and not", "not", "TIMES_OUT keyless"),
-        ("settled=accounted", "settled=True", "STOPPED_AT_A_WRITE bound=30"),
-    ),
-    *_in(
-        "core.undoing._before_retry",
-        ("key=cursor.key + 1", "key=cursor.key", "GARBLED idempotent bound"),
-    ),
-    *_in(
-        "core.undoing._stays_absent",
-        ("verdict.found is not Found.ABSENT", "False", "UNDO_DROPPED GARBLED"),
-        ("state.step.visible_within == 0", "True", "STOPPED bound"),
-    ),
-    *_in(
-        "core.undoing.seen_so_far",
-        ("r.attempt >= since", "True", "GARBLED ANSWERS_IN_TEXT keyless bound"),
-        (
-            "state.step.irreversible",
-            "False",
-            "TASK_REPEATED SOMEONE_MEDDLES DROPPED irreversible bound",
+            Edit(
+                "cursor.afresh(Next.RESEND if dropped else Next.EXECUTE)",
+                "OTHER(cursor, Next.RESEND if dropped else Next.EXECUTE)",
+                other=Cursor.again,
+            ),
+            "DROPPED idempotent bound",
         ),
     ),
-    *_in("engine.verify.read_back", ("run.ledger.seal(", "(", "TASK_LATE keyless")),
+    *_in(steps.should_undo, (always(True), "lookalike")),
+    *_in(steps.undo_to_announce, (always(None), "GARBLED UNDO_TIMES_OUT bound")),
+    *_in(steps.undo_to_block, (always(0), "GARBLED TASK_OUTLIVES_ITS_CALLER bound")),
     *_in(
-        "engine.verify.read_undo_back",
-        ("not attempt.sealed", "False", "STOPPED STALLS keyless"),
-        ("tried + 1", "0", "GARBLED TASK_OUTLIVES_ITS_CALLER bound"),
-    ),
-    *_in(
-        "engine.sender.Sender.announce", ("if not self", "if None is self", "TASK_REPEATED keyless")
-    ),
-    *_in(
-        "engine.memory.MemoryLedger.announce",
-        ("len(record.sends) < number", "True", "TASK_REPEATED keyless"),
-    ),
-    *_in(
-        "engine.memory.MemoryLedger.choose",
-        ("self._runs[run_id].decision is None", "True", "STOPPED STALLS alone"),
-    ),
-    *_in(
-        "engine.sender.answer_to",
-        ("return Answer.NONE", "return Answer.REFUSED", "TIMES_OUT by_code keyless"),
-    ),
-    *_in(
-        "engine.undo.undo",
+        steps._after_undo_for_a_retry,
         (
-            "not run.ledger.announce_undo",
-            "None is run.ledger.announce_undo",
+            Edit("cursor.afresh(Next.EXECUTE)", "OTHER(cursor, Next.EXECUTE)", other=Cursor.again),
+            "GARBLED idempotent bound",
+        ),
+    ),
+    *_in(
+        steps._after_undo_in_rollback,
+        (
+            Edit(
+                "accounted and not rules.is_beyond_recall(step, writes, seen)",
+                "not rules.is_beyond_recall(step, writes, seen)",
+            ),
+            "TIMES_OUT keyless",
+        ),
+        (
+            Edit(
+                "cursor.go(Next.UNDO_AGAIN, settled=accounted, **wait)",
+                "cursor.go(Next.UNDO_AGAIN, settled=True, **wait)",
+            ),
+            "STOPPED_AT_A_WRITE bound=30",
+        ),
+    ),
+    *_in(
+        steps._stays_absent,
+        (false("verdict.found is not Found.ABSENT"), "UNDO_DROPPED GARBLED"),
+        (true("state.step.visible_within == 0"), "STOPPED bound"),
+    ),
+    *_in(runs.after_last_read, (false("state.step.reviewed"), "SOMEONE_MEDDLES reviewed")),
+    *_in(sources.after_gathering, (true("run.gathers - len(failed) >= run.min_gathered"), "bad")),
+    *_in(records.key_of, (Edit("(run_id, str(step), salt)", "(run_id, str(step))"), "twins")),
+]
+
+OF_TASKS = [
+    *_in(
+        verify.read_back,
+        (
+            Edit(
+                "run.ledger.seal((run.id, cursor.step, cursor.attempt), cursor.error_name)",
+                "OTHER(run.ledger, (run.id, cursor.step, cursor.attempt))",
+                other=Ledger.attempt,
+            ),
+            "TASK_LATE keyless",
+        ),
+    ),
+    *_in(verify.read_undo_back, (false("not attempt.sealed"), "STOPPED STALLS keyless")),
+    *_in(
+        sender.Sender.announce,
+        (
+            Edit(
+                "not self.ledger.announce(self.which, len(self.sends) + 1, send)",
+                "self.ledger.announce(self.which, len(self.sends) + 1, send) and False",
+            ),
+            "TASK_REPEATED keyless",
+        ),
+    ),
+    *_in(sender.answer_to, (always(Answer.REFUSED), "TIMES_OUT by_code keyless")),
+    *_in(
+        undo.undo,
+        (
+            Edit(
+                "not run.ledger.announce_undo(which, number)",
+                "run.ledger.announce_undo(which, number) and False",
+            ),
             "GARBLED TASK_OUTLIVES_ITS_CALLER bound",
         ),
     ),
-    *_in("engine.execute.execute", ("run.reload()", "pass", "STOPPED")),
+    *_in(execute.execute, (drop("run.reload()", nth=2), "STOPPED")),
+    *_in(Run.follow, (false("self.record.decision is not decision.choice"), "STRAY_TASK")),
     *_in(
-        "engine.run.Run.follow",
-        ("self.record.decision is not decision.choice", "False", "STRAY_TASK"),
-    ),
-    *_in(
-        "engine.run.Run.step",
+        Run.step,
         (
-            "self.world.unused_steps[self.id].take(planned.identity, self._split)",
-            "dict(enumerate(self._split().values(), 1)).get(number)",
+            Edit(
+                "self.world.unused_steps[self.id].take(planned.identity, self._split)",
+                "OTHER(self, planned)",
+                other=step_by_position,
+            ),
             "DEPLOY",
         ),
     ),
-    *_in("core.records.key_of", (", salt)))", ")))", "twins")),
-    *_in("engine.close.store_once", (', IfNoneMatch="*"', "", "STOPPED")),
-    *_in(
-        "engine.validate._close",
-        ("world.is_running(run, start.execution)", "False", "EARLY_CLOSE"),
-    ),
-    *OF_EFFECTS,
+    # The value of `IfNoneMatch`.
+    *_in(close.store_once, (drop("'*'"), "STOPPED")),
+    *_in(validate._close, (false("world.is_running(run, start.execution)"), "EARLY_CLOSE")),
 ]
+
+OF_THE_LEDGER = [
+    *_in(
+        Ledger.choose,
+        (
+            Edit("{'run_id': run_id, 'decision': None}", "{'run_id': run_id}"),
+            "STOPPED STALLS alone",
+        ),
+    ),
+    *_in(
+        Ledger.announce,
+        (Edit("{'sealed': None, name: None}", "{'sealed': None}"), "TASK_REPEATED keyless"),
+        (
+            Edit("{'sealed': None, name: None}", "{name: None}"),
+            "TASK_OUTLIVES_ITS_CALLER STALLS keyless",
+        ),
+    ),
+    *_in(
+        Ledger.announce_undo,
+        (Edit("{'answer': None}", "{}"), "GARBLED TASK_OUTLIVES_ITS_CALLER bound"),
+    ),
+    *_in(
+        Ledger.seal_undo,
+        (
+            drop("self._set_first(self._undo_key(which, number), answer=Answer.NOT_RUN.value)"),
+            "GARBLED TASK_OUTLIVES_ITS_CALLER bound",
+        ),
+    ),
+    *_in(
+        stores.change,
+        (
+            Edit("{name: item.get(name) for name in fields}", "{}"),
+            "TASK_REPEATED SOMEONE_MEDDLES irreversible",
+        ),
+    ),
+]
+
+MUTANTS = [*OF_RULES, *OF_DECISIONS, *OF_TASKS, *OF_THE_LEDGER, *OF_EFFECTS]

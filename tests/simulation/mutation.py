@@ -1,30 +1,33 @@
 """Takes a rule out of the running code, and searches for a run that then goes wrong."""
 
+import ast
 import inspect
-import pkgutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from random import Random
 from typing import NamedTuple
+from unittest.mock import patch
 
 from simulation.campaign import Result, Scenario, scenario_of, simulate
+from simulation.edits import OTHER, Edit
 from simulation.scenario import Fault
 
 
 class Mutant(NamedTuple):
-    function: str
-    old: str
-    new: str
-    needs: str
+    function: Callable[..., object]
+    edit: Edit
+    needs: str = ""
     """The faults, and the traits of a run or a step, that expose it."""
 
     first_seed: int = 0
 
     def __str__(self) -> str:
-        return f"{self.function}: {self.old} => {self.new}"
+        module, edit = self.function.__module__.removeprefix("surestep."), self.edit
+        change = f"{edit.piece} => {edit.becomes}" if edit.piece else f"always {edit.other}"
+        return f"{module}.{self.function.__qualname__}: {change}"
 
     def first_red(self, runs: int) -> Result | None:
         """Try the scenarios that have its traits, under its faults alone."""
@@ -41,20 +44,24 @@ class Mutant(NamedTuple):
                     return run
         return None
 
+    def tree(self) -> ast.FunctionDef:
+        """The function as it is written."""
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(self.function))).body
+        assert isinstance(definition, ast.FunctionDef)
+        return definition
+
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Swap the function's code, so that it changes wherever it has been imported."""
-        function = pkgutil.resolve_name(f"surestep.{self.function}")
-        source = textwrap.dedent(inspect.getsource(function))
-        if source.count(self.old) != 1:
-            raise LookupError(f"{self.function} must have {self.old!r} once: update its mutant.")
-        names = dict(function.__globals__)
-        exec(source.replace(self.old, self.new), names)
-        original, function.__code__ = function.__code__, names[function.__name__].__code__
-        try:
-            yield
-        finally:
-            function.__code__ = original
+        function, original = self.function, self.function.__code__
+        edited, names = self.edit.made_in(self.tree()), dict(function.__globals__)
+        exec(ast.unparse(edited), names)
+        with patch.dict(function.__globals__, {OTHER: self.edit.other}):
+            function.__code__ = names[edited.name].__code__
+            try:
+                yield
+            finally:
+                function.__code__ = original
 
 
 @cache

@@ -1,175 +1,250 @@
 """The safety rules of effects, holds and approval, and the edit that takes each out."""
 
+from collections.abc import Callable
+
 from simulation.campaign import EFFECTS
+from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
+from simulation.stand_ins import has_attempts_left, only_successes, overwrite
+from surestep.core import approval, effect_rules, effects, runs
+from surestep.core.cursor import Cursor
+from surestep.core.verdicts import Found
+from surestep.engine import answers, prepare
+from surestep.engine.effect_step import EffectStep
+from surestep.ledger import holds
+from surestep.ledger.ledger import Ledger
 
 
-def _in(function: str, *edits: tuple[str, str, str]) -> list[Mutant]:
-    return [Mutant(function, *edit, first_seed=EFFECTS) for edit in edits]
+def _in(function: Callable[..., object], *edits: tuple[Edit, str]) -> list[Mutant]:
+    """Each edit comes with the faults and traits that expose it."""
+    return [Mutant(function, edit, needs, first_seed=EFFECTS) for edit, needs in edits]
 
 
-OF_EFFECTS = [
+OF_RULES = [
     *_in(
-        "core.effects.judge",
-        ("same(seen, intent.expected)", "not same(seen, intent.before)", "GARBLED order succeeds"),
-        ("same(seen, intent.before)", "True", "SOMEONE_MEDDLES DROPPED order bound=0"),
-    ),
-    *_in(
-        "core.effects.with_other_fields",
-        ("verdict.found is Found.MATCHES and", "False and", "WIPES_A_FIELD order succeeds"),
-    ),
-    *_in("core.effects.moved", ("was.digests | now.digests", "()", "HALF_DONE order bound=0")),
-    *_in(
-        "core.effects.may_be_half_done",
-        ("bool(verdict.moved)", "False", "HALF_DONE order keyless bound=0"),
-    ),
-    *_in(
-        "engine.effect_step.EffectStep.look_before",
-        ("if record and", "if False and", "READS_AN_ERROR delete succeeds"),
-    ),
-    *_in(
-        "engine.prepare.check_again",
-        ("step.check(ctx, record)", "pass", "SOMEONE_MEDDLES DROPPED order fenced"),
-        ("if not as_agreed and", "if False and", "SOMEONE_MEDDLES DROPPED order fenced approval"),
-    ),
-    *_in(
-        "core.approval.declined_in",
-        ("in refused}", "in ()}", "VETOES CALLS_ANOTHER_TOOL agent several approval only_large"),
-    ),
-    *_in(
-        "core.effects.behind_a_fence",
-        ("and not written", "and False", "SOMEONE_MEDDLES DROPPED fenced mimics"),
-    ),
-    *_in(
-        "core.effects.is_counted",
-        ("step.delivery is not Delivery.FENCED", "True", "DROPPED take fenced"),
-    ),
-    *_in(
-        "core.effects.is_current",
-        ("first_read == this_read", "True", "agent fails order reads_lag SOMEONE_MEDDLES"),
-    ),
-    *_in("core.effects.equal_calls", ("run.agent and", "False and", "CALLS_AGAIN agent refund")),
-    *_in(
-        "core.effects.match_is_own",
-        ("not is_counted(step)", "True", "SOMEONE_MEDDLES TIMES_OUT take keyless mimics"),
-    ),
-    *_in(
-        "core.effects.may_send_anew",
-        ("is_counted(step)", "False", "SOMEONE_MEDDLES take keyless mimics bound"),
-    ),
-    *_in(
-        "core.effects.would_overwrite",
-        ("step.effect", "False", "SOMEONE_MEDDLES TIMES_OUT order idempotent"),
-    ),
-    *_in(
-        "core.effects.needs_no_second_read",
-        ("not step.visible_within", "True", "REFUSES_FALSELY bound"),
-    ),
-    *_in(
-        "core.effects.was_taken",
-        ("rules.unrefused(sends)", "[s for s in sends if s.answer is Answer.SUCCESS]", "TIMES_OUT"),
-    ),
-    *_in(
-        "core.effects.has_nothing_to_undo",
-        (" and record.rollback.undone", "", "STOPPED TIMES_OUT several"),
-    ),
-    *_in(
-        "core.effects.has_let_go",
-        ("all(one.outcome", "any(one.outcome", "two several REFUSES order agent"),
-        ("newest in (one.step for one in on_it)", "True", "two order"),
-    ),
-    *_in(
-        "core.effects.may_restore",
+        effect_rules.judge,
         (
-            " and match_is_own(step, history.sends)",
-            "",
+            # Any change passes for the one that was expected.
+            Edit(
+                "same(seen, intent.expected)",
+                "not same(seen, OTHER(intent))",
+                nth=1,
+                other=lambda intent: intent.before,
+            ),
+            "GARBLED order succeeds",
+        ),
+        (true("same(seen, intent.before)", nth=2), "SOMEONE_MEDDLES DROPPED order bound=0"),
+    ),
+    *_in(
+        effect_rules.with_other_fields,
+        (false("verdict.found is Found.MATCHES"), "WIPES_A_FIELD order succeeds"),
+    ),
+    *_in(effect_rules.moved, (always([]), "HALF_DONE order bound=0")),
+    *_in(effect_rules.may_be_half_done, (always(False), "HALF_DONE order keyless bound=0")),
+    *_in(
+        effect_rules.behind_a_fence, (false("not written"), "SOMEONE_MEDDLES DROPPED fenced mimics")
+    ),
+    *_in(
+        effect_rules.is_counted,
+        (true("step.delivery is not Delivery.FENCED"), "DROPPED take fenced"),
+    ),
+    *_in(effect_rules.is_current, (always(True), "agent fails order reads_lag SOMEONE_MEDDLES")),
+    *_in(effect_rules.equal_calls, (always([]), "CALLS_AGAIN agent refund")),
+    *_in(
+        effect_rules.match_is_own, (always(True), "SOMEONE_MEDDLES TIMES_OUT take keyless mimics")
+    ),
+    *_in(effect_rules.may_send_anew, (always(True), "SOMEONE_MEDDLES take keyless mimics bound")),
+    *_in(
+        effect_rules.would_overwrite, (always(False), "SOMEONE_MEDDLES TIMES_OUT order idempotent")
+    ),
+    *_in(
+        effect_rules.needs_no_second_read,
+        (true("not step.visible_within"), "REFUSES_FALSELY bound"),
+    ),
+    *_in(
+        effect_rules.was_taken,
+        (Edit("rules.unrefused(sends)", "OTHER(sends)", other=only_successes), "TIMES_OUT"),
+    ),
+    *_in(
+        effect_rules.has_nothing_to_undo,
+        (true("record.rollback.undone", nth=2), "STOPPED TIMES_OUT several"),
+    ),
+    *_in(
+        effect_rules.has_let_go,
+        (
+            Edit(
+                "all(one.outcome in REFUSED for one in on_it)",
+                "any(one.outcome in REFUSED for one in on_it)",
+            ),
+            "two several REFUSES order agent",
+        ),
+        (true("newest in (one.step for one in on_it)"), "two order"),
+    ),
+    *_in(
+        effect_rules.may_restore,
+        (
+            true("match_is_own(step, history.sends)"),
             "SOMEONE_MEDDLES TIMES_OUT take keyless mimics",
         ),
     ),
+    *_in(effect_rules.has_settled, (always(True), "fails bound")),
     *_in(
-        "core.effects.has_settled",
-        ("cursor.settled and ", "True or ", "fails bound"),
-    ),
-    *_in(
-        "core.effects.may_undo_again",
-        (" and step.visible_within is not None", "", "SHOWS_LATE fails bound=None keyless"),
-        (" and settled", "", "fails bound"),
-        ("not step.relative", "True", "SOMEONE_MEDDLES fails take mimics bound"),
-    ),
-    *_in(
-        "core.effects.is_open_to_late_writes",
-        ("verdict.tombstone < FENCE_FOR_GOOD", "False", "TIMES_OUT fenced"),
-    ),
-    *_in(
-        "core.effects.is_restored",
+        effect_rules.may_undo_again,
+        (true("step.visible_within is not None"), "SHOWS_LATE fails bound=None keyless"),
         (
-            "is_whole and (settled or not step.visible_within)",
-            "is_whole",
-            "REFUSES_FALSELY STOPPED_AT_A_WRITE bound",
+            Edit(
+                "set(taken) == {Answer.SUCCESS} and step.visible_within is not None and settled",
+                "set(taken) == {Answer.SUCCESS} and step.visible_within is not None",
+            ),
+            "fails bound",
         ),
-        ("is_whole and ", "", "REFUSES_FALSELY HALF_DONE order bound=0"),
-        ("Found.MATCHES not in seen_by(history)", "False", "TIMES_OUT keyless"),
-        ("Answer.SUCCESS in history.undos", "True", "SOMEONE_MEDDLES fails take mimics keyless"),
+        (true("not step.relative"), "SOMEONE_MEDDLES fails take mimics bound"),
     ),
+    *_in(effect_rules.is_open_to_late_writes, (always(False), "TIMES_OUT fenced")),
     *_in(
-        "core.effects.still_expected",
-        ("record.outcome in SHOWN", "False", "SOMEONE_MEDDLES order succeeds several"),
-        ("later.intent.record == intent.record", "False", "back order succeeds"),
-        ("later.intent.record == intent.record", "True", "SOMEONE_MEDDLES order succeeds several"),
-    ),
-    *_in(
-        "core.effects.standing_refusals",
-        ("record.outcome in REFUSED", "False", "REFUSES agent several succeeds"),
-        ("run.plan[n - 1].label != step.label", "False", "REFUSES agent several succeeds"),
-        ("intent.creates or", "True or", "REFUSES agent several order succeeds"),
-    ),
-    *_in(
-        "core.decide._try_effect_again",
-        ("verdict.found is Found.MISMATCH", "False", "SOMEONE_MEDDLES DROPPED order bound"),
-    ),
-    *_in(
-        "core.restoring.after_restoring",
+        effect_rules.is_restored,
+        (true("settled or not step.visible_within"), "REFUSES_FALSELY STOPPED_AT_A_WRITE bound"),
         (
-            "found is Found.MATCHES and effects.may_undo_again",
-            "verdict.is_live and effects.may_undo_again",
+            false("may_be_half_done(step, history.sends, verdict)"),
+            "REFUSES_FALSELY HALF_DONE order bound=0",
+        ),
+        (false("Found.MATCHES not in seen_by(history)"), "TIMES_OUT keyless"),
+        (true("Answer.SUCCESS in history.undos"), "SOMEONE_MEDDLES fails take mimics keyless"),
+    ),
+    *_in(
+        effect_rules.still_expected,
+        (false("record.outcome in SHOWN", nth=1), "SOMEONE_MEDDLES order succeeds several"),
+        (false("later.intent.record == intent.record"), "back order succeeds"),
+        (true("later.intent.record == intent.record"), "SOMEONE_MEDDLES order succeeds several"),
+    ),
+    *_in(
+        effect_rules.standing_refusals,
+        (always([]), "REFUSES agent several succeeds"),
+        (false("run.plan[n - 1].label != step.label"), "REFUSES agent several succeeds"),
+        (true("refused.record in ('', intent.record)"), "REFUSES agent several order succeeds"),
+    ),
+    *_in(
+        approval.declined_in,
+        (always(set()), "VETOES CALLS_ANOTHER_TOOL agent several approval only_large"),
+    ),
+    *_in(
+        approval.is_approved,
+        (true("one.question.id == question_id"), "approval slow SOMEONE_MEDDLES"),
+    ),
+    *_in(approval.is_in_time, (always(True), "approval late")),
+]
+
+OF_DECISIONS = [
+    *_in(
+        effects._before_sending,
+        (false("equal is not None"), "CALLS_AGAIN agent refund"),
+        (false("if step.blocked", nth=1), "BAD_ARGUMENTS agent"),
+        (drop("approval.ask_first(state, looked)", nth=2), "approval"),
+    ),
+    *_in(
+        effects._weigh,
+        (true("attempts.is_final(state, verdict)", nth=3), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
+    ),
+    *_in(
+        effects._send_same_key,
+        (
+            false("effect_rules.would_overwrite(verdict)"),
+            "SOMEONE_MEDDLES TIMES_OUT order idempotent",
+        ),
+        (
+            Edit(
+                "attempts.may_send_same_key(state, verdict)",
+                "OTHER(state)",
+                other=has_attempts_left,
+            ),
+            "TIMES_OUT keyless",
+        ),
+        (
+            Edit(
+                "state.cursor.again(Next.SEND)",
+                "OTHER(state.cursor, Next.SEND)",
+                other=Cursor.afresh,
+            ),
+            "TIMES_OUT idempotent",
+        ),
+    ),
+    *_in(
+        effects._try_again,
+        (
+            false("effect_rules.would_overwrite(verdict)", nth=3),
+            "SOMEONE_MEDDLES DROPPED order bound",
+        ),
+        (
+            Edit(
+                "state.cursor.afresh(Next.SEND)",
+                "OTHER(state.cursor, Next.SEND)",
+                other=Cursor.again,
+            ),
+            "DROPPED idempotent bound",
+        ),
+    ),
+    *_in(
+        effects._undo_or_wait,
+        (
+            # A record that holds somebody else's values is undone too.
+            Edit(
+                "found is Found.MATCHES",
+                "found in OTHER",
+                nth=4,
+                other={Found.MATCHES, Found.MISMATCH},
+            ),
             "SOMEONE_MEDDLES fails order",
         ),
     ),
+    *_in(effects.undo_to_announce, (always(None), "TASK_REPEATED fails take keyless")),
+    *_in(runs.after_stretch, (false("if report.error"), "agent fails")),
+    *_in(runs.conclude, (true("rules.still_holds(verdict)", nth=1), "goal order")),
     *_in(
-        "core.preparing.after_looking",
-        ("if looked.twin is Found.MATCHES:", "if False:", "CALLS_AGAIN agent refund"),
-        ("if step.blocked:", "if False:", "BAD_ARGUMENTS agent"),
-        ("if looked.question and", "if False and", "approval"),
-    ),
-    *_in("core.preparing.after_stretch", ("if report.error:", "if False:", "agent fails")),
-    *_in(
-        "core.approval.is_approved",
-        ("one.question.id == question_id", "True", "approval slow SOMEONE_MEDDLES"),
-    ),
-    *_in("core.approval.is_in_time", ("min(answer.at, now) <= expires", "True", "approval late")),
-    *_in("core.committing.conclude", ("rules.still_holds(verdict)", "True", "goal order")),
-    *_in(
-        "core.committing._of_an_agent",
-        ("if matched and", "if", "agent succeeds"),
-        ("state.run.may_answer", "True", "agent succeeds"),
-    ),
-    *_in("core.committing._of_a_plan", (" - skipped)", ")", "skips succeeds")),
-    *_in(
-        "engine.answers.reply_for",
-        ("record.outcome is not StepOutcome.MATCHED", "False", "REFUSES agent"),
+        runs._of_an_agent,
+        (Edit("matched and not standing", "not standing"), "agent succeeds"),
+        (true("state.run.may_answer", nth=2), "agent succeeds"),
     ),
     *_in(
-        "engine.memory.MemoryLedger.add_stretch",
+        runs._of_a_plan,
+        (false("record.outcome is StepOutcome.SKIPPED"), "skips succeeds"),
+    ),
+]
+
+OF_TASKS = [
+    *_in(
+        EffectStep.look_before,
+        (false("is_only_error(shown(record))"), "READS_AN_ERROR delete succeeds"),
+    ),
+    *_in(
+        prepare.check_again,
+        (drop("step.check(ctx, record)", nth=1), "SOMEONE_MEDDLES DROPPED order fenced"),
+        (false("not as_agreed"), "SOMEONE_MEDDLES DROPPED order fenced approval prompt succeeds"),
+    ),
+    *_in(
+        answers.reply_for,
+        (false("record.outcome is not StepOutcome.MATCHED", nth=2), "REFUSES agent"),
+    ),
+]
+
+OF_THE_LEDGER = [
+    *_in(
+        Ledger.add_stretch,
         (
-            "setdefault(stretch.number, stretch)",
-            "update({stretch.number: stretch})",
+            Edit(
+                "self._set_first(key, stretch=stretch.model_dump_json())",
+                "OTHER(self, key, stretch=stretch.model_dump_json())",
+                other=overwrite,
+            ),
             "TASK_REPEATED STALLS WRONG_VALUE agent",
         ),
     ),
     *_in(
-        "aws.holds.DynamoHolds.take",
-        ("record in holder.named", "False", "two TIMES_OUT order keyless"),
-        ("is_open and not", "False and not", "two order"),
-        ("if taken else Hold.BUSY", "", "two order"),
+        holds.take,
+        (false("record in run.named"), "two TIMES_OUT order keyless"),
+        (true("has_let_go(others.steps(holder), record, int(newest))"), "two order"),
+        (true("if taken"), "two order"),
+        (Edit("{'holder': item.get('holder')}", "{}"), "two order"),
     ),
 ]
+
+OF_EFFECTS = [*OF_RULES, *OF_DECISIONS, *OF_TASKS, *OF_THE_LEDGER]
