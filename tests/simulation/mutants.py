@@ -189,6 +189,8 @@ OF_DECISIONS = [
     ),
     *_in(
         steps._after_read_back,
+        (false("attempts.doubt_remains(state, verdict)", nth=3), "TIMES_OUT idempotent"),
+        (drop("attempts.read_again(state, verdict)", nth=5), "keyless bound"),
         (true("attempts.is_final(state, verdict)", nth=1), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
         (drop("attempts.stop_trying(state, verdict)", nth=2), "DECLINES"),
         (

@@ -56,7 +56,7 @@ class Mutant(NamedTuple):
         function, original = self.function, self.function.__code__
         edited, names = self.edit.made_in(self.tree()), dict(function.__globals__)
         exec(ast.unparse(edited), names)
-        with patch.dict(function.__globals__, {OTHER: self.edit.other}):
+        with patch.object(inspect.getmodule(function), OTHER, self.edit.other, create=True):
             function.__code__ = names[edited.name].__code__
             try:
                 yield

@@ -143,6 +143,11 @@ OF_DECISIONS = [
     ),
     *_in(
         effects._weigh,
+        (
+            false("attempts.doubt_remains(state, verdict)", nth=4),
+            "TIMES_OUT order idempotent once succeeds",
+        ),
+        (drop("attempts.read_again(state, verdict)", nth=5), "bound succeeds"),
         (true("attempts.is_final(state, verdict)", nth=3), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
     ),
     *_in(
@@ -170,6 +175,10 @@ OF_DECISIONS = [
     ),
     *_in(
         effects._try_again,
+        (
+            false("effect_rules.may_be_half_done(step, sends, verdict)"),
+            "HALF_DONE order keyless bound=0",
+        ),
         (
             false("effect_rules.would_overwrite(verdict)", nth=3),
             "SOMEONE_MEDDLES DROPPED order bound",
@@ -240,6 +249,7 @@ OF_THE_LEDGER = [
     ),
     *_in(
         holds.take,
+        (true("int(newest) >= step"), "two several REFUSES order agent"),
         (false("record in run.named"), "two TIMES_OUT order keyless"),
         (true("has_let_go(others.steps(holder), record, int(newest))"), "two order"),
         (true("if taken"), "two order"),
