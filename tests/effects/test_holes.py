@@ -18,7 +18,7 @@ from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import overwrite
 from surestep import CodeStep, Verdict, Workflow
-from surestep.core import attempts, effect_rules, effects, steps
+from surestep.core import attempts, effect_rules, effects, rules, steps
 from surestep.core.questions import Ruled, Ruling
 from surestep.engine import prepare
 from surestep.engine.contract import ContractError
@@ -317,8 +317,10 @@ CAUGHT_BY = [
         Mutant(
             Ledger.fix_intent,
             Edit(
-                "self._set_first(self._step_key(run_id, step), intent=text, step=step)",
-                "OTHER(self, self._step_key(run_id, step), intent=text, step=step)",
+                "self._set_first(self._step_key(run_id, step), "
+                "intent=intent.model_dump_json(), step=step)",
+                "OTHER(self, self._step_key(run_id, step), "
+                "intent=intent.model_dump_json(), step=step)",
                 other=overwrite,
             ),
         ),
@@ -350,6 +352,10 @@ CAUGHT_BY = [
     (
         test_an_effect_that_matches_is_not_verified_if_it_reached_another,
         Mutant(effects._weigh, drop("attempts.stop_for_a_nested_call(state)", nth=2)),
+    ),
+    (
+        lambda: test_an_agents_function_cannot_have_a_call_sent_without_its_approval(True),
+        Mutant(rules.is_cleared, always(True)),
     ),
     (a_counters_write_in_doubt_blocks_its_repeat, Mutant(effect_rules.doubt_about, always(""))),
     (
