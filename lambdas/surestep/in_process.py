@@ -32,7 +32,8 @@ from surestep.ledger.leases import Lease, LeaseLost, abandoned_runs
 from surestep.ledger.ledger import UNRESOLVED, Ledger
 from surestep.ledger.objects import Objects
 from surestep.ledger.questions import Questions
-from surestep.ledger.stores import MEMORY, MemoryStore, store_at
+from surestep.ledger.stores import MemoryStore
+from surestep.ledger.urls import MEMORY, store_at
 from surestep.payloads import PAYLOADS
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ import pytest
 from surestep import aws_clients
 from surestep.ledger.dynamodb import DynamoStore
 from surestep.ledger.ledger import Ledger
-from surestep.ledger.stores import MemoryStore, store_at
+from surestep.ledger.stores import MemoryStore
+from surestep.ledger.urls import store_at
 
 
 class Resending:

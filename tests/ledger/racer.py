@@ -10,7 +10,7 @@ from surestep.core.terms import After, Choice, Hold
 from surestep.ledger import holds
 from surestep.ledger.dynamodb import DynamoStore
 from surestep.ledger.ledger import Ledger
-from surestep.ledger.stores import store_at
+from surestep.ledger.urls import store_at
 
 ROUNDS = 8
 NOW = dt.datetime(2030, 3, 1, tzinfo=dt.UTC)

@@ -18,7 +18,7 @@ from ledger.worker import Shop
 from surestep import AgentWorkflow, resolve_here, run_here
 from surestep.engine.requests import as_input
 from surestep.ledger.sqlite import SqliteStore
-from surestep.ledger.stores import store_at
+from surestep.ledger.urls import store_at
 
 NEVER = 60
 
@@ -150,7 +150,7 @@ def test_a_request_with_a_set_is_the_same_whatever_order_a_process_gives_it():
 def test_a_worker_that_was_forked_with_the_store_open_loses_no_write(tmp_path):
     script = f"""
 import os
-from surestep.ledger.stores import store_at
+from surestep.ledger.urls import store_at
 store = store_at("sqlite:///{tmp_path}/runs.db")
 store.write(("p", "parent"), {{"n": 1}}, {{}})
 if not os.fork():

@@ -12,7 +12,7 @@ from ledger import racer
 from surestep import aws_clients
 from surestep.ledger.dynamodb import DynamoStore
 from surestep.ledger.ledger import Ledger
-from surestep.ledger.stores import store_at
+from surestep.ledger.urls import store_at
 
 RACERS = ["al", "bo", "cy"]
 CLAIMS = ("id", "hold", "intent", "send", "undo", "choice")

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from surestep.ledger import dynamodb
-from surestep.ledger.stores import MemoryStore, store_at
+from surestep.ledger.stores import MemoryStore
+from surestep.ledger.urls import store_at
 
 
 def test_a_write_is_done_only_if_the_item_is_as_expected_and_gives_the_item(store, run_id):

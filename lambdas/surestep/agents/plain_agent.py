@@ -7,13 +7,15 @@ that means.
 import asyncio
 import contextvars
 import math
+import os
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from types import CellType
 from typing import Any
 
@@ -27,7 +29,8 @@ from surestep.core.limits import Limits
 from surestep.core.questions import Ruled
 from surestep.core.receipt import Receipt
 from surestep.core.records import AgentSoFar, Report, RunRecord, Stretch
-from surestep.core.terms import Next, StepOutcome, Task
+from surestep.core.routes import RUN, End
+from surestep.core.terms import Next, StepOutcome, StopReason, Task
 from surestep.engine import one_process
 from surestep.engine.answers import reply_for
 from surestep.engine.contract import MESSAGE, AgentWorkflow
@@ -41,7 +44,7 @@ from surestep.engine.world import World
 from surestep.guards.results import texts_of
 from surestep.ledger.ledger import Ledger
 from surestep.ledger.objects import Objects
-from surestep.ledger.stores import MEMORY, store_at
+from surestep.ledger.urls import MEMORY, store_at
 from surestep.replies import Reply
 from surestep.values.fingerprint import attributes, fingerprint
 
@@ -50,6 +53,8 @@ REMEMBERED_CALLS = 1_000
 # For this long after a call was cancelled, any agent's equal call is taken for its retry.
 RETRY_SECONDS = 600
 
+# Where a run would go back to its agent, this one is over. Its step has just been read back.
+ROUTES = {**RUN, "Agent": End()}
 LIMITS = Limits()
 WORKFLOW = AgentWorkflow(name="call", agent=lambda model: NotImplemented)
 NOBODY_TO_ASK = NOT_APPROVED[Ruled.UNASKED]
@@ -87,19 +92,21 @@ async def call_alone(step: EffectStep, tool: Function | None, caller: Caller) ->
     # Strands runs the calls of one turn at once, and the lock puts them back in order.
     async with memory.lock_on(loop):
         work = partial(call.make, memory.sent, _needed_approval(caller.agent, step))
-        # Not the loop's own threads: this one waits for the tool, which needs one of those.
-        thread = ThreadPoolExecutor(1)
         try:
-            done = loop.run_in_executor(thread, contextvars.copy_context().run, work)
+            done = loop.run_in_executor(_threads(os.getpid()), contextvars.copy_context().run, work)
             reply = await asyncio.shield(done)
         except asyncio.CancelledError:
             call.cancel()
             raise
-        finally:
-            thread.shutdown(wait=False)
     if NOBODY_TO_ASK in reply.message and caller.agent:
         caller.agent.state.set(f"{DECLINED_KEY}{step.label}", True)
     return reply
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """Not the loop's own, since a call waits for its tool, which needs one of those."""
+    return ThreadPoolExecutor(sys.maxsize)
 
 
 class Call:
@@ -123,11 +130,14 @@ class Call:
         equal = self._unheard_call() or agents_calls.get(self._name)
         receipts: list[Receipt] = []
         world = self._world(receipts.append)
-        first = self._open(world, equal[1] if equal else "", needed_approval)
+        run = self._open(world, equal[1] if equal else "", needed_approval)
+        first = Cursor(run_id=self._id, next=Next.PREPARE, step=1, attempt=1, stretch=2)
         waits = world.clock.sleep, partial(one_process.queue_for_record, world)
         try:
             execution = Execution(self._id, world.clock.now(), partial(self._invoke, world), *waits)
-            execution.follow(first.model_dump(), start="Prepare")
+            execution.follow(first.model_dump(), ROUTES, start="Prepare")
+            if not receipts:
+                self._ledger.close(run.record, "answered")
         finally:
             one_process.after_run_in_memory(world, self._id, self._retry_name)
             one_process.wake_the_lines()
@@ -143,7 +153,7 @@ class Call:
             with _lock:
                 _cancelled.pop(self._owners_retry, None)
         if history.read.outcome not in (None, StepOutcome.SEND):
-            return reply_for(Run.load(world, self._id), 1)
+            return reply_for(run, 1)
         return _not_verified(receipts[0], self._step.label)
 
     def cancel(self) -> None:
@@ -184,7 +194,7 @@ class Call:
             on_outcome=on_outcome,
         )
 
-    def _open(self, world: World, after: str, needed_approval: bool) -> Cursor:
+    def _open(self, world: World, after: str, needed_approval: bool) -> Run:
         """In place of the tasks that validate a request and run an agent: the agent has called."""
         record = RunRecord(
             run_id=self._id,
@@ -196,16 +206,14 @@ class Call:
             model="",
             agent=True,
             lone_call=True,
-            may_answer=True,
             after=after,
             declined=(self._step.label,) if needed_approval else (),
         )
         self._ledger.open_run(record)
         call = {"calls": (planned_call(self._step, "{}"),), "earlier": AgentSoFar()}
-        self._ledger.add_stretch(
-            self._id, Stretch(number=1, report=Report(stop="end_turn"), **call)
-        )
-        return Cursor(run_id=self._id, next=Next.PREPARE, step=1, attempt=1, stretch=2)
+        called = Report(stop=StopReason.CALLED)
+        self._ledger.add_stretch(self._id, Stretch(number=1, report=called, **call))
+        return Run(world, record, self._ledger)
 
     def _invoke(self, world: World, event: Json) -> Json:
         with _lock:

@@ -33,8 +33,7 @@ def begin(state: State, number: int) -> Cursor:
     elif run.agent and not state.agent_ended:
         then = Next.AGENT
     else:
-        # A plain agent's call has just been read back, and no other step can have changed it.
-        return cursor.go(Next.READ_ALL, step=number if run.lone_call else run.first_step)
+        return cursor.go(Next.READ_ALL, step=run.first_step)
     return cursor.go(then, step=number, attempt=1, key=1)
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from dataclasses import fields as fields_of
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
@@ -86,7 +87,7 @@ class Declaration:
     fence: Fence | None = None
     tool_has_ctx: bool = False
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """Of record. It is the same in every process."""
         module = self.on.__module__

@@ -6,6 +6,8 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
+from pydantic_core import from_json
+
 from surestep.core.records import Image, OtherFields
 from surestep.secrets import redact_data
 from surestep.values.fingerprint import fingerprint
@@ -73,7 +75,7 @@ def other_fields(
 def shown(values: Mapping[str, Any], most_bytes: int = MAX_SHOWN_BYTES) -> dict[str, Any]:
     """As JSON within the bound. The longest values are cut first, and then the last fields go."""
     text, longest = _encoded(redact_data(_shallow(values))), most_bytes
-    plain: dict[str, Any] = json.loads(text)
+    plain: dict[str, Any] = from_json(text)
     while len(text) > most_bytes:
         if longest > _SHORTEST:
             longest //= 2
@@ -90,7 +92,7 @@ def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
         raise NotComparable(f"an approver can be shown at most {MAX_SHOWN_DEPTH} levels of a call")
     if len(text := _encoded(redact_data(whole))) > MAX_ASKED_BYTES:
         raise NotComparable(f"an approver can be shown at most {MAX_ASKED_BYTES:,} bytes of a call")
-    result: dict[str, Any] = json.loads(text)
+    result: dict[str, Any] = from_json(text)
     return result
 
 

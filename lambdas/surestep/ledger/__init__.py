@@ -1,6 +1,6 @@
 """What runs have done, written once over a small store.
 
-To add a store, give it the three methods of `Store` in `stores.py`, name it in `store_at` there,
+To add a store, give it the three methods of `Store` in `stores.py`, give it a URL in `urls.py`,
 and add it to the `store` fixture in tests/ledger/conftest.py, whose tests every store must pass.
 `written_over` does most of a write for a store that can lock an item, as in `sqlite.py`. `run_here`
 can then use it; a deployment always uses `dynamodb.py`. No store knows what a run is.

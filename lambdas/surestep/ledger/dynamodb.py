@@ -6,6 +6,8 @@ from uuid import uuid4
 
 from boto3.dynamodb.conditions import Key as KeyCondition
 from boto3.dynamodb.types import TypeDeserializer
+from pydantic import BaseModel
+from pydantic_core import to_json
 
 from surestep import aws_clients
 from surestep.ledger.ledger import Ledger
@@ -71,7 +73,7 @@ def _expressions(fields: Item, only_if: Item) -> dict[str, Any]:
     values: Item = {":taker": uuid4().hex}
 
     def is_equal(name: str, value: Any) -> str:
-        values[placeholder := f":{len(values)}"] = value
+        values[placeholder := f":{len(values)}"] = _stored(value)
         return f"{names[name]} = {placeholder}"
 
     sets = [is_equal(name, value) for name, value in fields.items() if value is not None]
@@ -88,6 +90,13 @@ def _expressions(fields: Item, only_if: Item) -> dict[str, Any]:
     } | (
         {"ConditionExpression": f"{' AND '.join(conditions)} OR taker = :taker"} if only_if else {}
     )
+
+
+def _stored(value: Any) -> Any:
+    """A record goes as text: DynamoDB has no floats, and the SDK is slow over nested values."""
+    if isinstance(value, list):
+        return list(map(_stored, value))
+    return to_json(value).decode() if isinstance(value, BaseModel | tuple) else value
 
 
 def _key(key: Key) -> dict[str, str]:

@@ -18,8 +18,10 @@ def run(item: Item) -> Item:
     return item | {"format": 1, "plan": plan, "extras": extras}
 
 
-def reading(stored: Item) -> Item:
+def reading(stored: Any) -> Any:
     """A rollback was an undo with a number above any attempt's."""
+    if not isinstance(stored, dict):
+        return stored
     rollback = (stored["after"], stored["attempt"]) == (After.UNDO, FENCE_FOR_GOOD)
     return stored | {"after": After.ROLLBACK} if rollback else stored
 

@@ -7,7 +7,7 @@ from itertools import count, takewhile
 from secrets import token_hex
 from typing import Any, Self, TypeVar, cast
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from surestep.core.records import (
     AttemptRecord,
@@ -70,8 +70,7 @@ class Ledger:
     def open_run(self, run: RunRecord) -> RunRecord:
         """Take the run's id for good, and return the record of whoever holds it."""
         fields = run.model_dump(mode="json", exclude={"plan"}, exclude_none=True) | {
-            # As text, since every task loads it and the SDK is slow over nested values.
-            "plan": to_json(run.plan).decode(),
+            "plan": run.plan,
             "workflow": listed_as(run.workflow, RUNNING),
             "started": sortable(run.started),
         }
@@ -114,7 +113,7 @@ class Ledger:
     def add_stretch(self, run_id: str, stretch: Stretch) -> Stretch:
         """Store it unless the run has one of this number, and return the one that stands."""
         key = self._stretch_key(run_id, stretch.number)
-        return self._parse(_stretch, self._set_first(key, stretch=stretch.model_dump_json()))
+        return self._parse(_stretch, self._set_first(key, stretch=stretch))
 
     # What the verifier knows of a step.
 
@@ -130,20 +129,22 @@ class Ledger:
 
     def fix_intent(self, run_id: str, step: int, intent: Intent) -> Intent:
         """Store it unless the step has one, and return the one that stands."""
-        item = self._set_first(
-            self._step_key(run_id, step), intent=intent.model_dump_json(), step=step
-        )
+        item = self._set_first(self._step_key(run_id, step), intent=intent, step=step)
         return self._parse(_step, item).intent or intent
 
     def add_reading(
         self, run_id: str, step: int, reading: Reading, ended: StepOutcome | None = None
     ) -> None:
         """With `ended`, the step ends so, unless it has ended before."""
-        key, text = self._step_key(run_id, step), reading.model_dump_json()
+        key = self._step_key(run_id, step)
 
         def added_to(item: Item) -> Item:
             outcome = item.get("ended") or (ended and ended.value)
-            return {"step": step, "readings": [*item.get("readings", ()), text], "ended": outcome}
+            return {
+                "step": step,
+                "readings": [*item.get("readings", ()), reading],
+                "ended": outcome,
+            }
 
         change(self.store, key, added_to, guess=self._read_ahead.pop(key, {}))
 
@@ -174,7 +175,7 @@ class Ledger:
         """False if the attempt is sealed, or another invocation has announced this number."""
         key, name = self._attempt_key(which), f"send{number}"
         free = {"sealed": None, name: None}
-        return self.store.write(key, {name: send.model_dump_json()}, free, sync=True).done
+        return self.store.write(key, {name: send}, free, sync=True).done
 
     def answer(self, which: AttemptId, number: int, answer: Answer) -> None:
         """A refusal that comes after the seal is not stored. The send stays in doubt, so one
@@ -184,14 +185,14 @@ class Ledger:
 
     def add_report(self, which: AttemptId, report: Report) -> None:
         """With the answer that it carries, which is that of the attempt's one send."""
-        text, answer = report.model_dump_json(), {}
+        answer = {}
         if report.answer in REFUSALS:
             self.answer(which, 1, report.answer)
         elif report.answer:
             answer = {"answer1": report.answer.value}
 
         def added_to(item: Item) -> Item:
-            return {"reports": [*item.get("reports", ()), text], **answer}
+            return {"reports": [*item.get("reports", ()), report], **answer}
 
         change(self.store, self._attempt_key(which), added_to, guess={})
         if report.usage.tokens:
@@ -268,24 +269,29 @@ def _run(item: Item) -> RunRecord:
     item = item | {"workflow": workflow_of(item)}
     if item["format"] == 1:
         return RunRecord.model_validate(format1.run(item))
-    return RunRecord.model_validate(item | {"plan": from_json(item["plan"])})
+    return RunRecord.model_validate(item | {"plan": _loaded(item["plan"])})
 
 
 def _stretch(item: Item) -> Stretch:
-    return Stretch.model_validate_json(item["stretch"])
+    return Stretch.model_validate(_loaded(item["stretch"]))
 
 
 def _step(item: Item) -> StepRecord:
-    readings = [format1.reading(from_json(text)) for text in item.get("readings", ())]
-    parsed = {"readings": readings, "intent": from_json(item.get("intent", "null"))}
+    readings = [format1.reading(_loaded(one)) for one in item.get("readings", ())]
+    parsed = {"readings": readings, "intent": _loaded(item.get("intent"))}
     return StepRecord.model_validate(item | parsed, context={"stored": True})
 
 
 def _attempt(item: Item) -> AttemptRecord:
     sends = [
-        from_json(item[f"send{n}"]) | {"answer": item.get(f"answer{n}", Answer.NONE)}
+        dict(_loaded(item[f"send{n}"]), answer=item.get(f"answer{n}", Answer.NONE))
         for n in takewhile(lambda n: f"send{n}" in item, count(1))
     ]
-    reports = list(map(Report.model_validate_json, item.get("reports", ())))
+    reports = list(map(_loaded, item.get("reports", ())))
     parsed = {"reports": reports, "sends": sends or format1.sends(item)}
     return AttemptRecord.model_validate(item | parsed)
+
+
+def _loaded(stored: Any) -> Any:
+    """A record as pydantic can take it, in whichever form the store has given it back."""
+    return from_json(stored) if isinstance(stored, str) else stored

@@ -10,9 +10,10 @@ Key = tuple[str, str]
 """A partition, and a name within it."""
 
 Item = dict[str, Any]
-"""Fields whose values are JSON without floats. A field called `body` may be bytes."""
+"""Fields whose values are JSON, or the core's records. A field called `body` is bytes.
 
-MEMORY, SQLITE = "memory", "sqlite:///"
+A store may give a record, or a tuple of them, back as it is, as JSON, or as the text of that.
+"""
 
 
 class Written(NamedTuple):
@@ -36,18 +37,6 @@ class Store(Protocol):
         In both, None stands for no such field. An item with no fields is not there. With `sync`,
         this write and all before it survive a power cut; without, the newest may be lost.
         """
-
-
-def store_at(url: str) -> Store:
-    """Raises ValueError unless the URL is `memory` or `sqlite:///FILE`."""
-    if url == MEMORY:
-        return MemoryStore(beside=_OF_THIS_PROCESS)
-    if url.startswith(SQLITE) and not url.endswith(":memory:"):
-        from surestep.ledger.sqlite import sqlite_store
-
-        return sqlite_store(url.removeprefix(SQLITE))
-    # The URL is not quoted, since a mistaken one may hold a password.
-    raise ValueError(f"A store is {MEMORY!r}, or {SQLITE}FILE, such as {SQLITE}runs.db.")
 
 
 def change(store: Store, key: Key, fields_for: Callable[[Item], Item], guess: Item) -> Item:
@@ -107,6 +96,3 @@ class MemoryStore:
 
     def _partition(self, name: str) -> Mapping[str, Item]:
         return self._written_to.get(name) or self._all.get(name) or {}
-
-
-_OF_THIS_PROCESS = MemoryStore()

@@ -96,6 +96,7 @@ _STACK_TRACE = re.compile(
 )
 
 # Wrappers are opened this deep.
+_NO_LETTER = re.compile(r"[^a-z0-9]")
 _DEPTH = 3
 # An object with more keys, or a text with more lines, is taken for data.
 _MOST_KEYS, _MOST_LINES = 1000, 10
@@ -259,4 +260,4 @@ def _is_http_error(value: Any) -> bool:
 
 def _word(value: Any) -> str:
     text = str(value)[:100] if isinstance(value, str | bool) else ""
-    return re.sub(r"[^a-z0-9]", "", text.lower())
+    return _NO_LETTER.sub("", text.lower())

@@ -41,8 +41,7 @@ def meaning_of(value: Any, *, text: bool = True, floats: bool = True, zero: floa
                 return tidy(one.value)
             case str():
                 one = unicodedata.normalize("NFC", one).strip() if text else one
-                with suppress(ValueError):
-                    return datetime.fromisoformat(one) if _MOMENT.fullmatch(one) else one
+                return _as_moment(one) if _MOMENT.fullmatch(one) else one
             case bool():
                 return int(one)
             case float() if floats:
@@ -56,6 +55,13 @@ def meaning_of(value: Any, *, text: bool = True, floats: bool = True, zero: floa
         return tidy(compared(one)) if is_dataclass(one) else one
 
     return fingerprint(tidy(value))
+
+
+def _as_moment(text: str) -> datetime | str:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return text
 
 
 def without_noise(number: float) -> float:
