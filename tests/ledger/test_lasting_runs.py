@@ -31,6 +31,7 @@ def lapse(shop):
     store = store_at(shop.store)
     for run_id in store.list("lease"):
         store.write(("lease", run_id), {"until": 0}, {})
+    store.close()  # The next process has only the file.
 
 
 def dies_at(point, folder, work):

@@ -8,10 +8,12 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
 from backends import postgres
 from backends.shops import A1, PEN, START, DynamoShop, SqlShop, at
 from batch.batches import Batch
+from ledger.test_lasting_runs import once_it_has_written
 from stored.samples import AL, HERE, Storage, calls, offline_club
 from support import eventually, fault
 from surestep import GONE, Add, Client, Delete, FencedTable, Insert, Update, aws_clients
@@ -125,6 +127,18 @@ class Recorder(Storage):
         self.save("fences", {"tables": tables})
 
 
+def record_sqlite_store(folder):
+    """A run that is closed, and one whose process died just after its first write."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shop = once_it_has_written(Path(scratch), lambda shop: shop.run("Oslo", "Rome"))
+        shop.run(run_id="empty")
+        with closing(sqlite3.connect(shop.log.with_name("runs.db"))) as database:
+            lines = list(database.iterdump())
+            for name in ("application_id", "user_version"):
+                lines.append(f"PRAGMA {name} = {database.execute(f'PRAGMA {name}').fetchone()[0]};")
+    (folder / "store.sql").write_text("\n".join([*lines, ""]), encoding="utf-8")
+
+
 def record_postgres_fences(folder):
     """Its journals hold PostgreSQL's own text for each value."""
     with postgres.new_database() as url:
@@ -153,6 +167,7 @@ if __name__ == "__main__":
     folder = HERE / sys.argv[1]
     folder.mkdir()
     record_postgres_fences(folder)
+    record_sqlite_store(folder)
     with offline_club() as stack:
         recorder = Recorder(stack, folder)
         recorder.record_fences()

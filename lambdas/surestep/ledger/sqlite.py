@@ -15,8 +15,12 @@ from surestep.ledger.stores import Item, Key, Written, written_over
 
 # In the file's header: "Sure" in ASCII, and the version of the tables below.
 APPLICATION_ID, FORMAT = 0x53757265, 1
-TABLE = "items (partition TEXT, name TEXT, fields BLOB, body BLOB, PRIMARY KEY (partition, name))"
+TABLE = "items (partition TEXT, name TEXT, fields TEXT, body BLOB, PRIMARY KEY (partition, name))"
+UPSERT = """INSERT INTO items VALUES (?, ?, ?, ?)
+    ON CONFLICT (partition, name) DO UPDATE SET fields = excluded.fields, body = excluded.body"""
 BUSY_SECONDS = 30
+# A task mostly reads what the last one wrote, so this many items are kept at hand.
+KNOWN_ITEMS = 1_000
 # What the log shrinks back to after a large payload.
 LOG_BYTES = 16_000_000
 _LAST_CHARACTER = chr(0x10FFFF)
@@ -51,6 +55,8 @@ class SqliteStore:
         self._path, self._lock = path, threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._syncs: bool | None = None
+        self._known: dict[Key, Item] = {}
+        self._version: object = None
         with _fork_lock:
             _every_store.add(self)
             self._check_format()
@@ -66,29 +72,36 @@ class SqliteStore:
 
     def get(self, *keys: Key) -> list[Item]:
         with self._lock:
+            self._catch_up()
             return list(map(self._item, keys))
 
     def list(self, partition: str, prefix: str = "") -> dict[str, Item]:
         query = "SELECT name, fields, body FROM items WHERE partition = ? AND name BETWEEN ? AND ?"
         with self._lock:
+            self._catch_up()
             names = (partition, prefix, prefix + _LAST_CHARACTER)
             rows = self._db.execute(f"{query} ORDER BY name", names).fetchall()
-        return {name: _joined(fields, body) for name, fields, body in rows}
+            return {
+                name: self._known.get((partition, name)) or _joined(*row) for name, *row in rows
+            }
 
     def write(self, key: Key, fields: Item, only_if: Item, *, sync: bool = False) -> Written:
-        with self._lock, self._db:
+        with self._lock:
             if sync is not self._syncs:
                 # Syncing the log for one commit also makes the earlier ones safe.
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
-            self._db.execute("BEGIN IMMEDIATE")
-            done, item = written_over(self._item(key), fields, only_if)
-            if done and item:
-                row = (*key, to_json({n: item[n] for n in item if n != "body"}), item.get("body"))
-                self._db.execute("REPLACE INTO items VALUES (?, ?, ?, ?)", row)
-            elif done:
-                self._db.execute("DELETE FROM items WHERE partition = ? AND name = ?", key)
-            return Written(done, item)
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                self._catch_up()
+                done, item = written_over(self._item(key), fields, only_if)
+                self._known.pop(key, None)  # Until it is known whether the commit has worked.
+                if done and item:
+                    text = to_json({name: item[name] for name in item if name != "body"}).decode()
+                    self._db.execute(UPSERT, (*key, text, item.get("body")))
+                elif done:
+                    self._db.execute("DELETE FROM items WHERE partition = ? AND name = ?", key)
+            return Written(done, self._remembered(key, item))
 
     @property
     def _db(self) -> sqlite3.Connection:
@@ -97,7 +110,7 @@ class SqliteStore:
             place = f"{self._path.as_uri()}?mode=rw"
             self._connection = sqlite3.connect(place, BUSY_SECONDS, uri=True, **options)
             self._connection.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
-            self._syncs = None
+            self._syncs = self._version = None
         return self._connection
 
     def _check_format(self) -> None:
@@ -112,10 +125,24 @@ class SqliteStore:
         if self._pragma("user_version") != FORMAT:
             raise ValueError(f"{self._path} was written by a newer Surestep: upgrade this one.")
 
+    def _catch_up(self) -> None:
+        """Forget what is known, if any other connection has written since."""
+        if (version := self._pragma("data_version")) != self._version:
+            self._known, self._version = {}, version
+
     def _item(self, key: Key) -> Item:
+        if key in self._known:
+            return self._known[key]
         query = "SELECT fields, body FROM items WHERE partition = ? AND name = ?"
         rows = self._db.execute(query, key).fetchall()
-        return _joined(*rows[0]) if rows else {}
+        return self._remembered(key, _joined(*rows[0]) if rows else {})
+
+    def _remembered(self, key: Key, item: Item) -> Item:
+        if len(self._known) >= KNOWN_ITEMS:
+            self._known = {}
+        if "body" not in item:
+            self._known[key] = item
+        return item
 
     def _pragma(self, name: str) -> object:
         return self._db.execute(f"PRAGMA {name}").fetchall()[0][0]
@@ -133,7 +160,7 @@ class SqliteStore:
                 time.sleep(0.01)
 
 
-def _joined(fields: bytes, body: bytes | None) -> Item:
+def _joined(fields: str, body: bytes | None) -> Item:
     item: Item = from_json(fields)
     return item if body is None else item | {"body": body}
 
