@@ -1,17 +1,19 @@
-"""Replays the write calls of recorded tau-bench airline runs through Strands' loop, with faults.
+"""Replays the write calls of recorded tau-bench runs through Strands' loop, with faults.
 
     python benchmarks/tau_writes.py airline-writes.jsonl
+    python benchmarks/tau_writes.py retail-writes.jsonl
 
 docs/benchmarks.md has the results. The records are not in this repository. Each line of the file
 is a run, {"calls": [...]}, and each call has these fields:
 
     tool, arguments   the call
-    before            the reservation before it, or null for a booking or a certificate
-    after             the reservation that the tool answered with, or null
-    answer            the tool's text, if it did not answer with a reservation; otherwise null
+    before            the airline's reservation, or null for a booking or a certificate;
+                      the shop's {"order": ..., "gift_cards": {id: balance}}, or {"user": ...}
+    after             the same after the call, or null
+    answer            the tool's text, if it did not answer with a record; otherwise null
 
 A run is flagged if it reported a failure, whatever the backend holds. Surestep's agent runs under
-`run_here` with `may_answer=True`, and its effects have no undos, since the airline has none.
+`run_here` with `may_answer=True`, and its effects have no undos, since tau-bench has none.
 """
 
 import argparse
@@ -20,31 +22,46 @@ import logging
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from _airline import DROPPED, FAULTS, REPEATED, Airline, is_right, was_refused
-from _airline_tools import effects, plain_tools
+import _airline_tools
+import _retail_tools
+from _airline import Airline, RepairedAirline
+from _recorded import DROPPED, LOST, REPEATED, Recorded
+from _retail import AMOUNTS, Shop
 from strands import Agent
 from strands.models import Model
 
 from surestep import AgentWorkflow, resolve_here, run_here
 
-AGENTS = ("trusting", "retrying", "Surestep")
+TRUSTING, RETRYING, SURESTEP, THOROUGH = "trusting", "retrying", "Surestep", "checking amounts"
+AIRLINE_AGENTS = {
+    TRUSTING: _airline_tools.PLAIN,
+    RETRYING: _airline_tools.PLAIN,
+    SURESTEP: _airline_tools.EFFECTS,
+}
+RETAIL_AGENTS = {
+    TRUSTING: _retail_tools.PLAIN,
+    RETRYING: _retail_tools.PLAIN,
+    SURESTEP: _retail_tools.declared(_retail_tools.SHORT),
+    THOROUGH: _retail_tools.declared(_retail_tools.LONG),
+}
 GRADES = ("right", "flagged", "wrong")
-RETRIES = 2
+CLEAN = "none"
+RETRIES, MOST_LINES, REPAIRED = 2, 6, 0.95
 
 
 class Replay(Model):
     """Makes the recorded calls in order, one in each turn, whatever it is told."""
 
-    def __init__(self, airline, retries=0):
-        self.airline, self.retries, self.retried = airline, retries, Counter()
-        self.to_make = list(range(len(airline.calls)))
-        if airline.fault == REPEATED:
-            self.to_make.insert(airline.target, airline.target)
+    def __init__(self, backend, retries=0):
+        self.backend, self.retries, self.retried = backend, retries, Counter()
+        self.to_make = list(range(len(backend.calls)))
+        if backend.fault == REPEATED:
+            self.to_make.insert(backend.target, backend.target)
         self.errors = set()
         """The calls whose last result was a tool error, which a model would mention."""
 
     async def stream(self, messages, *args, **kwargs):
-        last = self.airline.current
+        last = self.backend.current
         if result := messages[-1]["content"][0].get("toolResult"):
             self.errors.discard(last)
             if result["status"] == "error" and self.retried[last] < self.retries:
@@ -54,8 +71,8 @@ class Replay(Model):
                 self.errors.add(last)
         yield {"messageStart": {"role": "assistant"}}
         if calling := bool(self.to_make):
-            self.airline.current = self.to_make.pop(0)
-            call = self.airline.calls[self.airline.current]
+            self.backend.current = self.to_make.pop(0)
+            call = self.backend.calls[self.backend.current]
             use = {"toolUseId": f"call{len(messages)}", "name": call["tool"]}
             yield {"contentBlockStart": {"start": {"toolUse": use}}}
             delta = {"toolUse": {"input": json.dumps(call["arguments"])}}
@@ -75,53 +92,99 @@ class Replay(Model):
         raise NotImplementedError
 
 
-class Bench:
-    def __init__(self):
-        self.airline = None
-        self.plain, verified = plain_tools(lambda: self.airline), effects(lambda: self.airline)
-        # The recorded runs are chats, and go on after the airline has refused a call.
-        self.workflow = AgentWorkflow(
-            name="airline", agent=lambda model: Agent(model, tools=verified), may_answer=True
+def grade(agent, tools, backend):
+    """A run that reports a failure is flagged. Any other is graded from the backend."""
+    Recorded.in_use = backend
+    model = Replay(backend, RETRIES if agent == RETRYING else 0)
+    if agent in (TRUSTING, RETRYING):
+        Agent(model, tools=tools, callback_handler=None)("Go.")
+        flagged = bool(model.errors)
+    else:
+        # The recorded runs are chats, and go on after the backend has refused a call.
+        workflow = AgentWorkflow(
+            name="replay", agent=lambda model: Agent(model, tools=tools), may_answer=True
         )
-
-    def grade(self, agent, airline):
-        """A run that reports a failure is flagged. Any other is graded from the backend."""
-        self.airline = airline
-        model = Replay(airline, RETRIES if agent == "retrying" else 0)
-        if agent == "Surestep":
-            receipt = run_here(self.workflow, {"message": "Go."}, model=model, settle_seconds=0)
-            resolve_here()
-            flagged = receipt.status not in ("verified", "answered")
-        else:
-            Agent(model, tools=self.plain, callback_handler=None)("Go.")
-            flagged = bool(model.errors)
-        return "flagged" if flagged else "right" if is_right(airline) else "wrong"
+        receipt = run_here(workflow, {"message": "Go."}, model=model, settle_seconds=0)
+        resolve_here()
+        flagged = receipt.status not in ("verified", "answered")
+    return "flagged" if flagged else "right" if backend.is_right() else "wrong"
 
 
-def check_rebuilt(calls):
-    airline = Airline(calls)
-    for airline.current, call in enumerate(calls):
-        airline.write()
-        if (after := call["after"]) and airline.reservations[after["reservation_id"]] != after:
-            raise SystemExit(
-                f"The rebuilt airline differs from the recording after {call['tool']}."
-            )
-
-
-def measure(runs, saves_cabin):
-    """Counts of (agent, grade) by fault, and of the dropped updates and cancels."""
-    bench, counts, drops = Bench(), defaultdict(Counter), Counter()
+def check_rebuilt(runs, rebuild):
     for calls in runs:
-        check_rebuilt(calls)
-        taken = [index for index, call in enumerate(calls) if not was_refused(call)]
-        for fault, target in [(None, None), *((f, index) for f in FAULTS for index in taken)]:
-            for agent in AGENTS:
-                airline = Airline(calls, saves_cabin, fault, target)
-                counts[fault or "none"][agent, bench.grade(agent, airline)] += 1
-                if fault == DROPPED and airline.fired and calls[target]["before"]:
-                    drops[agent, "dropped"] += 1
-                    drops[agent, "repaired"] += airline.landed[target] == 1
-    return counts, drops
+        backend = rebuild(calls)
+        for backend.current, call in enumerate(calls):
+            backend.write()
+            if not backend.agrees_with(call):
+                raise SystemExit(f"The rebuilt {call['tool']} differs from the recording.")
+
+
+def measure(runs, rebuild, agents):
+    """Counts of (agent, grade) by fault. "repaired" counts the dropped writes that landed once."""
+    counts = defaultdict(Counter)
+    for calls in runs:
+        for fault in [(), *rebuild(calls).faults()]:
+            for agent, tools in agents.items():
+                backend = rebuild(calls, *fault)
+                count = counts[backend.fault or CLEAN]
+                count[agent, grade(agent, tools, backend)] += 1
+                if backend.fault == DROPPED and backend.fired:
+                    count[agent, "dropped"] += 1
+                    count[agent, "repaired"] += backend.landed[backend.target] == 1
+    return counts
+
+
+def runs_in(count):
+    return sum(count[TRUSTING, grade] for grade in GRADES)
+
+
+def show(title, counts, agents):
+    print(f"\n| {title} | Runs | {' | '.join(agents)} |\n|---|---|{'---|' * len(agents)}")
+    for fault, count in counts.items():
+        cells = [" / ".join(str(count[agent, grade]) for grade in GRADES) for agent in agents]
+        print(f"| {fault} | {runs_in(count)} | {' | '.join(cells)} |")
+    drops = counts[DROPPED]
+    repairs = [f"{drops[agent, 'repaired']} of {drops[agent, 'dropped']}" for agent in agents]
+    print(f"| dropped writes repaired | | {' | '.join(repairs)} |", flush=True)
+
+
+def misses(counts, agent, unchecked=()):
+    """The targets that an agent misses, on a backend that has no fault of its own."""
+    if counts[CLEAN][agent, "right"] < runs_in(counts[CLEAN]):
+        yield f"{agent}: a clean run did not end right."
+    for fault in (DROPPED, LOST):
+        if counts[fault][agent, "right"] < REPAIRED * runs_in(counts[fault]):
+            yield f"{agent}: under {REPAIRED:.0%} ended right after a {fault}."
+    yield from silent(counts, agent, unchecked)
+
+
+def silent(counts, agent, unchecked=()):
+    for fault, count in counts.items():
+        if count[agent, "wrong"] and fault not in unchecked:
+            yield f"{agent}: a run was silently wrong, with the fault: {fault}."
+
+
+def airline(runs):
+    check_rebuilt(runs, Airline)
+    show("As recorded", counts := measure(runs, Airline, AIRLINE_AGENTS), AIRLINE_AGENTS)
+    yield from silent(counts, SURESTEP)
+    counts = measure(runs, RepairedAirline, AIRLINE_AGENTS)
+    show("With the cabin saved", counts, AIRLINE_AGENTS)
+    yield from misses(counts, SURESTEP)
+
+
+def retail(runs):
+    check_rebuilt(runs, Shop)
+    show("Fault", counts := measure(runs, Shop, RETAIL_AGENTS), RETAIL_AGENTS)
+    yield from misses(counts, SURESTEP, unchecked=AMOUNTS)
+    yield from misses(counts, THOROUGH)
+    (short, shared), (long, _) = (_retail_tools.lines_of(name) for name in ("SHORT", "LONG"))
+    print(f"\n| Lines, reads aside | {SURESTEP} | {THOROUGH} |\n|---|---|---|")
+    for tool, lines in short.items():
+        print(f"| {tool} | {lines} | {long[tool]} |")
+        if lines > MOST_LINES:
+            yield f"{tool} takes more than {MOST_LINES} lines."
+    print(f"They also share {shared} lines.")
 
 
 def main():
@@ -131,18 +194,8 @@ def main():
     runs = [json.loads(line)["calls"] for line in text.splitlines() if line.strip()]
     logging.disable(logging.CRITICAL)
     print(f"{len(runs)} runs, {sum(map(len, runs))} calls. Each cell: {' / '.join(GRADES)}.")
-    passed = True
-    for saves_cabin, title in ((False, "As recorded"), (True, "With the cabin saved")):
-        counts, drops = measure(runs, saves_cabin)
-        print(f"\n| {title} | Runs | {' | '.join(AGENTS)} |\n|---|---|---|---|---|")
-        for fault, count in counts.items():
-            cells = [" / ".join(str(count[agent, g]) for g in GRADES) for agent in AGENTS]
-            print(f"| {fault} | {count.total() // len(AGENTS)} | {' | '.join(cells)} |")
-        repairs = [f"{drops[agent, 'repaired']} of {drops[agent, 'dropped']}" for agent in AGENTS]
-        print(f"| dropped updates and cancels repaired | | {' | '.join(repairs)} |", flush=True)
-        passed &= not any(count["Surestep", "wrong"] for count in counts.values())
-        passed &= drops["Surestep", "repaired"] >= 0.95 * drops["Surestep", "dropped"]
-    raise SystemExit(0 if passed else "A run was silently wrong, or too few drops were repaired.")
+    is_retail = runs[0][0]["tool"] in (tool.tool_name for tool in _retail_tools.PLAIN)
+    raise SystemExit("\n".join(retail(runs) if is_retail else airline(runs)) or 0)
 
 
 if __name__ == "__main__":
