@@ -19,6 +19,8 @@ class Shop:
             "A1": {"address": "1 Old Road", "status": "new", "customer_id": "ann"},
             "B2": {"address": "9 Far Lane", "status": "shipped", "customer_id": "bo"},
         }
+        self.orders["A1"] |= {"card": "G1", "paid": 19.99, "iban": "****3000", "etag": 1}
+        self.cards = {"G1": 0.1}
         self.tickets, self.stock, self.queued, self.sent = [], {"pen": 10}, {}, []
         self.contacts, self.faults = {"c1": {"phone": "111"}}, []
         self.outbox = SimpleNamespace(
@@ -40,9 +42,42 @@ class Shop:
     def find(self, order_id):
         return copy.deepcopy(self.orders.get(order_id))
 
-    def update(self, order_id, address):
-        stored = address[:5] if self.faults[:1] == ["wrong"] else address
-        self.write(lambda: self.orders[order_id].update(address=stored))
+    def stored(self, text):
+        return text[:5] if self.faults[:1] == ["wrong"] else text
+
+    def update(self, order_id, **fields):
+        order, fields = self.orders[order_id], {n: self.stored(one) for n, one in fields.items()}
+        if "coupon" in fields:
+            fields["coupon"] = fields["coupon"].upper()
+        if "iban" in fields:
+            fields["iban"] = "****" + fields["iban"][-4:]
+            fields["iban_saved_at"] = order.get("iban_saved_at", 0) + 1
+        self.write(lambda: order.update(fields))
+
+    def update_if(self, order_id, etag, note):
+        order, note = self.orders[order_id], self.stored(note)
+        if is_current := order["etag"] == etag:
+            self.write(lambda: order.update(note=note, etag=etag + 1))
+        return is_current
+
+    def place(self, address):
+        order_id = f"N{len(self.orders) + 1}"
+        self.insert(order_id, {"address": self.stored(address)})
+        return order_id
+
+    def balance(self, card_id):
+        return self.cards[card_id]
+
+    def cancel(self, order_id):
+        order = self.orders[order_id]
+        credit = 1 if self.faults[:1] == ["wrong"] else order["paid"]
+        refund = 1 if self.faults[:1] == ["wrong refund"] else order["paid"]
+
+        def change():
+            order.update(status="cancelled", refund=refund)
+            self.cards[order["card"]] = round(self.cards[order["card"]] + credit, 2)
+
+        self.write(change)
 
     def delete(self, order_id):
         self.write(lambda: self.orders.pop(order_id))

@@ -19,6 +19,10 @@ MOVE = call("change_address", order_id="A1", address="2 New Street")
 TICKET = call("open_ticket", subject="Late parcel")
 TAKE = call("take_stock", sku="pen", n=3)
 EMAIL = call("email", to="ann@example.com", text="It is on its way.")
+PLACE = call("place_order", address="2 New Street")
+CANCEL = call("cancel_order", order_id="A1")
+COUPON = call("set_coupon", order_id="A1", code="spring10")
+NOTE = call("set_note", order_id="A1", note="Ring twice")
 # A refusal that stands, which rolls the run back.
 NOWHERE = call("change_address", order_id="Z9", address="2 New Street")
 WHOLE_RUN = example("docs/agent-workflows.md", "AgentWorkflow(")
@@ -55,6 +59,7 @@ def recipes(shop):
 def run(recipes):
     """A run of an agent that has the recipes' tools. What its model was told is in `run.told`."""
     tools = ["change_address", "delete_order", "open_ticket", "take_stock", "email"]
+    tools += ["place_order", "cancel_order", "set_coupon", "set_iban", "set_note"]
 
     def agent(model):
         return Agent(model, tools=[recipes[name] for name in tools])
@@ -159,13 +164,87 @@ def test_the_testing_pages_tests_pass_on_the_guides_workflow(recipes, monkeypatc
         (call("delete_order", order_id="A1"), lambda shop: list(shop.orders) == ["B2"]),
         (TICKET, lambda shop: [t["subject"] for t in shop.tickets] == ["Late parcel"]),
         (EMAIL, lambda shop: [m["to"] for m in shop.queued.values()] == ["ann@example.com"]),
+        (CANCEL, lambda shop: (shop.orders["A1"]["refund"], shop.cards) == (19.99, {"G1": 20.09})),
+        (NOTE, lambda shop: shop.orders["A1"]["etag"] == 2),
     ],
-    ids=["update", "delete", "create", "email"],
+    ids=["update", "delete", "create", "email", "two records", "etag"],
 )
 def test_a_recipes_write_is_made_once(shop, run, turn, is_done, fault):
     shop.faults = [fault]
 
     assert (run(turn).status, is_done(shop)) == ("verified", True)
+
+
+def iban(number):
+    return call("set_iban", order_id="A1", iban=number)
+
+
+@pytest.mark.parametrize(("fault", "status"), [(None, "verified"), ("wrong", "needs_attention")])
+@pytest.mark.parametrize(
+    ("turn", "read", "right"),
+    [
+        (CANCEL, lambda shop: shop.cards["G1"], 20.09),
+        (PLACE, lambda shop: shop.orders["N3"]["address"], "2 New Street"),
+        (COUPON, lambda shop: shop.orders["A1"]["coupon"], "SPRING10"),
+        (iban("DE001234"), lambda shop: shop.orders["A1"]["iban"], "****1234"),
+        (NOTE, lambda shop: shop.orders["A1"]["note"], "Ring twice"),
+    ],
+    ids=["two records", "server's id", "tidied", "write-only", "etag"],
+)
+def test_a_recipe_verifies_the_right_value_and_catches_a_wrong_one(
+    shop, run, turn, read, right, fault, status
+):
+    shop.faults = [fault]
+
+    assert (run(turn).status, read(shop) == right) == (status, fault is None)
+
+
+def test_changed_lets_a_wrong_amount_pass_as_the_guide_warns(shop, run):
+    shop.faults = ["wrong refund"]
+
+    assert (run(CANCEL).status, shop.orders["A1"]["refund"]) == ("verified", 1)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("drop", "verified"), ("lost", "needs_attention")])
+def test_a_located_create_is_made_once_and_needs_a_person_if_its_answer_is_lost(
+    shop, run, fault, status
+):
+    shop.faults = [fault]
+
+    assert (run(PLACE).status, list(shop.orders)) == (status, ["A1", "B2", "N3"])
+
+
+def test_a_call_whose_function_accepts_the_old_value_is_not_sent(shop, run):
+    shop.orders["A1"]["coupon"] = "Spring10"
+
+    assert (run(COUPON).steps[0].status, shop.orders["A1"]["coupon"]) == ("unchanged", "Spring10")
+
+
+def test_a_write_only_value_that_ends_like_the_old_one_is_sent(shop, run):
+    assert (run(iban("FR993000")).status, shop.orders["A1"]["iban_saved_at"]) == ("verified", 1)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "final", "status"),
+    [
+        ({"address": "5 Their Way"}, True, "failed"),
+        ({"address": "5 Their Way"}, False, "needs_attention"),
+        ({"note": "Theirs"}, True, "needs_attention"),
+    ],
+)
+def test_a_stale_etag_overwrites_nothing_and_ends_as_the_guide_says(
+    shop, run, recipes, final, status, theirs
+):
+    def after_another_writer(*arguments, **fields):
+        shop.orders["A1"] |= theirs | {"etag": 2}
+        return Shop.update_if(shop, *arguments, **fields)
+
+    shop.update_if = after_another_writer
+    recipe = example("docs/effects.md", "def set_note").replace("final=True", f"final={final}")
+    recipes["set_note"] = defined(recipe, **recipes)["set_note"]
+
+    assert run(NOTE).status == status
+    assert shop.orders["A1"] == Shop().orders["A1"] | theirs | {"etag": 2}
 
 
 def test_a_failed_run_undoes_every_recipe_and_sends_no_email(shop, run, recipes):
