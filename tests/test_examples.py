@@ -89,8 +89,9 @@ def test_the_large_refund_waits_as_the_walk_through_says_until_it_is_approved(st
 
     question = json.loads(eventually(waiting, 180)[0]["input"])["question"]
     suffix = support_grader.suffix_of(stack, run_id)
-    assert (question["arguments"]["dollars"], question["record"]) == (320, {"refundable": 365})
-    assert list(question["expected"].values()) == [320]
+    assert question["arguments"]["dollars"] == 320
+    assert question["record"] == {"refundable": 365, "refunded": 0}
+    assert question["expected"] == {"refundable": 45, "refunded": 320}
     assert support_grader.found(stack, suffix) == support_grader.after()
 
     surestep(

@@ -84,6 +84,24 @@ def test_a_large_refund_cannot_be_had_in_small_parts(shop):
     assert shop.has_only(("refund", "A2", 60))
 
 
+def test_a_refund_that_is_recorded_and_not_taken_from_the_balance_is_caught(shop, monkeypatch):
+    def only_recorded(order_id, dollars, ctx):
+        shop.edit(order_id, refunds={ctx.key: dollars})
+
+    monkeypatch.setattr(orders, "refund", only_recorded)
+
+    receipt = shop.run_here(request=shop.request("Refund $5 of A2."))
+
+    assert (receipt.status, shop.orders["A2"]["refundable"]) == ("needs_attention", 365)
+
+
+def test_refunds_of_odd_cents_are_verified(shop):
+    said = [call("refund", order_id=shop.shipped, dollars=dollars) for dollars in (0.1, 0.2, 19.99)]
+
+    assert shop.run_here(*said).status == "verified"
+    assert shop.orders["A2"]["refundable"] == Decimal("344.71")
+
+
 def test_a_rollback_restores_all_four_kinds_of_change(shop):
     receipt = shop.run_here(request=shop.request(EVERYTHING, breaks_after(4)))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from strands import ToolContext, tool
 
-from surestep import GONE, Context, Refused, Reply, effect
+from surestep import GONE, Also, Context, Plus, Refused, Reply, effect
 from surestep_reference.support import orders
 
 Fields = dict[str, Any]
@@ -34,8 +34,7 @@ def get_order(order_id: str, tool_context: ToolContext) -> Reply:
     return Reply.success("Found.", {field: found[field] for field in shown})
 
 
-# The three kinds of record. None takes `ctx`: a record that runs share is named by its id alone,
-# so that they take turns on it.
+# The kinds of record. One that runs share is named by its id alone, so that they take turns on it.
 
 
 def order(order_id: str) -> Fields | None:
@@ -48,12 +47,17 @@ def order_line(order_id: str, item: str) -> Fields | None:
     return found["items"].get(item) if found else None
 
 
-def order_refunds(order_id: str) -> Fields | None:
-    """Each refund by its step's key, and what is left, since a refund changes that too."""
+def order_balance(order_id: str) -> Fields | None:
     if not (found := orders.find(order_id)):
         return None
-    refunds = {key: paid for key, paid in found["refunds"].items() if paid}
-    return refunds | {"refundable": found["refundable"]}
+    return {"refundable": found["refundable"], "refunded": sum(found["refunds"].values())}
+
+
+def refund_made(order_id: str, ctx: Context) -> Fields | None:
+    """Anybody can move a balance. The refund that is stored under this step's key shows who did."""
+    found = orders.find(order_id)
+    dollars = found["refunds"].get(ctx.key) if found else None
+    return {"dollars": dollars} if dollars else None
 
 
 def is_open(order_id: str, ctx: Context) -> None:
@@ -152,14 +156,16 @@ def may_refund(order_id: str, dollars: float, ctx: Context) -> None:
 
 def is_large(dollars: float, before: Fields) -> bool:
     """With the order's earlier refunds, or a large one could be had in small parts."""
-    refunded = sum(paid for key, paid in before.items() if key != "refundable")
-    return bool(refunded + exact(dollars) > APPROVE_ABOVE)
+    return bool(before["refunded"] + exact(dollars) > APPROVE_ABOVE)
 
 
 @effect(
-    on=order_refunds,
+    on=order_balance,
     check=may_refund,
-    expect=lambda dollars, ctx: {ctx.key: exact(dollars)},
+    expect=lambda dollars: {"refundable": Plus(-dollars), "refunded": Plus(dollars)},
+    also=lambda order_id, dollars: [
+        Also(refund_made, {"order_id": order_id}, {"dollars": dollars})
+    ],
     approve=is_large,
     visible_within=0,
     idempotent=True,
