@@ -40,6 +40,7 @@ def test_the_receipt_has_each_record_as_it_was_expected_and_found(workflow_way):
     (card,) = change.also
 
     assert "gift_card: the fields are as they were" in receipt.reason
+    assert "its first record: it shows the change" in receipt.reason
     assert change.found == {"status": "cancelled", "refunds": [109.27]}
     assert (card.on, card.arguments) == ("gift_card", {"card_id": "G1"})
     assert [one["balance"] for one in (card.before, card.found)] == [44, 44]

@@ -76,7 +76,9 @@ def of_all_records(intent: Intent, verdicts: Sequence[Verdict]) -> Verdict:
     if not unmatched:
         whole = first
     elif written or any(one.found is Found.MISMATCH for _, one in unmatched):
-        told = (f"{part.on or 'its first record'}: {one.detail}" for part, one in unmatched)
+        details = [(part, one.detail) for part, one in unmatched]
+        details += [(part, "it shows the change") for part in written]
+        told = (f"{part.on or 'its first record'}: {detail}" for part, detail in details)
         whole = Verdict.mismatch("; ".join(told), first.evidence)
     else:
         whole = Verdict.absent("its records are as they were").model_copy(
