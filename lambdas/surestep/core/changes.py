@@ -32,6 +32,9 @@ class Change(BaseModel):
     read: bool = True
     """False if no read after the write succeeded, so that `found` says nothing."""
 
+    fitting: list[str] = if_any([])
+    """The fields that fit what was expected without being equal to it, such as a tidied value."""
+
     others: dict[str, OtherChange] = if_any({})
     also: list["Change"] = if_any([])
     """The changes in the call's other records."""
@@ -97,7 +100,20 @@ def _in_one_record(record: StepRecord, part: Intent, number: int) -> Change:
         if part.others
     }
     images = {"before": before, "expected": expected, "found": found if read else None}
-    return Change(on=part.on, arguments=part.arguments, read=read, others=others, **images)
+    fitting = _fitting(part, verdicts, images["found"] or {})
+    return Change(
+        on=part.on, arguments=part.arguments, read=read, fitting=fitting, others=others, **images
+    )
+
+
+def _fitting(part: Intent, verdicts: Sequence[Verdict], found: Mapping[str, Any]) -> list[str]:
+    """A field fits if it has a value that a read accepted, or one that needed no change."""
+    if not (wanted := part.expected):
+        return []
+    accepted = [(name, one.evidence.get(name)) for one in verdicts for name in one.after]
+    if was := part.before:
+        accepted += [(n, was.shown.get(n)) for n, _ in was.digests.items() & wanted.digests.items()]
+    return [n for n in found if (n, found[n]) in accepted and found[n] != wanted.shown.get(n)]
 
 
 def _on_one_record(verdict: Verdict, number: int) -> Verdict:

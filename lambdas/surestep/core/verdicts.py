@@ -47,7 +47,7 @@ class Verdict(BaseModel):
     """Of an effect: the fields outside `expect` that have changed since before its write."""
 
     after: dict[str, str] = if_any({})
-    """Of an effect's match: the digest of each field that fits without being equal."""
+    """Of an effect: the digest of each field that fits without being equal."""
 
     record: str = if_any("")
     """Of an effect that locates its record: which one was read."""

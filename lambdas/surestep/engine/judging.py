@@ -146,14 +146,20 @@ def verdict_on(record: Record, intent: Intent, accepts: Accepts) -> Verdict:
     now = was and other_fields(record, fields or (), was)
     seen = whole_image(record, fields, moved(was, now) if was and now else (), intent.shares)
     gave = {name: _loosely(name, record, intent, accepts) for name in wrong_fields(intent, seen)}
-    verdict = judge(intent, seen, [name for name in gave if _is_accepted(name, gave[name])])
+    near = [name for name in gave if _is_accepted(name, gave[name])]
+    verdict = judge(intent, seen, near)
     if _is_error_body(record, seen, intent, verdict):
         raise ErrorBody
     if verdict.found is Found.MISMATCH and gave:
         wrong = [name for name in gave if gave[name] is not True] or list(gave)
         told = [_difference(name, record, seen, intent, gave[name]) for name in wrong]
         verdict = Verdict.mismatch(f"not as expected: {', '.join(told)}", verdict.evidence)
-    return with_other_fields(verdict, seen, was, now) if was and now else verdict
+    verdict = with_other_fields(verdict, seen, was, now) if was and now else verdict
+    if verdict.found is Found.MISMATCH and near:
+        wrong = wrong_fields(intent, seen, near)
+        fitting = {name: seen.digests[name] for name in near if name not in wrong}
+        verdict = verdict.model_copy(update={"after": fitting})
+    return verdict
 
 
 def _loosely(name: str, record: Mapping[str, Any], intent: Intent, accepts: Accepts) -> object:
