@@ -1,19 +1,28 @@
 """An effect's change, in the words that the terminal and the page share."""
 
 import json
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from surestep.core.changes import Change, Fields, Refusal
 from surestep_cli import terminal
 
+# What a receipt and a question have in `expected`, where a field expects no one value.
+ANY_OTHER, BY_FUNCTION = "<any other value>", "<what its function accepts>"
+
 
 class Row(NamedTuple):
     """One field. Values are JSON, so that none can pose as our words or as another type."""
+
+    record: str
+    """Empty for the call's first record. For another, its `on` and what that takes."""
 
     field: str
     before: str
     expected: str
     found: str
+    differs: bool
 
 
 def as_text(value: Any) -> str:
@@ -21,25 +30,34 @@ def as_text(value: Any) -> str:
 
 
 def rows(change: Change) -> list[Row]:
+    """Of all the call's records."""
+    return [row for part in (change, *change.also) for row in _rows_of(part, change.arguments)]
+
+
+def _rows_of(change: Change, arguments: Fields) -> Iterator[Row]:
+    record = f"{change.on} {as_text(change.arguments)}" if change.on else ""
+    users_own = as_text([arguments, change.before, change.found])
+
     def cell(image: Fields, field: str) -> str:
         if image is None:
             return "no record"
-        return as_text(image[field]) if field in image else "not shown"
+        if (value := image.get(field)) in (ANY_OTHER, BY_FUNCTION) and value not in users_own:
+            return str(value).strip("<>")
+        return as_text(value) if field in image else "not shown"
 
     fields = {**(change.expected or {}), **(change.before or {}), **(change.found or {})}
-    named = [
-        Row(
-            field,
-            cell(change.before, field),
-            cell(change.expected, field),
-            cell(change.found, field) if change.read else "not read",
-        )
-        for field in fields or ["the record"]
-    ]
-    return named + [
-        Row(field, as_text(other.before), "not named", as_text(other.found))
-        for field, other in change.others.items()
-    ]
+    for field in fields or ["the record"]:
+        before, expected = cell(change.before, field), cell(change.expected, field)
+        found = cell(change.found, field) if change.read else "not read"
+        differs = found != expected and field not in change.fitting
+        if (
+            isinstance(number := (change.expected or {}).get(field), float)
+            and not number.is_integer()
+        ):
+            expected = as_text(float(f"{number:.15g}"))  # 44 + 109.27 is 153.26999999999998.
+        yield Row(record, field, before, expected, found, differs)
+    for field, other in change.others.items():
+        yield Row(record, field, as_text(other.before), "not named", as_text(other.found), True)
 
 
 def refused(refusal: Refusal) -> str:
@@ -48,12 +66,14 @@ def refused(refusal: Refusal) -> str:
     return f"{call}, {state}: {refusal.why}"
 
 
-def show_change(change: Change) -> None:
+def show_rows(listed: list[Row], *, found: bool = True) -> None:
     """Nothing is cut here, since the difference may be at the end of a value."""
-    for row in rows(change):
-        terminal.say(f"  {'field':<11}{row.field}")
-        terminal.say(f"    {'before':<9}{row.before}")
-        terminal.say(f"    {'expected':<9}{row.expected}")
-        terminal.say(
-            f"    {'found':<9}{row.found}", None if row.found == row.expected else "yellow"
-        )
+    for record, in_it in groupby(listed, lambda row: row.record):
+        if record:
+            terminal.say(f"  {'also':<11}{record}")
+        for row in in_it:
+            terminal.say(f"  {'field':<11}{row.field}")
+            terminal.say(f"    {'before':<9}{row.before}")
+            terminal.say(f"    {'expected':<9}{row.expected}")
+            if found:
+                terminal.say(f"    {'found':<9}{row.found}", "yellow" if row.differs else None)

@@ -6,7 +6,7 @@ from surestep.core.changes import Change
 from surestep.core.questions import Asked, Question, Ruled
 from surestep.core.resolution import Resolution
 from surestep_cli import terminal
-from surestep_cli.changes import Row, as_text, rows
+from surestep_cli.changes import Row, as_text, rows, show_rows
 
 NAMES = "A name is what that person's own client gave. Surestep has not checked it."
 
@@ -23,11 +23,11 @@ def title(question: Question) -> str:
 
 def proposed(question: Question) -> list[Row]:
     """Empty unless the question is about an effect."""
-    if question.before is None and question.expected is None:
+    if question.before is None and question.expected is None and not question.also:
         return []
-    return rows(
-        Change(arguments={}, before=question.before, expected=question.expected, found=None)
-    )
+    also = [Change(**dict(one), found=None) for one in question.also]
+    first = question.model_dump(include={"arguments", "before", "expected"})
+    return rows(Change(**first, found=None, also=also))
 
 
 def answer(asked: Asked) -> str:
@@ -56,12 +56,9 @@ def show_question(question: Question) -> None:
     """All that an approver is given, with nothing cut."""
     terminal.say(title(question), "bold")
     terminal.say(f"  {'arguments':<11}{as_text(question.arguments)}")
-    for row in proposed(question):
-        terminal.say(f"  {'field':<11}{row.field}")
-        terminal.say(f"    {'before':<9}{row.before}")
-        terminal.say(f"    {'expected':<9}{row.expected}")
     if question.record:
         terminal.say(f"  {'record':<11}{as_text(question.record)}")
+    show_rows(proposed(question), found=False)
 
 
 def show_resolution(resolution: Resolution) -> None:

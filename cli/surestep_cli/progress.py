@@ -6,7 +6,7 @@ from surestep.core.receipt import Receipt
 from surestep.core.terms import Phase
 from surestep.core.verdicts import shorten
 from surestep_cli import terminal
-from surestep_cli.changes import as_text, refused, rows, show_change
+from surestep_cli.changes import as_text, refused, rows, show_rows
 
 NOT_VERIFIED = "Nothing shows that the request was met. Each change that is listed was read back."
 
@@ -55,7 +55,7 @@ def show_outcome(receipt: Receipt) -> None:
         terminal.say(f"  {NOT_VERIFIED}")
     for step in receipt.steps:
         for row in rows(step.change) if step.change and step.status == "verified" else ():
-            change = f"{row.field}: {row.before} -> {row.found}"
+            change = f"{row.record} {row.field}: {row.before} -> {row.found}".lstrip()
             terminal.say(f"  changed: step {step.step} ({step.label}) {shorten(change, 300)}")
         last = step.attempts[-1] if step.step == receipt.failed_step and step.attempts else None
         if step.change and last and last.error and last.claimed:
@@ -69,4 +69,4 @@ def show_outcome(receipt: Receipt) -> None:
         terminal.say(f"  may be left: {left}.{seen}", "red")
         if left.change:
             terminal.say(f"  {'arguments':<11}{as_text(left.change.arguments)}")
-            show_change(left.change)
+            show_rows(rows(left.change))

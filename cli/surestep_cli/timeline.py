@@ -132,7 +132,7 @@ def show(receipt: Receipt, resolution: Resolution | None = None) -> None:
         if why := timeline.why_not_done(step):
             terminal.say(f"  {why}")
         if step.change:
-            changes.show_change(step.change)
+            changes.show_rows(changes.rows(step.change))
         if step.evidence:
             _line("evidence", changes.as_text(step.evidence))
         if step.rollback:
@@ -166,7 +166,8 @@ def _show_attempt(timeline: Timeline, attempt: Attempt) -> None:
     read = f"{attempt.verdict}: {attempt.detail}" if attempt.detail else attempt.verdict
     if contradiction := timeline.contradiction(attempt):
         read = f"{read} ({contradiction})"
-    _line("  read", read, terminal.STYLES[attempt.verdict])
+    # It is not cut, since it may end with the declaration that would fit.
+    terminal.say(f"  {'  read':<11}{read}", terminal.STYLES[attempt.verdict])
     if attempt.undo:
         _show_undo("  undo", attempt.undo)
 

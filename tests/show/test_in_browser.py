@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from backends.shops import run
+from effects.market import Market
 from show.markup import MARKUP, Page
 from support import surestep
 
@@ -54,6 +56,14 @@ def test_markup_in_a_passengers_name_is_shown_and_not_run(retried, tmp_path):
     page = page_of(retried, tmp_path)
     assert page.is_inert
     assert MARKUP in page.text
+
+
+def test_markup_in_a_calls_other_record_is_shown_and_not_run(tmp_path):
+    receipt = run(Market().cancel.step(order_id="A1"))
+    receipt.steps[0].change.also[0].arguments["card_id"] = MARKUP
+    page = page_of(receipt, tmp_path)
+    assert page.is_inert
+    assert f'also gift_card {{"card_id": "{MARKUP}"}} balance 44 153.27 153.27' in page.text
 
 
 def test_markup_in_a_log_line_is_shown_and_not_run(stack, tmp_path):

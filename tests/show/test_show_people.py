@@ -26,7 +26,8 @@ def test_a_question_is_shown_with_who_answered_when_and_what_they_saw(shown, say
     code, printed, page = shown(receipt)
 
     seen = printed.split(f"Question {asked.question.id}")[1]
-    assert (code, 'before "1 Old Road"\nexpected "2 New Street"\nrecord {' in seen) == (exit, True)
+    assert (code, 'before "1 Old Road"\nexpected "2 New Street"' in seen) == (exit, True)
+    assert "\nrecord {" in seen
     for text in (seen, page.text):
         assert f'{word} by "approver" at {asked.ruling.at:%Y-%m-%d %H:%M:%S} UTC' in text
         assert "has not checked it" in text

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from surestep import Client
-from surestep_cli import answering, options, people, terminal
+from surestep_cli import answering, changes, options, people, terminal
 from surestep_cli.problem import EXIT
 from surestep_cli.receipt_file import kept_path, resolution_path
 
@@ -23,10 +23,16 @@ def resolve(
     if the run has nothing to resolve.
     """
     terminal.reserve_stdout(as_json)
-    resolution = Client(stack).resolve(run, note=note)
+    client = Client(stack)
+    resolution = client.resolve(run, note=note)
 
     people.show_resolution(resolution)
     if not resolution.resolved:
+        still = {one.step for one in resolution.left_behind}
+        for left in client.wait(run).left_behind:
+            if left.change and left.step in still:
+                terminal.say(f"Step {left.step} was sent {changes.as_text(left.change.arguments)}")
+                changes.show_rows(changes.rows(left.change), found=False)
         terminal.say("Put that right and resolve the run again, or accept it with --note TEXT.")
     elif (kept := kept_path(run, stack)).exists():
         text = resolution.model_dump_json(indent=2) + "\n"
