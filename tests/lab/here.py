@@ -62,9 +62,9 @@ class Here(Experiment):
     def load(self, run_id):
         return Run.load(self.worlds[run_id], run_id)
 
-    def inspect(self, do, run_id, steps):
+    def inspect(self, do, run_id, steps, **options):
         try:
-            return json.loads(json.dumps(inspect(self.load(run_id), do, list(steps))))
+            return json.loads(json.dumps(inspect(self.load(run_id), do, list(steps), **options)))
         except Refused as error:
             raise FunctionError("Refused", str(error)) from None
 

@@ -95,10 +95,11 @@ def test_bookkeeping_and_a_change_that_on_shows_in_any_form_pass(also, shows, se
     assert Airline(also, shows).probe(sees).passed
 
 
-def test_an_effect_that_is_never_sent_anew_may_change_more():
+def test_an_effect_that_is_never_sent_anew_may_change_more_and_that_is_said():
     result = Airline(adds_a_charge, visible_within=None).probe("tables")
 
     assert (result.applies, result.failed) == (False, False)
+    assert "not checked: step 1 (choose_seat) changed what `on` does not show" in result.detail
 
 
 def test_a_backend_that_is_not_in_view_asks_for_a_snapshot():

@@ -1,13 +1,15 @@
 """Runs of one request on one backend, each of which must find it as the first did."""
 
+import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from surestep.core.effect_rules import overlap
 from surestep.core.limits import Limits
 from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found, Verdict
@@ -15,8 +17,9 @@ from surestep.engine.planning import CODE_WRITE
 from surestep.engine.run import Run
 from surestep_cli.deployment import Outcome
 from surestep_cli.lab.asked import Wrong
+from surestep_cli.lab.loose_checks import ACCEPTS_ANYTHING, Loose
 from surestep_cli.lab.snapshots import State, Usual
-from surestep_cli.lab.tried import Tried, overlap
+from surestep_cli.lab.tried import Tried, not_restored_in
 from surestep_cli.local.functions import FunctionError
 
 Request = dict[str, Any]
@@ -32,6 +35,16 @@ class Control:
     """The steps that every later run will send, and so those at which a fault can fire."""
 
     not_restored: list[str]
+    loose: list[Loose]
+
+    @property
+    def accepting_anything(self) -> list[str]:
+        remedy = "compare it with the right value, or expect CHANGED"
+        return [
+            f"the function for {one.field} in {self.tried.name(one.step)} {one.how}: {remedy}"
+            for one in self.loose
+            if one.how == ACCEPTS_ANYTHING
+        ]
 
     @property
     def problem(self) -> str:
@@ -42,17 +55,20 @@ class Control:
                 "" if self.writing else f"its records stay as the first run left them: {PASS_RESET}"
             )
         said = f"; its agent said: {receipt.unchecked_answer}" if receipt.unchecked_answer else ""
+        said += "".join(f"; {one}" for one in self.accepting_anything)
         ends = receipt.status if sent else f"{receipt.status} with nothing sent"
         return f"with no fault the request ends {ends} ({receipt.reason}){said}"
 
 
 class Replayed(NamedTuple):
-    """An effect's write. Each side has the whole backend, and the record as `on` gave it."""
+    """An effect's write. Each side has the whole backend, and the records as they were read."""
 
     step: int
     key: str
     before: tuple[Any, Any]
     after: tuple[Any, Any]
+    repeats_its_id: bool
+    """It locates its record, and a second write was located at the same one."""
 
 
 class Experiment(ABC):
@@ -71,6 +87,7 @@ class Experiment(ABC):
         self.open: dict[str, Tried] = {}
         self._control: Control | None = None
         self._usual: tuple[Usual, Tried] | None = None
+        self._replayed: list[Replayed] | None = None
         self._once = threading.RLock()
 
     @abstractmethod
@@ -80,7 +97,7 @@ class Experiment(ABC):
     def load(self, run_id: str) -> Run: ...
 
     @abstractmethod
-    def inspect(self, do: str, run_id: str, steps: Sequence[int]) -> list[Any]:
+    def inspect(self, do: str, run_id: str, steps: Sequence[int], **options: str) -> list[Any]:
         """See `inspector`. Raises FunctionError if the workflow's code raises."""
 
     @abstractmethod
@@ -109,6 +126,9 @@ class Experiment(ABC):
         """Make the control run. Only its undos are sure to meet the backend as the user left it."""
         tried = self._try(self.request, self.run)
         try:
+            matched = [s for s in tried.receipt.steps if s.status in ("verified", "unchanged")]
+            effects = [step.step for step in matched if step.change]
+            loose = self.inspect("loose", tried.run.id, effects) if effects else []
             if tried.succeeded:
                 while_there(tried)
         finally:
@@ -117,7 +137,8 @@ class Experiment(ABC):
             self.reset()
         spent = self._spent(tried)
         not_restored = stuck or tried.lost_in(undone) if tried.succeeded else []
-        self._control = Control(tried, [n for n in tried.sent if n not in spent], not_restored)
+        writing = [n for n in tried.sent if n not in spent]
+        self._control = Control(tried, writing, not_restored, [Loose(**one) for one in loose])
         self.keyed_by_run |= tried.is_keyed_by_run() and not self.has_snapshot
         return self._control
 
@@ -153,7 +174,8 @@ class Experiment(ABC):
                 for _ in range(2):
                     with self.trying(self.request) as tried:
                         runs.append(tried)
-                self._usual = Usual.of([tried.written for tried in runs]), runs[0]
+                ids = runs[0].new_ids & runs[1].new_ids
+                self._usual = Usual.of([tried.written for tried in runs], ids), runs[0]
             return self._usual
 
     def wrongs(self) -> list[Wrong]:
@@ -171,8 +193,8 @@ class Experiment(ABC):
     def orphans(self, tried: Tried) -> list[int]:
         """Steps of a run that did not succeed which are not absent, and which it does not name."""
         named = {left.step for left in tried.receipt.left_behind}
-        held = {tried.intent(step).record for step in named} - {""}
-        others = [n for n in tried.sent if n not in named and tried.intent(n).record not in held]
+        held = {record for step in named for record in tried.intent(step).records}
+        others = [n for n in tried.sent if n not in named and not tried.intent(n).records & held]
         found = self.read(tried, others, "read_outcome")
         return [step for step, verdict in found.items() if verdict.found is not Found.ABSENT]
 
@@ -189,36 +211,53 @@ class Experiment(ABC):
         ]
         before = self.read(tried, steps)
         answers = self.inspect("send_again", tried.run.id, steps) if steps else []
-        sent = [step for step, was_sent in zip(steps, answers, strict=True) if was_sent]
-        self._wait_for(tried, sent)
-        after = self.read(tried, sent)
-        return sent, [n for n in sent if after[n].is_live and after[n] != before[n]]
+        sent = {n: at for n, at in zip(steps, answers, strict=True) if at is not None}
+        self._wait_for(tried, list(sent))
+        # A late create may have got a new id, and the run's own read would not look there.
+        after = {
+            n: Verdict.model_validate(self.inspect("read", tried.run.id, [n], located=at)[0])
+            for n, at in sent.items()
+        }
+        return list(sent), [n for n in sent if after[n].is_live and after[n] != before[n]]
 
     def replay(self) -> list[Replayed]:
         """Send the control run's writes again under new keys, one by one, and then undo them."""
-        tried, sent, replayed = self.control.tried, [], []
+        with self._once:
+            if self._replayed is None:
+                with ExitStack() as undos:
+                    undos.callback(self.reset)
+                    self._replayed = list(self._replay(self.control.tried, undos))
+            return self._replayed
 
-        def do(action: str, step: int) -> Any:
-            return self.inspect(f"{action}_anew", tried.run.id, [step])[0]
+    def _replay(self, tried: Tried, undos: ExitStack) -> Iterator[Replayed]:
+        def do(action: str, step: int, salt: str, located: str = "") -> Any:
+            return self.inspect(action, tried.run.id, [step], salt=salt, located=located)[0]
 
-        def sight(step: int) -> tuple[Any, Any]:
-            return self.state().whole, do("look", step)
-
-        try:
-            for step in self.control.writing:
-                if tried.planned(step).writes != (CODE_WRITE,):
-                    continue  # Only its agent could make it.
-                before = sight(step) if tried.planned(step).effect else None
-                if key := do("send", step):
-                    sent.append(step)
-                    self._wait_for(tried, [step])
-                    replayed += [Replayed(step, key, before, sight(step))] if before else []
-        finally:
-            for step in (step for step in reversed(sent) if step in tried.undoable):
+        def undo(step: int, salt: str, located: str) -> None:
+            if step in tried.undoable and (located or not tried.intent(step).locates):
                 with suppress(FunctionError):  # Other probes are about the undos.
-                    do("undo", step)
-            self.reset()
-        return replayed
+                    do("undo", step, salt, located)
+
+        salt, made = secrets.token_hex(4), set[str]()
+        for step in self.control.writing:
+            # Only its agent could make it, or it names an id that only the control run was given.
+            if tried.planned(step).writes != (CODE_WRITE,) or tried.intent(step).records & made:
+                continue
+            before = tried.planned(step).effect and (self.state().whole, do("look", step, salt))
+            if not (sent := do("send", step, salt)):
+                continue
+            key, located = sent
+            undos.callback(undo, step, salt, located)
+            self._wait_for(tried, [step])
+            if not before:
+                continue
+            after, again = (self.state().whole, do("look", step, salt, located)), ""
+            if located and (second := do("send", step, f"{salt}-2")):
+                again = second[1]
+                if again != located:
+                    undo(step, f"{salt}-2", again)
+            made |= {tried.intent(step).record} if located else set()
+            yield Replayed(step, key, before, after, bool(located) and again == located)
 
     def _try(self, request: Request, run: Callable[[Request], Outcome]) -> Tried:
         before = State() if self.keyed_by_run else self.state()
@@ -233,6 +272,8 @@ class Experiment(ABC):
         stuck = []
         for step in reversed(tried.undoable):
             rollback = tried.receipt.steps[step - 1].rollback
+            if tried.location(step) is None:
+                continue  # Nothing says which record to undo, and the receipt names it.
             # An effect's undo need not be safe to repeat.
             if tried.planned(step).effect and (
                 (rollback and rollback.undone) or self._found(tried, step).found is Found.ABSENT
@@ -257,8 +298,11 @@ class Experiment(ABC):
         if verdict.found is Found.MATCHES:
             return "" if overtaken else "did nothing: its read-back still matches"
         if change := tried.receipt.steps[step - 1].change:
-            now = {name: verdict.evidence.get(name) for name in change.before or verdict.evidence}
-            return f"did not restore what was there: it was {change.before}, and is now {now}"
+            for part, seen in zip([change, *change.also], verdict.parts or [verdict], strict=False):
+                record = seen.evidence if part.on else verdict.evidence
+                now = {name: record.get(name) for name in part.before or record}
+                if seen.is_live and now != part.before:
+                    return not_restored_in(part, now)
         return f"did not restore what was there ({verdict})"
 
     def _found(self, tried: Tried, step: int) -> Verdict:

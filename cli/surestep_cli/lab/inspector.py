@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +16,7 @@ from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
 from surestep.core import effect_rules
 from surestep.core.cursor import FENCE_FOR_GOOD
-from surestep.core.records import Intent, Report, Send
+from surestep.core.records import Intent, Report, RunRecord, Send
 from surestep.core.rules import REFUSALS
 from surestep.core.terms import Choice, StepOutcome
 from surestep.core.verdicts import Verdict
@@ -25,12 +25,13 @@ from surestep.engine.contract import CodeStep, Step
 from surestep.engine.effect_step import EffectStep
 from surestep.engine.reads import read
 from surestep.engine.run import Run
+from surestep.engine.world import Wrapper
 from surestep.faults.chaos import as_written, named_in
 from surestep.replies import Refused
 from surestep.values.plain_json import as_json
 from surestep_cli.lab.asked import wrongs_of
 from surestep_cli.lab.cutter import cut_off
-from surestep_cli.lab.tried import overlap
+from surestep_cli.lab.loose_checks import loose_fields
 
 SENT = (StepOutcome.SEND, StepOutcome.MATCHED)
 
@@ -41,11 +42,33 @@ def handler(event: dict[str, Any], context: object) -> Any:
             sys.path.append(event["folder"])
         return as_json(resolve_name(event["function"])())
     env = Environment.read().model_copy(update={"chaos": False})
-    return inspect(Run.load(world_of(env), event["run_id"]), event["do"], event["steps"])
+    run = Run.load(world_of(env), event["run_id"])
+    return inspect(run, event["do"], event["steps"], **event.get("options", {}))
 
 
-def inspect(run: Run, do: str, numbers: list[int]) -> Any:
-    """Gives JSON: for most things to do, an answer for each step."""
+@dataclass(frozen=True)
+class _At(Wrapper):
+    located: str
+
+    def step(self, run: RunRecord, step: Step) -> Step:
+        return (isinstance(step, EffectStep) and step._at(self.located)) or step
+
+
+def inspect(run: Run, do: str, numbers: list[int], *, salt: str = "", located: str = "") -> Any:
+    """Gives JSON: for most things to do, an answer for each step.
+
+    Args:
+        salt: Gives the steps keys that the backend has never seen.
+        located: Where to look, for a record that was made after the run and so is in no ledger.
+    """
+    if salt:
+        run = replace(run, record=run.record.model_copy(update={"salt": salt}))
+    if located:
+        run = replace(run, world=replace(run.world, wrapper=_At(located)))
+    if do == "loose":
+        return [one.model_dump() for number in numbers for one in loose_fields(run, number)]
+    if do == "look":
+        return [_look(run, number, is_located=bool(located)) for number in numbers]
     if do == "wrongs":
         return [wrong.model_dump() for wrong in wrongs_of(run, numbers)]
     answers = [ACTIONS[do](run, number) for number in numbers]
@@ -73,7 +96,7 @@ def _read_outcome(run: Run, number: int) -> Verdict | None:
     # A rollback leaves a field as the first step that wrote it had found it.
     own = run.records[number].intent
     earlier = [r.intent for n, r in run.records.items() if n < number and r.outcome in SENT]
-    written_over = own and any(overlap(own, other) for other in earlier if other)
+    written_over = own and any(effect_rules.overlap(own, other) for other in earlier)
     return None if written_over else _read(run, number)
 
 
@@ -100,47 +123,51 @@ def _undo(run: Run, number: int) -> None:
         first.undo(for_good)  # Its wrong value may have put a record where no read looked.
 
 
-def _send_again(run: Run, number: int) -> bool:
-    """As the step's last writes would arrive if they were delayed. False if none was kept."""
+def _send_again(run: Run, number: int) -> str | None:
+    """As the step's last writes would arrive if they were delayed. None if none was kept.
+
+    Otherwise it gives where the answer says that the record is, if the step locates it.
+    """
     step, _ = _step(run, number)
     sent = [a for a in run.ledger.attempts(run.id, number) if effect_rules.was_taken(a.sends)]
     if not sent or any(send.arguments is None for send in sent[-1].sends):
-        return False
+        return None
     ctx = run.context(number, sent[-1].attempt, sent[-1].key_or(1))
     step = as_written(step, named_in(run.record), ctx)
+    said: object = None
     for send in sent[-1].sends:
         try:
-            step.write(ctx) if isinstance(step, CodeStep) else _call_tool(run, step, ctx, send)
+            if isinstance(step, CodeStep):
+                said = step.write(ctx)
+            else:
+                _call_tool(run, step, ctx, send)
         except Exception as error:
             # A fence may well refuse by raising. Only a read can say what came of it.
             print(f"The late write raised {type(error).__name__}", file=sys.stderr)
-    return True
+    return said.located if isinstance(said, Report) else ""
 
 
-def _anew(run: Run, number: int) -> tuple[Any, Context]:
-    """A code step, under keys that the backend has never seen."""
-    step, ctx = _step(run, number)
-    return step, replace(ctx, salt="anew", attempt=1)
+def _look(run: Run, number: int, *, is_located: bool) -> Any:
+    """All of an effect's records, as their `on` gives them."""
+    (step, ctx), intent = _step(run, number), run.records[number].intent
+    assert isinstance(step, EffectStep)
+    assert intent
+    records = {str(n): seen.record for n, seen in enumerate(step.read_all(ctx, intent)[1])}
+    # The ledger says only where the run's own record was.
+    return as_json(records | {"0": None} if intent.locates and not is_located else records)
 
 
-def _look_anew(run: Run, number: int) -> Any:
-    step, ctx = _anew(run, number)
-    return as_json(step.look(ctx))
-
-
-def _send_anew(run: Run, number: int) -> str | None:
-    """Gives its idempotency key, or None if it was refused."""
-    step, ctx = _anew(run, number)
+def _send(run: Run, number: int) -> tuple[str, str] | None:
+    """Gives its idempotency key and where its record is said to be, or None if it was refused."""
+    step, ctx = run.step(number), run.context(number, 1)
+    assert isinstance(step, CodeStep)
     try:
         said = step.write(ctx)
     except Refused:
         return None
-    return None if isinstance(said, Report) and said.answer in REFUSALS else ctx.idempotency_key
-
-
-def _undo_anew(run: Run, number: int) -> None:
-    step, ctx = _anew(run, number)
-    step.undo(replace(ctx, attempt=FENCE_FOR_GOOD))
+    if not isinstance(said, Report):
+        return ctx.idempotency_key, ""
+    return None if said.answer in REFUSALS else (ctx.idempotency_key, said.located)
 
 
 def _call_tool(run: Run, step: Step, ctx: Context, send: Send) -> None:
@@ -162,7 +189,5 @@ ACTIONS: dict[str, Callable[[Run, int], Any]] = {
     "undo": _undo,
     "is_found_by_key": _is_found_by_key,
     "send_again": _send_again,
-    "look_anew": _look_anew,
-    "send_anew": _send_anew,
-    "undo_anew": _undo_anew,
+    "send": _send,
 }

@@ -51,9 +51,10 @@ class Usual:
     count: int
 
     @classmethod
-    def of(cls, runs: Sequence[Values]) -> Self:
+    def of(cls, runs: Sequence[Values], ids: set[str]) -> Self:
+        """`ids` may be the same in both, since a server may use a deleted record's id again."""
         first, second = (_anywhere(written) for written in runs)
-        return cls(first & second, max(first.total(), second.total()))
+        return cls((first & second) - Counter(ids), max(first.total(), second.total()))
 
     def lacking_in(self, written: Values) -> list[str]:
         return sorted(self.values - _anywhere(written))

@@ -30,7 +30,7 @@ from surestep_cli.problem import BadInput
 from surestep_cli.request_file import read_request
 
 # Each role may have settings and secrets of its own.
-ROLES = {"undo": "undoer", "send_again": "executor"}
+ROLES = {"undo": "undoer", "send_again": "executor", "send": "executor"}
 SECONDS = 900
 
 BlindRead = Callable[[str, int, Spoil], Verdict | None]
@@ -112,8 +112,8 @@ class Subject(Experiment):
     def load(self, run_id: str) -> Run:
         return Run.load(world_of(self.env), run_id)
 
-    def inspect(self, do: str, run_id: str, steps: Sequence[int]) -> list[Any]:
-        event = {"do": do, "run_id": run_id, "steps": list(steps)}
+    def inspect(self, do: str, run_id: str, steps: Sequence[int], **options: str) -> list[Any]:
+        event = {"do": do, "run_id": run_id, "steps": list(steps), "options": options}
         return list(self._inspectors[ROLES.get(do, "verifier")].invoke(event, SECONDS)[0])
 
     def state(self) -> State:

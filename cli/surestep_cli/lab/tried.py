@@ -3,11 +3,15 @@
 import json
 from dataclasses import dataclass
 
+from surestep.core.changes import Change, Fields
+from surestep.core.effect_rules import where_to_look
 from surestep.core.receipt import SUCCESSES, LeftBehind, Receipt
-from surestep.core.records import Intent, PlannedStep
+from surestep.core.records import History, Intent, PlannedStep
 from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
 from surestep.engine.run import Run
+from surestep.values import typed_json
+from surestep_cli.changes import rows
 from surestep_cli.deployment import Outcome
 from surestep_cli.lab import snapshots
 from surestep_cli.lab.snapshots import State, Values
@@ -47,7 +51,27 @@ class Tried:
         return [step for step in self.sent if not self.planned(step).irreversible]
 
     def planned(self, step: int) -> PlannedStep:
-        return self.run.record.plan[step - 1]
+        """Of an effect, `relative` is as the read before its write showed."""
+        planned, record = self.run.record.plan[step - 1], self.run.records.get(step)
+        return History(record).as_prepared(planned) if record else planned
+
+    def location(self, step: int) -> str | None:
+        """Of the record that a step has made. Empty if it locates none, and None if not known."""
+        locates = self.intent(step).locates
+        return where_to_look(self.run.ledger.attempts(self.run.id, step)) if locates else ""
+
+    @property
+    def new_ids(self) -> set[str]:
+        """Those that the server made, which may be others in the next run."""
+        locations = filter(None, map(self.location, self.sent))
+        return snapshots.texts_in([typed_json.loads(one) for one in locations])
+
+    def only_changed(self, step: int) -> set[str]:
+        """The values that were found in a step's fields that expect CHANGED."""
+        change = self.receipt.steps[step - 1].change
+        pairs = zip(self.intent(step).parts, [change, *change.also] if change else [], strict=False)
+        found = [(one.found or {}).get(name) for part, one in pairs for name in part.computed]
+        return snapshots.texts_in(found)
 
     def name(self, step: int) -> str:
         return f"step {step} ({self.planned(step).label})"
@@ -57,14 +81,17 @@ class Tried:
         return {fault.step for fault in self.receipt.faults if fault.kind in kinds and fault.fired}
 
     def matched(self, step: int) -> bool:
-        return any(a.verdict is Found.MATCHES for a in self.receipt.steps[step - 1].attempts)
+        return Found.MATCHES in self._verdicts(step)
+
+    def _verdicts(self, step: int) -> set[Found]:
+        return {attempt.verdict for attempt in self.receipt.steps[step - 1].attempts}
 
     def overtaken(self, step: int) -> list[int]:
-        """Later changes to an effect's record that stay, after which its undo may be refused."""
+        """Later changes to an effect's records that may stay, and so stand in its undo's way."""
         own, left = self.intent(step), {one.step for one in self.receipt.left_behind}
-        later = [n for n in self.sent if n > step and self.matched(n)]
+        later = [n for n in self.sent if n > step and self._verdicts(n) - {Found.ABSENT}]
         staying = [n for n in later if n in left or self.planned(n).irreversible]
-        return [n for n in staying if own.record and self.intent(n).record == own.record]
+        return [n for n in staying if own.records & self.intent(n).records]
 
     def intent(self, step: int) -> Intent:
         record = self.run.records.get(step)
@@ -125,17 +152,16 @@ class Tried:
         return snapshots.texts_in([json.loads(self.run.record.request or "null"), *calls])
 
 
+def not_restored_in(change: Change, found: Fields) -> str:
+    of = f" in {change.on}" if change.on else ""
+    return f"did not restore what was there{of}: it was {change.before}, and is now {found}"
+
+
 def _what_it_left(left: LeftBehind) -> str:
     change = left.change
-    if change and change.read and change.found not in (change.before, change.expected):
-        return f"did not restore what was there: it was {change.before}, and is now {change.found}"
+    # If every field still shows what was expected, the undo did nothing at all.
+    if change and change.read and any(row.differs for row in rows(change)):
+        for part in (change, *change.also):
+            if part.found != part.before:
+                return not_restored_in(part, part.found)
     return f"did not work: {left.why}"
-
-
-def overlap(one: Intent, other: Intent) -> bool:
-    """Whether two effects write to the same field of the same record."""
-    if not one.record or one.record != other.record:
-        return False
-    if not (one.before and one.expected and other.before and other.expected):
-        return True
-    return not one.expected.digests.keys().isdisjoint(other.expected.digests)

@@ -19,6 +19,7 @@ from surestep_cli.lab import snapshots
 from surestep_cli.lab.chaos.budget import fits_the_budget
 from surestep_cli.lab.chaos.campaign import Grade, Violation, draw_faults
 from surestep_cli.lab.experiment import Experiment, Request
+from surestep_cli.lab.probes.own_code import passes_wrong_work
 from surestep_cli.lab.restoring import not_restored, rollback_of
 from surestep_cli.lab.tried import Tried
 
@@ -39,9 +40,11 @@ class AnyCampaign:
             self.amounts = [wrong for wrong in subject.wrongs() if wrong.is_an_amount]
 
     def check_first(self) -> list[Violation]:
-        """What must not be left to the draw: the request runs, and its undos restore."""
+        """What must not be left to the draw: the request runs, and its checks and undos work."""
         if self.control.problem:
             return [{"what": [self.control.problem], "request": self.subject.request}]
+        if problems := passes_wrong_work(self.subject):
+            return [{"what": problems, "request": self.subject.request}]
         problems = not_restored(self.subject)
         request = self.subject.with_fault(rollback_of(self.subject))
         return [{"what": problems, "request": request}] if problems else []
@@ -49,7 +52,8 @@ class AnyCampaign:
     def draw(self, rng: random.Random) -> Request:
         steps, tried = self.control.writing or [1], self.control.tried
         choices = [(kind, step) for kind in GENERIC for step in steps]
-        choices += [(LOOK_ERROR, n) for n in self.control.writing if tried.planned(n).effect]
+        effects = [n for n in self.control.writing if tried.planned(n).effect]
+        choices += [(LOOK_ERROR, n) for n in effects if not tried.intent(n).locates]
         faults = draw_faults(rng, choices)
         if self.control.writing and rng.random() < 0.2:
             faults.append(rollback_of(self.subject))
@@ -61,11 +65,15 @@ class AnyCampaign:
         faults, env = request["faults"], self.subject.env
         if self.control.problem or self.control.tried.receipt.status != "verified":
             return False
+        tried, costs = self.control.tried, []
         for fault in faults:
-            step = self.control.tried.planned(fault["step"])
-            if _may_end_the_run(fault, step) or (step.max_attempts or 99) < env.attempts:
+            step, locates = tried.planned(fault["step"]), tried.intent(fault["step"]).locates
+            if _may_end_the_run(fault, step, locates) or (step.max_attempts or 99) < env.attempts:
                 return False
-        return fits_the_budget(faults, env)
+            # To ask again for an id that was lost takes an attempt, as a write that failed does.
+            asks_again = locates and fault["kind"] in AFTER_WRITE
+            costs.append(fault | {"kind": "write_error"} if asks_again else fault)
+        return fits_the_budget(costs, env)
 
     def grade(self, request: Request, receipt: Receipt) -> Grade:
         tried = self.subject.open[receipt.run_id]
@@ -113,10 +121,14 @@ class AnyCampaign:
                 grade.problems.append("the snapshot has gained more than it does in a clean run")
 
 
-def _may_end_the_run(fault: dict[str, Any], step: PlannedStep) -> bool:
+def _may_end_the_run(fault: dict[str, Any], step: PlannedStep, locates: bool) -> bool:
     kind, fenced = fault["kind"], step.delivery is Delivery.FENCED
     if kind in (LAST_READ_FAILS, WRONG_VALUE):
         return True
+    if locates and kind in AFTER_WRITE:
+        return step.delivery is not Delivery.IDEMPOTENT
+    if locates and kind in NO_WRITE:
+        return not fenced  # No answer says where to look, so only a fence can show a lost write.
     if step.effect and kind not in NO_WRITE:
         # One read finds a write whose answer was lost, unless anybody might have made it.
         return kind in AFTER_WRITE and step.relative and not fenced

@@ -29,14 +29,22 @@ class OwnCode:
 
     def wrong_value(self) -> str:
         """Each value that was asked for is written wrong in turn, and must not match."""
+        if problems := passes_wrong_work(self.experiment):
+            raise Red("; ".join(problems))
+        loose = [
+            f"{one.field} in {self.control.name(one.step)}: {one.how}"
+            for one in self.experiment.control.loose
+        ]
         if not (wrongs := self.experiment.wrongs()):
-            raise DoesNotApply("no write takes a value of the request that could be changed")
+            why = "no write takes a value of the request that could be changed"
+            raise DoesNotApply("; ".join([why, *loose]))
         found = {wrong: self._with_wrong(wrong) for wrong in wrongs}
         if unchecked := [wrong for wrong, what in found.items() if what == "unchecked"]:
             first_of_each = {(w.step, w.field): w for w in reversed(unchecked)}
             raise Red("; ".join(map(self._blame, reversed(first_of_each.values()))))
         fields = {what: [w.field for w in found if found[w] == what] for what in found.values()}
-        return "; ".join(f"{what}: {', '.join(dict.fromkeys(fields[what]))}" for what in fields)
+        told = [f"{what}: {', '.join(dict.fromkeys(fields[what]))}" for what in fields]
+        return "; ".join([*told, *loose])
 
     def clean_rollback(self) -> str:
         """Every step has matched when the run fails, so each undo has to work."""
@@ -83,25 +91,28 @@ class OwnCode:
 
     def hidden_change(self) -> str:
         """A write is sent anew if `on` shows no change, and that repeats all that `on` misses."""
-        if not (steps := [n for n in self.writing if _may_be_sent_anew(self.control.planned(n))]):
-            raise DoesNotApply("no effect may be sent anew without a fence")
-        seen, problems = [], []
-        for one in (one for one in self.experiment.replay() if one.step in steps):
+        unfenced = [n for n in self.writing if _is_an_unfenced_effect(self.control.planned(n))]
+        steps = [n for n in unfenced if _may_be_sent_anew(self.control.planned(n))]
+        seen, problems, unchecked = [], list[str](), list[str]()
+        replayed = self.experiment.replay() if unfenced else []
+        for one in (one for one in replayed if one.step in unfenced):
             stored, shown = (
                 list(differences(*pair)) for pair in zip(one.before, one.after, strict=True)
             )
-            seen += [self.control.name(one.step)] if stored else []
-            if unseen := hidden(stored, shown, one.key):
-                what = "; ".join(map(str, unseen[:3]))
-                problems.append(
-                    f"{self.control.name(one.step)} changed what `on` does not show ({what})"
-                )
+            name, what = self.control.name(one.step), hidden(stored, shown, one.key)[:3]
+            seen += [name] if stored and one.step in steps else []
+            if what:
+                told = f"{name} changed what `on` does not show ({'; '.join(map(str, what))})"
+                (problems if one.step in steps else unchecked).append(told)
         if problems:
-            remedy = "a resend would repeat that, so let `on` give it too, or drop visible_within"
-            raise Red(f"{'; '.join(problems)}: {remedy}")
+            remedy = "let `on` give it too, name its record in `also`, or drop visible_within"
+            raise Red(f"{'; '.join(problems)}: a resend would repeat that, so {remedy}")
+        rest = "".join(f"; not checked: {told}" for told in unchecked)
+        if not steps:
+            raise DoesNotApply(f"no effect may be sent anew without a fence{rest}")
         if not seen:
-            raise DoesNotApply("its writes are not in view: pass --snapshot")
-        return f"`on` shows all that changed in {', '.join(seen)}"
+            raise DoesNotApply(f"its writes are not in view: pass --snapshot{rest}")
+        return f"`on` shows all that changed in {', '.join(seen)}{rest}"
 
     def _needs_an_undo(self) -> None:
         if not self.control.undoable:
@@ -128,8 +139,12 @@ class OwnCode:
             return "not seen to be written"
         # A write may take a value that the backend does not keep.
         in_view = self.control.is_in_view(wrong.step) and tried.succeeded
-        unchanged = in_view and not self.experiment.usual()[0].lacking_in(tried.written)
-        return "not stored" if unchanged else "unchecked"
+        if not in_view:
+            return "unchecked"
+        if not (lacking := set(self.experiment.usual()[0].lacking_in(tried.written))):
+            return "not stored"
+        is_declared = lacking <= self.control.only_changed(wrong.step)
+        return "stored only in a CHANGED field" if is_declared else "unchecked"
 
     def _was_sent(self, wrong: Wrong, tried: Tried) -> bool:
         """Code writes its own fields, but may use little of an object that it holds."""
@@ -149,9 +164,24 @@ class OwnCode:
         )
 
 
+def passes_wrong_work(experiment: Experiment) -> list[str]:
+    """Each function that accepts anything, and each `locate` that gives one id to two creates."""
+    tried = experiment.control.tried
+    replayed = experiment.replay() if any(map(tried.location, tried.sent)) else []
+    return experiment.control.accepting_anything + [
+        f"the `locate` of {tried.name(one.step)} gave the same id for two writes: it must give "
+        "the id of the new record"
+        for one in replayed
+        if one.repeats_its_id
+    ]
+
+
+def _is_an_unfenced_effect(step: PlannedStep) -> bool:
+    return step.effect and step.delivery is not Delivery.FENCED
+
+
 def _may_be_sent_anew(step: PlannedStep) -> bool:
-    unfenced = step.effect and step.delivery is not Delivery.FENCED
-    return unfenced and step.visible_within is not None and not step.relative
+    return step.visible_within is not None and not step.relative
 
 
 def _stored(tried: Tried, step: int) -> Values:
