@@ -37,4 +37,12 @@ chat = VerifiedWorkflow(stack, "Deals", workflow="deals:chat", **code)
 deals.grant(chat.verifier, "dynamodb:GetItem")
 deals.grant(chat.executor, "dynamodb:GetItem", "dynamodb:PutItem")
 CfnOutput(stack, "DealsTableName", value=deals.table_name)
+
+inn = plain_table(stack, "InnTable", "id")
+code = {"source": "src", "environment": {"INN_TABLE": inn.table_name}}
+desk = VerifiedWorkflow(stack, "Inn", workflow="inn:workflow", **code)
+inn.grant(desk.verifier, "dynamodb:GetItem")
+inn.grant(desk.executor, "dynamodb:UpdateItem", "dynamodb:PutItem")
+inn.grant(desk.undoer, "dynamodb:UpdateItem", "dynamodb:PutItem", "dynamodb:DeleteItem")
+CfnOutput(stack, "InnTableName", value=inn.table_name)
 app.synth()
