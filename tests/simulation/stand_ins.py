@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from surestep import Step
 from surestep.core import rules
 from surestep.core.events import State
-from surestep.core.records import PlannedStep, Send
+from surestep.core.records import Image, Intent, PlannedStep, Send
 from surestep.core.terms import Answer, Delivery
 from surestep.engine.run import Run
 from surestep.ledger.ledger import Ledger
@@ -24,6 +24,10 @@ def best_answers(sends: Sequence[Send]) -> list[Send]:
 
 def has_attempts_left(state: State) -> bool:
     return bool(state.attempts_left)
+
+
+def unchanged_fields(intent: Intent, seen: Image) -> list[str]:
+    return list(seen.digests) if intent.before and intent.before.digests == seen.digests else []
 
 
 def step_by_position(run: Run, planned: PlannedStep) -> Step | None:

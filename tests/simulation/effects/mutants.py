@@ -5,7 +5,7 @@ from collections.abc import Callable
 from simulation.campaign import EFFECTS
 from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
-from simulation.stand_ins import has_attempts_left, only_successes, overwrite
+from simulation.stand_ins import has_attempts_left, only_successes, overwrite, unchanged_fields
 from surestep.core import approval, effect_rules, effects, runs
 from surestep.core.cursor import Cursor
 from surestep.core.verdicts import Found
@@ -23,17 +23,12 @@ def _in(function: Callable[..., object], *edits: tuple[Edit, str]) -> list[Mutan
 OF_RULES = [
     *_in(
         effect_rules.judge,
+        # Any change passes for the one that was expected.
         (
-            # Any change passes for the one that was expected.
-            Edit(
-                "same(seen, intent.expected)",
-                "not same(seen, OTHER(intent))",
-                nth=1,
-                other=lambda intent: intent.before,
-            ),
+            Edit("wrong_fields(intent, seen, near)", "OTHER(intent, seen)", other=unchanged_fields),
             "GARBLED order succeeds",
         ),
-        (true("same(seen, intent.before)", nth=2), "SOMEONE_MEDDLES DROPPED order bound=0"),
+        (true("same(seen, intent.before)"), "SOMEONE_MEDDLES DROPPED order bound=0"),
     ),
     *_in(
         effect_rules.with_other_fields,
@@ -114,8 +109,11 @@ OF_RULES = [
     *_in(
         effect_rules.still_expected,
         (false("record.outcome in SHOWN", nth=1), "SOMEONE_MEDDLES order succeeds several"),
-        (false("later.intent.record == intent.record"), "back order succeeds"),
-        (true("later.intent.record == intent.record"), "SOMEONE_MEDDLES order succeeds several"),
+    ),
+    *_in(
+        effect_rules._not_written_over,
+        (false("later.record == part.record"), "back order succeeds"),
+        (true("later.record == part.record"), "SOMEONE_MEDDLES order succeeds several"),
     ),
     *_in(
         effect_rules.standing_refusals,
@@ -139,16 +137,16 @@ OF_DECISIONS = [
         effects._before_sending,
         (false("equal is not None"), "CALLS_AGAIN agent refund"),
         (false("if step.blocked", nth=1), "BAD_ARGUMENTS agent"),
-        (drop("approval.ask_first(state, looked)", nth=2), "approval"),
+        (drop("approval.ask_first(state, looked)"), "approval"),
     ),
     *_in(
         effects._weigh,
         (
-            false("attempts.doubt_remains(state, verdict)", nth=4),
+            false("attempts.doubt_remains(state, verdict)", nth=5),
             "TIMES_OUT order idempotent once succeeds",
         ),
-        (drop("attempts.read_again(state, verdict)", nth=5), "bound succeeds"),
-        (true("attempts.is_final(state, verdict)", nth=3), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
+        (drop("attempts.read_again(state, verdict)", nth=6), "bound succeeds"),
+        (true("attempts.is_final(state, verdict)", nth=4), "TIMES_OUT ANSWERS_IN_TEXT keyless"),
     ),
     *_in(
         effects._send_same_key,
@@ -226,7 +224,7 @@ OF_TASKS = [
     ),
     *_in(
         prepare.check_again,
-        (drop("step.check(ctx, record)", nth=1), "SOMEONE_MEDDLES DROPPED order fenced"),
+        (drop("step.check(ctx, record)", nth=2), "SOMEONE_MEDDLES DROPPED order fenced"),
         (false("not as_agreed"), "SOMEONE_MEDDLES DROPPED order fenced approval prompt succeeds"),
     ),
     *_in(
@@ -250,7 +248,7 @@ OF_THE_LEDGER = [
     *_in(
         holds.take,
         (true("int(newest) >= step"), "two several REFUSES order agent"),
-        (false("record in run.named"), "two TIMES_OUT order keyless"),
+        (false("record in run.named", nth=1), "two TIMES_OUT order keyless"),
         (true("has_let_go(others.steps(holder), record, int(newest))"), "two order"),
         (true("if taken"), "two order"),
         (Edit("{'holder': item.get('holder')}", "{}"), "two order"),
