@@ -13,7 +13,7 @@ from simulation.campaign import EFFECTS, campaign, simulate
 from simulation.edits import OTHER, Edit, false, names_in, parsed
 from simulation.failed_seeds import FAILED_SEEDS, FIXED_FAULTS
 from simulation.mutants import MUTANTS
-from simulation.scenario import OF_WHOLE_RECORDS, Fault
+from simulation.scenario import ONLY_OF_EFFECTS, Fault
 from surestep.core import attempts, effect_rules, rules
 
 ALL_MUTANTS = [
@@ -37,7 +37,7 @@ def test_a_short_campaign_meets_every_fault_and_outcome_and_breaks_no_guarantee(
     tally = campaign(range(400))
 
     assert not tally.violations, str(tally)
-    assert set(tally.faults) == set(Fault) - set(OF_WHOLE_RECORDS)
+    assert set(tally.faults) == set(Fault) - set(ONLY_OF_EFFECTS)
     assert min(tally.statuses[status] for status in ("verified", "failed", "needs_attention")) > 50
 
 
@@ -46,7 +46,7 @@ def test_a_short_campaign_of_effects_meets_every_outcome_and_breaks_no_guarantee
 
     assert not tally.violations, str(tally)
     assert set(tally.statuses) >= {"verified", "answered", "failed", "needs_attention"}
-    assert set(tally.faults) >= set(OF_WHOLE_RECORDS)
+    assert set(tally.faults) >= set(ONLY_OF_EFFECTS)
 
 
 @pytest.mark.parametrize("seed", FAILED_SEEDS)

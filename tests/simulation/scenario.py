@@ -31,6 +31,10 @@ class Fault(Enum):
     HALF_DONE = auto()
     WIPES_A_FIELD = auto()
     READS_AN_ERROR = auto()
+    # Effects with a second record, or a counter.
+    PART_LOST = auto()
+    ANSWER_LOST = auto()
+    OUTSIDE_SALE = auto()
     # The agent.
     SKIPS_A_WRITE = auto()
     WRONG_VALUE = auto()
@@ -63,6 +67,8 @@ class Fault(Enum):
 
 # Effects draw these apart from the others, so that a seed's other choices do not depend on them.
 OF_WHOLE_RECORDS = (Fault.HALF_DONE, Fault.WIPES_A_FIELD, Fault.READS_AN_ERROR)
+OF_CARDS = (Fault.PART_LOST, Fault.ANSWER_LOST, Fault.OUTSIDE_SALE)
+ONLY_OF_EFFECTS = (*OF_WHOLE_RECORDS, *OF_CARDS)
 
 
 def storms(*names: str) -> list[list[Fault]]:
@@ -205,7 +211,7 @@ def scenario_of(random: Random) -> Scenario:
 def odds_of(random: Random, storms: list[list[Fault]]) -> tuple[dict[Fault, float], bool]:
     """With whether each strikes only once. A few kinds of fault at high odds reach deeper than
     all of them at low odds."""
-    usual = [fault for fault in Fault if fault not in OF_WHOLE_RECORDS]
+    usual = [fault for fault in Fault if fault not in ONLY_OF_EFFECTS]
     kinds = random.sample(usual, random.choice((0, 1, 2, 3, 4, 6, 8, 12, 20)))
     if random.random() < 0.6:
         kinds = kinds[:4] + [kind for kind in random.choice(storms) if random.random() < 0.8]

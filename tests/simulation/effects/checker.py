@@ -3,12 +3,22 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 from math import inf
 from typing import Any, NamedTuple
 
 from simulation import checker
-from simulation.effects.scenario import ADDS, FIELDS, ORDERS, SETS, Call, Job, wanted_by
+from simulation.effects.scenario import (
+    ADDS,
+    CARD,
+    FIELDS,
+    ORDERS,
+    PLACED,
+    SETS,
+    Call,
+    Job,
+    wanted_by,
+)
 from simulation.effects.shop import OTHER_FIELDS, THEIRS, Change, Row, Send, Shop
 
 
@@ -16,6 +26,7 @@ class Approval(NamedTuple):
     step: int
     call: Call
     record: Row
+    card: Row
     at: float
 
 
@@ -57,7 +68,17 @@ class Story:
         return change.by is not None and change.by.run == self.outcome.owner
 
     def changes(self, step: int, *, undoes: bool = False) -> list[Change]:
-        return [c for by, c in self.landed if (by.step, by.undoes) == (step, undoes)]
+        """In the step's first record."""
+        own = (c for by, c in self.landed if (by.step, by.undoes) == (step, undoes))
+        return [change for change in own if change.by and change.name == change.by.row]
+
+    def credits(self, step: int, until: float = inf) -> list[int]:
+        """Each amount by which the step, or its undo, has moved the card."""
+        return [
+            now.value("n") - was.value("n")
+            for was, now in pairwise(self.shop.rows[CARD])
+            if now.by and self.made(now) and now.by.step == step and now.at <= until
+        ]
 
     def net(self, step: int) -> int:
         return len(self.changes(step)) - len(self.changes(step, undoes=True))
@@ -99,9 +120,15 @@ def _false_success(story: Story) -> Iterator[str]:
         owed = heard == "made" or (heard == "unchanged" and call.tool in ADDS)
         if story.net(step) != owed:
             yield f"false success: step {step} was {heard}, and is there {story.net(step)} times"
+        if sum(story.credits(step)) != call.credit * owed:
+            yield f"false success: step {step} was {heard}, and credited {story.credits(step)}"
+        if call.tool == "cancel" and not all("refunds" in c.fields for c in story.changes(step)):
+            yield f"false success: step {step} has not added to the order's refunds"
         if any(send.call != call for send in story.sends if send.step == step):
             yield f"false success: step {step} sent another call than was asked for"
-    wanted = wanted_by([call for call, heard in told if heard in ("made", "unchanged")])
+    placed = {by.step: by.placed for by, _ in story.landed}
+    done = ((n, call) for n, (call, heard) in enumerate(told, 1) if heard in ("made", "unchanged"))
+    wanted = wanted_by([call._replace(order=placed.get(n) or call.order) for n, call in done])
     goal = wanted_by(list(job.calls)) if job.goal else {}
     for (order, name), value in (*wanted.items(), *goal.items()):
         if value not in _at_the_commit(story, order, name):
@@ -120,7 +147,7 @@ def _empty_success(story: Story) -> Iterator[str]:
         yield "false success: nothing was done"
     for at, (call, heard) in enumerate(told):
         repeats = heard == "blocked" and (call, "made") in told[:at]
-        anywhere = call.tool in ADDS  # A create is made good by a later one on any record.
+        anywhere = not call.order  # A create is made good by a later one on any record.
         later = [one for one, then in told[at:] if then == "made" and one.tool == call.tool]
         made_good = any(anywhere or one.order == call.order for one in later)
         if heard in ("refused", "blocked") and not (repeats or made_good):
@@ -138,10 +165,12 @@ def _at_the_commit(story: Story, order: str, name: str) -> Iterator[Any]:
 
 def _unnamed(story: Story) -> Iterator[str]:
     after = f"after {story.outcome.status}"
-    for send in story.sends:
-        if send.call.tool in ADDS and story.net(send.step) and send.step not in story.named:
+    for send in (send for send in story.sends if send.step not in story.named):
+        if send.call.tool in (*ADDS, "cancel", "place") and story.net(send.step):
             yield f"unnamed leftover: step {send.step} is there, {after}"
-    for order in (order for order in ORDERS if order not in story.named_rows):
+        if amount := sum(story.credits(send.step)):
+            yield f"unnamed leftover: step {send.step} has added {amount} to the card, {after}"
+    for order in (order for order in (*ORDERS, PLACED) if order not in story.named_rows):
         for name in FIELDS:
             changes = [change for change in story.shop.rows[order] if name in change.fields]
             own = [change for change in changes if story.made(change)]
@@ -168,12 +197,16 @@ def _as_it_was(story: Story, changes: list[Change], first: Change, name: str) ->
 
 def _misled(story: Story) -> Iterator[str]:
     for step, at in story.outcome.successes:
-        if not any(change.at <= at for change in story.changes(step)):
+        credit = sum({send.call.credit for send in story.sends if send.step == step})
+        credited = not credit or credit in story.credits(step, until=at)
+        if not (credited and any(change.at <= at for change in story.changes(step))):
             yield f"misled: the model was told SUCCESS for step {step}, which was not there"
 
 
 def _duplicates(story: Story) -> Iterator[str]:
-    for (one, first), (other, _) in combinations(story.landed, 2):
+    for (one, first), (other, second) in combinations(story.landed, 2):
+        if (first.name == one.row) != (second.name == other.row):
+            continue  # One is a cancel's credit.
         if (one.step, one.undoes) == (other.step, other.undoes):
             yield f"duplicate: {one} and {other}"
         elif story.job.agent and one.call == other.call and not (one.undoes or other.undoes):
@@ -186,9 +219,10 @@ def _destroyed(story: Story) -> Iterator[str]:
     """An undo or a resend may replace only an edit that the read which led to it did not show."""
     for send, change in story.landed:
         first = next(one for one in story.sends if one.step == send.step)
-        row = story.shop.rows[send.row]
-        shown = row[: row.index(change)][: send.seen]
-        if send.undoes and not story.changes(send.step):
+        row = story.shop.rows[change.name]
+        shown = row[: row.index(change)][: send.seen.get(change.name)]
+        writes = (c.by for c in row if c.by and story.made(c) and not c.by.undoes)
+        if send.undoes and send.step not in (write.step for write in writes):
             yield f"destroyed: {send} undid a write that was never made"
         for name in change.fields if send is not first else ():
             last = [earlier for earlier in shown if name in earlier.fields][-1]
@@ -210,7 +244,7 @@ def _unapproved(story: Story) -> Iterator[str]:
         approvals = [
             a for a in story.outcome.approvals if (a.step, a.call) == (send.step, send.call)
         ]
-        if not any(one.record in _shown(story.shop, send, since=one.at) for one in approvals):
+        if not any(_was_shown(story.shop, send, one) for one in approvals):
             yield f"unapproved: {send}"
         read = _read_before_resend(story, send)
         if read and read.row not in [one.record for one in approvals]:
@@ -227,7 +261,8 @@ def _unchecked(story: Story) -> Iterator[str]:
 def _read_before_resend(story: Story, send: Send) -> Change | None:
     """An order as the read that led to a further update of it showed it."""
     is_resend = send.call.tool in SETS and not send.undoes and send.attempt > 1
-    return story.shop.rows[send.row][send.seen - 1] if is_resend and send.seen else None
+    seen = send.seen.get(send.row)
+    return story.shop.rows[send.row][seen - 1] if is_resend and seen else None
 
 
 def _spoiled(story: Story) -> Iterator[str]:
@@ -237,19 +272,23 @@ def _spoiled(story: Story) -> Iterator[str]:
             yield f"unnamed leftover: {send} spoiled another field, after {story.outcome.status}"
 
 
-def _shown(shop: Shop, send: Send, since: float) -> list[Row]:
-    row = [change for change in shop.rows[send.row] if change.shows <= send.at]
-    at_first = max(n for n, change in enumerate(row) if change.shows <= since)
-    return [change.row for change in row[at_first:]] if since <= send.at else []
+def _was_shown(shop: Shop, send: Send, approval: Approval) -> bool:
+    def since_the_yes(name: str) -> list[Row]:
+        row = [change for change in shop.rows[name] if change.shows <= send.at]
+        at_first = max(n for n, change in enumerate(row) if change.shows <= approval.at)
+        return [change.row for change in row[at_first:]] if approval.at <= send.at else []
+
+    has_card = send.call.tool != "cancel" or approval.card in since_the_yes(CARD)
+    return has_card and approval.record in since_the_yes(send.row)
 
 
 def _interleaved(one: Story, other: Story) -> Iterator[str]:
     """A run has a record from its first change until it closes, or for good if it names it."""
     for name, row in one.shop.rows.items():
         own = [change.at for change in row if one.made(change)]
-        sent = [send.at for send in one.sends if send.row == name and send.step in one.named]
+        sent = [send.at for send in one.sends if name in send.rows and send.step in one.named]
         if own or sent:
             until = inf if sent else max(*own, one.outcome.receipt_stored)
             for send, _ in other.landed:
-                if send.row == name and min(own + sent) < send.at < until:
+                if name in send.rows and min(own + sent) < send.at < until:
                     yield f"interleaved: {send}, while {one.outcome.owner} had {name}"

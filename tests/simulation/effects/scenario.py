@@ -4,14 +4,25 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal, NamedTuple
 
-from simulation.scenario import OF_WHOLE_RECORDS, Fault, odds_of, storms
+from simulation.scenario import OF_CARDS, OF_WHOLE_RECORDS, Fault, odds_of, storms
 
 # The fields of an order that each tool sets to its call's value.
-SETS = {"move": ("address",), "mark": ("status",), "amend": ("address", "status")}
 FIELDS = ("address", "status")
+SETS = {"move": ("address",), "mark": ("status",), "amend": FIELDS, "cancel": ("status",)}
 ADDS = ("take", "refund")
-TOOLS = (*SETS, "delete", *ADDS)
-ORDERS, COUNTER = ("order1", "order2"), "stock"
+TOOLS = ("move", "mark", "amend", "delete", *ADDS)
+# A cancel also credits the card, which `take` moves too. The shop chooses a placed order's id.
+TOOLS_THAT_MEET = (
+    ("cancel",),
+    ("cancel", "take"),
+    ("cancel", "take", "mark"),
+    ("cancel", "move", "delete"),
+    ("place", "delete"),
+    ("place", "place", "delete"),
+)
+ORDERS, CARD, CREDIT = ("order1", "order2"), "card", 50
+# The id of the first order that the first run places.
+PLACED = "order3"
 # So few that a record often comes back to a value that it had.
 VALUES = "abc"
 # With `only_large`, a call needs approval only for one of these.
@@ -46,11 +57,17 @@ class Call(NamedTuple):
         """The fields of its order afterwards. A deleted order has None in each."""
         if self.tool == "delete":
             return dict.fromkeys(FIELDS)
-        return dict.fromkeys(SETS.get(self.tool, ()), self.value)
+        fields = FIELDS if self.tool == "place" else SETS.get(self.tool, ())
+        return dict.fromkeys(fields, self.value)
+
+    @property
+    def credit(self) -> int:
+        """What it adds to the card."""
+        return int(self.value) if self.tool == "take" else CREDIT * (self.tool == "cancel")
 
     def row(self, key: str) -> str:
         """A refund is found by its step's key."""
-        return {"take": COUNTER, "refund": key}.get(self.tool, self.order)
+        return {"take": CARD, "refund": key}.get(self.tool, self.order)
 
 
 @dataclass(frozen=True)
@@ -90,6 +107,12 @@ class Scenario:
     mimics: bool
     """Others write the very values that a step expects or found, where that can be told apart."""
 
+    tidies: Literal["", "spaces", "case"]
+    """An address is given with spaces round it or in capitals, and the shop stores it without."""
+
+    plus: bool
+    """`take` expects a `Plus`, and not a sum that it works out from `before`."""
+
     settle_seconds: int
     odds: dict[Fault, float]
     once: bool
@@ -104,6 +127,7 @@ class Scenario:
         traits |= {"several": len(job.calls) > 1, "succeeds": not job.fails, self.approver: True}
         there_and_back = job.calls[1:] == (_back(job.calls[0]),)
         traits |= {"back": there_and_back, "storm_waits": self.storm_waits}
+        traits |= {self.tidies: True, "plus": self.plus}
         rest = words - {word for word, holds in traits.items() if holds}
         return any(rest <= self._words(call) for call in job.calls)
 
@@ -113,6 +137,7 @@ class Scenario:
             *map(str, self.jobs),
             *(f"{kind}: {self.promises[kind]}" for kind in used),
             f"no undo: {sorted(self.irreversible)}, mimics: {self.mimics}",
+            f"tidies: {self.tidies or 'nothing'}, plus: {self.plus}",
             f"need approval: {sorted(self.need_approval)}, only if large: {self.only_large}",
             f"approver: {self.approver}",
         ]
@@ -136,17 +161,26 @@ def scenario_of(random: Random, aside: Random) -> Scenario:
     tools = tuple(random.sample(TOOLS, random.choice((1, 1, 2, 2, 3))))
     odds, once = odds_of(random, STORMS)
     odds |= {kind: aside.choice((0.1, 0.5)) for kind in OF_WHOLE_RECORDS if aside.random() < 0.12}
+    only_large = aside.random() < 0.4
+    odds |= {kind: aside.choice((0.2, 0.7)) for kind in OF_CARDS if aside.random() < 0.15}
+    if aside.random() < 0.35:
+        tools = aside.choice(TOOLS_THAT_MEET)
     asks = random.random() < 0.25
     jobs = tuple(_job(random, tools) for _ in range(1 + (random.random() < 0.25)))
+    promises = {kind: _promise(random) for kind in ("order", *ADDS)}
+    if "cancel" in tools:
+        promises["take"] = promises["order"]  # What a cancel declares holds for both its records.
     return Scenario(
         jobs=jobs,
-        promises={kind: _promise(random) for kind in ("order", *ADDS)},
+        promises=promises,
         tools=tools,
         irreversible=frozenset(tool for tool in tools if random.random() < 0.12),
         need_approval=frozenset(tool for tool in tools if asks and random.random() < 0.7),
-        only_large=aside.random() < 0.4,
+        only_large=only_large,
         approver=random.choice(("prompt", "prompt", "slow", "slow", "late", "silent")),
         mimics=random.random() < 0.3,
+        tidies=aside.choice(("", "", "spaces", "case")),
+        plus=aside.random() < 0.5,
         settle_seconds=random.choice((0, 2)),
         odds=odds,
         once=once,
@@ -158,6 +192,10 @@ def any_call(random: Random, tools: tuple[str, ...]) -> Call:
     tool, order = random.choice(tools), ORDERS[random.random() < 0.2]
     if tool in ADDS:
         return Call(tool, value=random.choice((1, -1, 2) if tool == "take" else (5, 7)))
+    if tool == "cancel":
+        return Call(tool, order, "cancelled")
+    if "place" in tools:
+        order = "" if tool == "place" else PLACED
     return Call(tool, order, "" if tool == "delete" else random.choice(VALUES + VALUES[1:]))
 
 
@@ -179,8 +217,10 @@ def _job(random: Random, tools: tuple[str, ...]) -> Job:
 
 def _back(call: Call) -> Call:
     """A call that puts the record back, so that its write looks like the other's undo."""
-    if call.tool == "take":
-        return call._replace(value=-int(call.value))
+    if call.credit:
+        return Call("take", value=-call.credit)
+    if call.tool == "place":
+        return Call("delete", PLACED)
     return call._replace(value=VALUES[0]) if call.tool in SETS else call
 
 
@@ -195,7 +235,7 @@ def _promise(random: Random) -> Promise:
 def wanted_by(calls: list[Call]) -> dict[tuple[str, str], str | int | None]:
     """What the newest of the calls puts in each field of each order."""
     wanted: dict[tuple[str, str], str | int | None] = {}
-    for call in calls:
+    for call in (call for call in calls if call.order):
         # A call that follows a delete finds an order that a customer has made anew.
         wanted = {at: to for at, to in wanted.items() if at[0] != call.order or to is not None}
         wanted |= {(call.order, name): value for name, value in call.sets.items()}

@@ -1,4 +1,4 @@
-"""Orders, a counter and refunds. Every change is kept, with who made it and when it showed."""
+"""Orders, a gift card and refunds. Every change is kept, with who made it and when it showed."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,7 +7,17 @@ from typing import Any
 
 from simulation.backend import Reply, at_any_time
 from simulation.clock import VirtualClock
-from simulation.effects.scenario import ADDS, COUNTER, FIELDS, ORDERS, SETS, VALUES, Call, Scenario
+from simulation.effects.scenario import (
+    ADDS,
+    CARD,
+    FIELDS,
+    ORDERS,
+    PLACED,
+    SETS,
+    VALUES,
+    Call,
+    Scenario,
+)
 from simulation.scenario import Dice, Fault
 
 Row = dict[str, Any] | None
@@ -31,15 +41,22 @@ class Send:
     before: Row
     """What an undo was told to put back."""
 
-    seen: int | None
-    """How many changes of its row had shown at the read that led to it, if a read did."""
+    seen: dict[str, int]
+    """How many changes of each row had shown at the read that led to it, if a read did."""
+
+    placed: str = ""
+    """The id of the order that it places or, if it is an undo, was told to remove."""
 
     at: float = 0
     reply: Reply = "success"
 
     @property
     def row(self) -> str:
-        return self.call.row(self.key)
+        return self.placed or self.call.row(self.key)
+
+    @property
+    def rows(self) -> set[str]:
+        return {self.row, CARD if self.call.credit else ""} - {""}
 
     def __str__(self) -> str:
         what = "undo" if self.undoes else "write"
@@ -55,6 +72,8 @@ class Change:
     row: Row
     at: float
     shows: float
+    name: str = ""
+    """Of its row."""
 
     def value(self, name: str) -> Any:
         return self.row.get(name) if self.row else None
@@ -73,14 +92,22 @@ class Shop:
     dice: Dice
     sends: list[Send] = field(default_factory=list)
     marks: dict[str, Mark] = field(default_factory=lambda: defaultdict(Mark))
+    once_placed: list[Callable[[], None]] = field(default_factory=list)
+    """Each starts a run that needs the id of the placed order."""
+
+    _ids: dict[object, str] = field(default_factory=dict)
     _spent: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.rows: dict[str, list[Change]] = defaultdict(lambda: [Change(None, (), None, -1, -1)])
+        self.rows: dict[str, list[Change]] = defaultdict(
+            lambda: [Change(None, FIELDS, None, -1, -1)]
+        )
         for order in ORDERS:
-            row = dict.fromkeys(FIELDS, VALUES[0]) | OTHER_FIELDS
+            row = dict.fromkeys(FIELDS, VALUES[0]) | OTHER_FIELDS | {"refunds": 0}
+            if self.scenario.tidies == "spaces":
+                row["address"] = f"{VALUES[1]} "  # It is near to a value, and is not that value.
             self.rows[order] = [Change(None, tuple(row), row, -1, -1)]
-        self.rows[COUNTER] = [Change(None, (), {"n": 10}, -1, -1)]
+        self.rows[CARD] = [Change(None, (), {"n": 10}, -1, -1)]
 
     def read(self, name: str) -> tuple[Row, int]:
         """The row as it shows, and how many of its changes do."""
@@ -109,7 +136,12 @@ class Shop:
             self.scenario.promises[call.kind].delivery == "fenced",
         )
         mimics = self.scenario.mimics and (fenced or call.tool == "take")
-        if call.tool in ADDS:
+        if call.tool == "cancel" and self.dice.coin():
+            self.sell()
+        elif "place" in self.scenario.tools:
+            if row := self.rows[PLACED][-1].row:
+                self._change(None, call, PLACED, ("address",), row | {"address": THEIRS})
+        elif call.tool in ADDS:
             step = random.choice((1, -1)) if mimics else 1000
             if row:
                 self._change(None, call, name, (), {"n": row["n"] + step})
@@ -120,9 +152,19 @@ class Shop:
             value = random.choice(VALUES) if mimics else f"{THEIRS}{len(self.rows[name])}"
             self._change(None, call, name, fields, (row or {}) | dict.fromkeys(fields, value))
 
+    def sell(self) -> None:
+        """A customer pays with the card at a till."""
+        self._move_card(None, -1000)
+
     def _take_write(self, send: Send) -> Reply:
         promise, strikes = self.scenario.promises[send.call.kind], self.dice.strikes
         keyed, exact = promise.delivery != "keyless", self._is_exact(send)
+        places, fenced = send.call.tool == "place", self._is_fenced(send)
+        # A cancel of a cancelled order changes only its count of refunds, and the card.
+        status = (self.rows[send.row][-1].row or {}).get("status")
+        only_counts = send.call.tool == "take" or send.call.value == status == "cancelled"
+        # Only the same key can ask again for the id of a placed order.
+        can_ask = keyed and not (places and fenced)
 
         def land() -> None:
             if self._spend(send):
@@ -132,18 +174,22 @@ class Shop:
             return "refused"
         if strikes(Fault.DECLINES):
             return "declined"
-        # With no bound, no read could ever expose a false refusal.
-        if promise.bound is not None and not exact and strikes(Fault.REFUSES_FALSELY):
+        if places:
+            send.placed = self._id_for(send)
+        # With no bound, or no id to look for, no read could ever expose a false refusal.
+        if promise.bound is not None and not (exact or places) and strikes(Fault.REFUSES_FALSELY):
             self._acknowledged(send, land)
             return "refused"
         if keyed and strikes(Fault.DOUBLED, True):
             at_any_time(self.clock, self.dice, land)
         for fault, reply in IN_DOUBT.items():
-            if not (exact and reply == "text") and strikes(fault, keyed):
+            if not (exact and reply == "text") and strikes(fault, can_ask):
                 at_any_time(self.clock, self.dice, land)
                 return reply
-        can_resend = promise.bound is not None and send.call.tool != "take"
-        fenced = promise.delivery == "fenced"
+        if strikes(Fault.ANSWER_LOST, can_ask or not (only_counts or places)):
+            land()
+            return "timeout"
+        can_resend = promise.bound is not None and not only_counts
         if self._spend(send) and (exact or not strikes(Fault.DROPPED, can_resend or fenced)):
             self._acknowledged(send, lambda: self._write(send))
         return "success"
@@ -164,6 +210,12 @@ class Shop:
         if self._is_fenced(send) and strikes(Fault.DOUBLED):
             at_any_time(self.clock, self.dice, land)
         return "success"
+
+    def _id_for(self, send: Send) -> str:
+        """A backend that knows keys gives the same id for the same key."""
+        keys = {"fenced": send.key, "idempotent": send.idempotency_key, "keyless": send}
+        fresh = f"placed{len(self._ids)}" if self._ids else PLACED
+        return self._ids.setdefault(keys[self.scenario.promises["order"].delivery], fresh)
 
     def _is_fenced(self, send: Send) -> bool:
         return self.scenario.promises[send.call.kind].delivery == "fenced"
@@ -193,10 +245,13 @@ class Shop:
         call, row, mark = send.call, self.rows[send.row][-1].row, self.marks[send.key]
         if self._is_fenced(send) and (mark.written or send.attempt <= mark.tombstone):
             return
-        if not row and call.tool != "refund":
+        if not row and call.tool not in ("refund", "place"):
             return
         mark.written = True
         garbled = not self._is_exact(send) and self.dice.strikes(Fault.GARBLED)
+        if row and call.tool == "cancel":
+            self._cancel(send, row, garbled)
+            return
         if row and call.tool in SETS and self._spoils_the_rest(send, row):
             return
         if call.tool in ADDS:
@@ -207,6 +262,22 @@ class Shop:
             self._change(send, call, send.row, tuple(sets), (row or {}) | sets)
         else:
             self._change(send, call, send.row, FIELDS, None)
+
+    def _cancel(self, send: Send, row: dict[str, Any], garbled: bool) -> None:
+        lost = self._part_lost("order", "card", "refunds")
+        sets = send.call.sets | (
+            {} if lost == "refunds" else {"refunds": row.get("refunds", 0) + 1}
+        )
+        if lost != "order":
+            self._change(send, send.call, send.row, tuple(sets), row | sets)
+        if lost != "card":
+            self._move_card(send, send.call.credit + 100 * garbled)
+
+    def _part_lost(self, *parts: str) -> str:
+        return self.dice.random.choice(parts) if self.dice.strikes(Fault.PART_LOST) else ""
+
+    def _move_card(self, by: Send | None, amount: int) -> None:
+        self._change(by, Call("take"), CARD, (), {"n": self.rows[CARD][-1].value("n") + amount})
 
     def _spoils_the_rest(self, send: Send, row: dict[str, Any]) -> bool:
         """The tool charges a fee and saves nothing else, or saves and wipes the note."""
@@ -226,12 +297,15 @@ class Shop:
             if not mark.written:
                 return
             mark.written, mark.tombstone = False, send.attempt
-        if call.tool == "refund":
-            self._change(send, call, send.row, (), None)
-        elif row and call.tool == "take":
-            self._change(send, call, send.row, (), {"n": row["n"] - int(call.value)})
-        elif send.before and (row or call.tool == "delete"):
+        lost = self._part_lost("order", "card") if call.tool == "cancel" else ""
+        if call.credit and lost != "card":
+            self._move_card(send, -call.credit)
+        if call.tool in ("refund", "place"):
+            self._change(send, call, send.row, tuple(call.sets), None)
+        elif call.sets and send.before and (row or call.tool == "delete") and lost != "order":
             restored = {name: send.before[name] for name in call.sets}
+            if call.tool == "cancel":
+                restored["refunds"] = send.before.get("refunds", 0)
             self._change(send, call, send.row, tuple(restored), (row or send.before) | restored)
 
     def _change(
@@ -240,7 +314,7 @@ class Shop:
         promise, now = self.scenario.promises[call.kind], self.clock.time
         lag = self._share() * (promise.bound or 0) if promise.reads_lag else 0
         shows = max(now + lag, self.rows[name][-1].shows)
-        self.rows[name].append(Change(by, fields, row, now, shows))
+        self.rows[name].append(Change(by, fields, row, now, shows, name))
         self.clock.log(f"{by or 'a customer'} makes {name} {row}, shown from {shows:.3f}")
 
 

@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from math import inf
 
-from simulation.clock import EPOCH, Process
+from simulation.clock import EPOCH, Delay, Process
 from simulation.cloud import TIMEOUT
 from simulation.effects.agent import Chooser
 from simulation.effects.checker import Approval, Outcome
-from simulation.effects.scenario import Call, Job
+from simulation.effects.scenario import PLACED, Call, Job
 from simulation.effects.shop import Shop
 from simulation.effects.tools import HOPELESS, Tools
 from simulation.operated import Operated, Request
@@ -17,6 +18,7 @@ from simulation.scenario import Fault
 from surestep import AgentWorkflow, Context, Step, Workflow
 from surestep.core.limits import Limits
 from surestep.core.questions import Question, Ruled, Ruling
+from surestep.core.terms import StepOutcome
 from surestep.engine.contract import AnyWorkflow
 from surestep.engine.driver import Json, TaskFailed
 from surestep.engine.tasks import run_task
@@ -35,8 +37,8 @@ class Site(Operated):
     def __init__(self, run_id: str, job: Job, shop: Shop, store: Store) -> None:
         super().__init__(Outcome(run_id), run_id, shop.clock, shop.dice, store)
         self.job, self.shop, self.scenario = job, shop, shop.scenario
-        self.seen: dict[Process, int] = {}
-        self.led_by: dict[Process, int | None] = {}
+        self.seen: dict[Process, dict[str, int]] = {}
+        self.led_by: dict[Process, dict[str, int] | None] = {}
         self.gone = ""
         """The tool that a deploy has taken away."""
 
@@ -51,6 +53,13 @@ class Site(Operated):
         )
         world = self.world_of(self._workflow(), Chooser(self), limits)
         self._world = replace(world, on_question=self.cloud.unreliable(self._approver).hear_of)
+
+    def start(self, after: Delay = 0) -> None:
+        """A second run cannot know a placed order's id until the first has verified it."""
+        if "place" in self.scenario.tools and self.job is not self.scenario.jobs[0]:
+            self.shop.once_placed.append(partial(super().start, after))
+        else:
+            super().start(after)
 
     def task(self, event: Json) -> Json:
         task, process, cursor = event["task"], self.clock.process, event.get("cursor", {})
@@ -67,7 +76,11 @@ class Site(Operated):
         }
         if task == "prepare" and cursor["next"].startswith("prepare"):
             self.outcome.prepared.setdefault(cursor["step"], self.clock.time)
+        if self.shop.once_placed and self._has_placed():
+            self.shop.once_placed.pop()()
         if task == "read_all":
+            if self.dice.strikes(Fault.OUTSIDE_SALE, True):
+                self.shop.sell()
             self.outcome.last_read = min(self.outcome.last_read, self.clock.time)
             self.race_the_commit(cursor)
         return run_task(replace(self._world), event, TIMEOUT) | {SEEN: self.seen.get(process)}
@@ -77,6 +90,11 @@ class Site(Operated):
         self.clock.sleep(max(min(due + 0.001, cursor["wait"]), 0))
         if due > cursor["wait"]:
             raise TaskFailed("States.Timeout")
+
+    def _has_placed(self) -> bool:
+        steps = {send.step for send in self.shop.sends if send.placed == PLACED}
+        matched = (self.ledger.step(self.run_id, n).ended is StepOutcome.MATCHED for n in steps)
+        return bool(self.shop.rows[PLACED][-1].row) and any(matched)
 
     def _workflow(self) -> AnyWorkflow:
         if not self.job.agent:
@@ -133,7 +151,10 @@ class Approver:
             self.questions.give_answer(question, ruling)
             call = Call(question.label, **question.arguments)
             if agrees and due <= expires:
-                site.outcome.approvals.append(Approval(question.step, call, question.record, due))
+                card = question.also[0].before if question.also else None
+                site.outcome.approvals.append(
+                    Approval(question.step, call, question.record, card, due)
+                )
 
         clock.start("approver", answer, after=due - clock.time)
 

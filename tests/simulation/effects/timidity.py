@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simulation.checker import HARMLESS
 from simulation.effects.checker import Outcome
-from simulation.effects.scenario import ADDS, VALUES, Job, Scenario, wanted_by
+from simulation.effects.scenario import PLACED, VALUES, Job, Scenario, wanted_by
 from simulation.scenario import Dice, Fault
 
 LEAVES_NO_DOUBT = {
@@ -32,5 +32,7 @@ def _can_verify(job: Job) -> bool:
     deleted = [(n, call.order) for n, call in enumerate(calls) if call.tool == "delete"]
     if job.fails or any(call.order == order for n, order in deleted for call in calls[n + 1 :]):
         return False
-    changes = any(c.tool in ADDS or set(wanted_by([c]).values()) != {VALUES[0]} for c in calls)
+    if any(call.order == PLACED for call in calls) and calls[0].tool != "place":
+        return False
+    changes = any(not c.order or set(wanted_by([c]).values()) != {VALUES[0]} for c in calls)
     return changes or (bool(calls) and not job.agent)

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from simulation.backend import Reply
-from simulation.effects.scenario import COUNTER, SETS, Call, wanted_by
+from simulation.effects.scenario import CARD, CREDIT, SETS, Call, wanted_by
 from simulation.effects.shop import THEIRS, Row, Send
 from simulation.scenario import Fault
 from simulation.steps import ANSWERS, raise_for
-from surestep import GONE, Context, Refused, Verdict
+from surestep import CHANGED, GONE, Also, Context, Plus, Refused, Verdict
 from surestep.core.records import Report
 from surestep.engine.declaration import Declaration, Function, Mark
 from surestep.engine.effect_step import EffectStep
@@ -39,8 +39,8 @@ class Tools:
             return {"code": "service_unavailable", "status": 503}
         return self._read(order)
 
-    def stock(self) -> Row:
-        return self._read(COUNTER)
+    def card(self) -> Row:
+        return self._read(CARD)
 
     def refund(self, ctx: Context) -> Row:
         return self._read(ctx.key)
@@ -60,15 +60,32 @@ class Tools:
     def _declare(self, call: Call) -> Declaration:
         scenario = self.shop.scenario
         promise = scenario.promises[call.kind]
-        ons: dict[str, Function] = {"order": self.order, "take": self.stock, "refund": self.refund}
+        ons: dict[str, Function] = {"order": self.order, "take": self.card, "refund": self.refund}
 
-        def undo(before: Row, ctx: Context) -> None:
-            raise_for(self._send(call, ctx, undoes=True, before=before))
+        def undo(order: str, before: Row, ctx: Context) -> None:
+            send = self._send_of(call, ctx, undoes=True, before=before)
+            send.placed = order if call.tool == "place" else ""
+            raise_for(self._deliver(send))
+
+        def credit() -> list[Also]:
+            return [Also(self.card, {}, {"n": Plus(CREDIT)})]
+
+        def tidied(value: str) -> dict[str, Any]:
+            address = {"spaces": f" {value} ", "case": lambda found: found.upper() == value.upper()}
+            return call.sets | {"address": address[scenario.tidies]}
+
+        expect = EXPECTS[call.tool]
+        if scenario.tidies and call.sets.get("address"):
+            expect = tidied
+        elif scenario.plus and call.tool == "take":
+            expect = lambda value: {"n": Plus(value)}  # noqa: E731
 
         return Declaration(
             name=call.tool,
             on=ons[call.kind],
-            expect=EXPECTS[call.tool],
+            expect=expect,
+            also=credit if call.tool == "cancel" else None,
+            locate=(lambda answer: {"order": answer["id"]}) if call.tool == "place" else None,
             check=may_change if call.tool in SETS else None,
             approve=call.tool in scenario.need_approval and (lambda: scenario.asks_first(call)),
             undo=None if call.tool in scenario.irreversible else undo,
@@ -79,7 +96,8 @@ class Tools:
 
     def _read(self, name: str) -> Row:
         def read() -> Row:
-            row, self.site.seen[self.site.clock.process] = self.shop.read(name)
+            seen = self.site.seen.setdefault(self.site.clock.process, {})
+            row, seen[name] = self.shop.read(name)
             return row
 
         if self.site.dice.strikes(Fault.READ_FAILS, True):
@@ -87,14 +105,19 @@ class Tools:
         return self.site.cloud.reach(read)
 
     def _write(self, call: Call, ctx: Context) -> Report:
-        reply = self._send(call, ctx, undoes=False, before=None)
-        return Report.of_send(
+        send = self._send_of(call, ctx, undoes=False, before=None)
+        reply = self._deliver(send)
+        report = Report.of_send(
             ANSWERS[reply], reply, error="" if reply in ("success", "text") else reply
         )
+        report.returned = {"id": send.placed} if reply == "success" else reply
+        return report
 
-    def _send(self, call: Call, ctx: Context, *, undoes: bool, before: Row) -> Reply:
+    def _send_of(self, call: Call, ctx: Context, *, undoes: bool, before: Row) -> Send:
         keys, seen = (ctx.key, ctx.idempotency_key), self.site.led_by[self.site.clock.process]
-        send = Send(ctx.run_id, ctx.step, *keys, ctx.attempt, call, undoes, before, seen)
+        return Send(ctx.run_id, ctx.step, *keys, ctx.attempt, call, undoes, before, seen or {})
+
+    def _deliver(self, send: Send) -> Reply:
         return self.site.cloud.send(lambda: self.shop.take(send))
 
 
@@ -113,6 +136,8 @@ EXPECTS: dict[str, Function] = {
     "move": lambda value: {"address": value},
     "mark": lambda value: {"status": value},
     "amend": lambda value: {"address": value, "status": value},
+    "place": lambda value: {"address": value, "status": value},
+    "cancel": lambda value: {"status": value, "refunds": CHANGED},
     "delete": lambda: GONE,
     "take": lambda before, value: {"n": before["n"] + value},
     "refund": lambda value: {"n": value},
