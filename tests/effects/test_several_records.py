@@ -78,6 +78,15 @@ def test_a_repeat_is_not_sent_although_a_later_call_has_moved_the_card(way):
     assert "still there" in outcome.text or outcome.receipt.steps[2].status == "repeat"
 
 
+@pytest.mark.parametrize("way", ["plain agent", "agent workflow"])
+def test_nor_is_it_sent_when_all_of_the_refund_has_been_spent(way):
+    market = Market()
+    market.orders["A1"]["paid"] = SPEND["dollars"]
+    make_all(way, [(market.cancel, A1), (market.spend, SPEND), (market.cancel, A1)])
+
+    assert (market.sent, market.balance) == (["cancel", "spend"], 44)
+
+
 def test_the_card_is_held_against_every_effect_with_that_on(way):
     others = []
 

@@ -333,7 +333,7 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
     shown = (one.intent for n, one in records.items() if n > number and one.outcome in SHOWN)
     later = [part for other in shown if other for part in other.parts]
     intent = intent.with_each_part(
-        lambda part: _moved_on(_not_written_over(part, later), part.counters, Test.NUMBER)
+        lambda part: _moved_on(_not_written_over(part, later), part.counters)
     )
     return intent if any(map(has_fields_to_read, intent.parts)) else None
 
@@ -341,14 +341,13 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
 def still_shows(record: StepRecord) -> Intent | None:
     """What shows that a call's work is still there, so that an equal call would be a repeat.
 
-    If a field such as a status can show that, its counters and totals may have moved on.
+    If a field such as a status can show that, its counters and totals are not read. They may
+    even be as they were, since a customer can spend all of a refund.
     """
     intent = to_look_for(record)
     if not (intent and intent.is_fixed and intent.relative is False):
         return intent
-    return intent.with_each_part(
-        lambda part: _moved_on(part, part.counters + part.computed, Test.CHANGED)
-    )
+    return intent.with_each_part(lambda part: _without(part, part.counters + part.computed))
 
 
 def has_fields_to_read(part: Intent) -> bool:
@@ -416,14 +415,14 @@ def _not_written_over(part: Intent, later_parts: Sequence[Intent]) -> Intent:
     return part
 
 
-def _moved_on(part: Intent, fields: Collection[str], test: Test) -> Intent:
-    """These fields may hold anything but their old value. If they had no other, anything."""
+def _moved_on(part: Intent, fields: Collection[str]) -> Intent:
+    """These fields may hold any number but their old one. If they had no other, anything."""
     before = part.before.digests if part.before else {}
     if not (part.expected and (fields := part.expected.digests.keys() & fields)):
         return part
     loose = {
         "digests": part.expected.digests | dict.fromkeys(fields, ANY_OTHER),
-        "tests": part.expected.tests | dict.fromkeys(fields, test),
+        "tests": part.expected.tests | dict.fromkeys(fields, Test.NUMBER),
     }
     unchanged = [name for name in fields if part.expected.digests[name] == before.get(name)]
     return _without(
