@@ -10,16 +10,17 @@ from greenlet import getcurrent, greenlet
 from pydantic import BaseModel
 
 from core.stepping import start
-from effects import test_plain_agent
+from effects import test_plain_agent, test_several_records
 from effects.store import Store, edit
 from guards.scripted_agents import call
 from ledger import test_ledger
 from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import overwrite
-from surestep import CodeStep, Verdict, Workflow
+from surestep import Also, CodeStep, Reply, Verdict, Workflow, effect
 from surestep.core import attempts, effect_rules, effects, rules, steps
 from surestep.core.questions import Ruled, Ruling
+from surestep.core.records import Intent
 from surestep.engine import prepare
 from surestep.engine.contract import ContractError
 from surestep.engine.world import Clock
@@ -93,6 +94,53 @@ def test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absenc
 
     assert [left.step for left in receipt.left_behind] == [2, 3]
     assert (store.orders["A1"]["status"], store.address) == ("new", OLD)
+
+
+def test_nor_is_it_if_the_later_step_made_it_in_another_of_its_records():
+    store = Store()
+    move = store.change_address.step(order_id="A1", address=NEW)
+    notes = {}
+
+    def note():
+        return notes or None
+
+    @effect(
+        on=note,
+        expect=lambda: {"text": "Moved back."},
+        also=lambda: [Also(move.declaration.on, {"order_id": "A1"}, {"address": OLD})],
+    )
+    def move_back() -> Reply:
+        """Put the old address back, and note that. It has no undo."""
+        notes["text"], store.orders["A1"]["address"] = "Moved back.", OLD
+        return Reply.success("Done.")
+
+    run = planned(move, move_back.step(), store.change_address.step(order_id="no", address=NEW))
+
+    assert run.finish() == "needs_attention"
+    assert not run.world.ledger.step("run", 1).rollback.undone
+
+
+def test_values_that_a_later_steps_late_undo_brings_back_are_not_undone_twice():
+    store = Store()
+    move, order = store.change_address.step(order_id="A1", address=NEW), store.orders["A1"]
+
+    @effect(on=move.declaration.on, expect=lambda: {"address": NEW, "status": "held"})
+    def amend(order_id: str) -> Reply:
+        """Set the address and the status."""
+        order.update(address=NEW, status="held")
+        return Reply.success("Done.")
+
+    @amend.undo
+    def lands_late(before):
+        store.late.append(lambda: order.update(before))
+        raise TimeoutError
+
+    hopeless = store.change_address.step(order_id="no", address=NEW)
+    run = planned(move, amend.step(order_id="A1"), hopeless).until("Undo", times=2)
+    run.step()
+    store.land_late()
+
+    assert (run.finish(), store.undone) == ("needs_attention", ["address"])
 
 
 def test_a_slow_closer_does_not_undo_a_step_that_another_has_restored():
@@ -280,6 +328,23 @@ CAUGHT_BY = [
     (
         test_a_later_steps_write_that_stays_is_not_taken_for_an_earlier_steps_absence,
         Mutant(effect_rules.is_covered, always(False)),
+    ),
+    (
+        test_values_that_a_later_steps_late_undo_brings_back_are_not_undone_twice,
+        Mutant(effects._undo_or_wait, false("effect_rules.is_covered(state.records, cursor)")),
+    ),
+    (
+        test_nor_is_it_if_the_later_step_made_it_in_another_of_its_records,
+        Mutant(effect_rules.overlap, Edit("product(one.parts, other.parts)", "[(one, other)]")),
+    ),
+    (
+        lambda: test_several_records.test_but_not_over_a_status_or_what_the_server_worked_out(
+            "planned"
+        ),
+        Mutant(
+            Intent.as_first_found,
+            Edit("Image(digests=image.digests | after, shown=image.shown)", "image"),
+        ),
     ),
     (
         test_a_second_closer_does_not_come_back_to_a_step_that_is_restored,

@@ -7,7 +7,7 @@ stay clean, and each mutant has the faults and traits with which a search finds 
 from simulation.edits import Edit, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import best_answers
-from surestep.core import effects, rules, steps
+from surestep.core import effect_rules, effects, rules, steps
 
 FAILED_SEEDS = (
     1777143,
@@ -18,6 +18,8 @@ FAILED_SEEDS = (
     538184678827,
     538184772671,
     752848195274,
+    93115602311,  # Too rare for a search: its mutant is in effects/test_holes.py.
+    1005322,
 )
 
 # Each search begins at the seed that last showed the fault.
@@ -49,5 +51,16 @@ FIXED_FAULTS = [
         Edit("was_declined(earlier)", "was_declined(OTHER(earlier))", other=best_answers),
         "TIMES_OUT DECLINES CALLS_AGAIN idempotent agent",
         first_seed=50,
+    ),
+    # A cancel was made again, because all of its refund had been spent.
+    Mutant(
+        effect_rules.still_shows,
+        Edit(
+            "_without(part, part.counters + part.computed)",
+            "OTHER(_without(part, part.computed), part.counters)",
+            other=effect_rules._moved_on,
+        ),
+        "CALLS_AGAIN cancel back agent",
+        first_seed=1000014,
     ),
 ]

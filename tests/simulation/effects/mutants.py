@@ -8,8 +8,10 @@ from simulation.mutation import Mutant
 from simulation.stand_ins import has_attempts_left, only_successes, overwrite, unchanged_fields
 from surestep.core import approval, effect_rules, effects, runs
 from surestep.core.cursor import Cursor
+from surestep.core.records import Intent
+from surestep.core.terms import Hold
 from surestep.core.verdicts import Found
-from surestep.engine import answers, prepare
+from surestep.engine import answers, prepare, verify
 from surestep.engine.effect_step import EffectStep
 from surestep.ledger import holds
 from surestep.ledger.ledger import Ledger
@@ -29,6 +31,44 @@ OF_RULES = [
             "GARBLED order succeeds",
         ),
         (true("same(seen, intent.before)"), "SOMEONE_MEDDLES DROPPED order bound=0"),
+    ),
+    *_in(
+        effect_rules.wrong_fields,
+        (false("seen.digests[name] == before.get(name)"), "DROPPED move spaces succeeds"),
+        (true("name not in near"), "move case succeeds"),
+    ),
+    *_in(
+        effect_rules.of_all_records,
+        (true("not intent.also"), "PART_LOST cancel succeeds"),
+        (
+            drop("[part for part, one in pairs if one.found is Found.MATCHES and changes(part)]"),
+            "PART_LOST cancel bound",
+        ),
+        (false("one.found is Found.MISMATCH", nth=2), "PART_LOST GARBLED cancel bound"),
+    ),
+    *_in(effect_rules.changes, (always(False), "order succeeds")),
+    *_in(
+        effect_rules.only_counters_change,
+        (always(True), "ANSWER_LOST cancel keyless once succeeds"),
+        (always(False), "SOMEONE_MEDDLES TIMES_OUT take plus keyless mimics"),
+    ),
+    *_in(
+        effect_rules.where_to_look,
+        (Edit("None if newest else ''", "''"), "PART_LOST place keyless bound"),
+        (true("one.sends[0].key == sent[-1].sends[0].key"), "DROPPED PART_LOST place bound"),
+    ),
+    *_in(effect_rules.is_unlocated, (always(False), "ANSWER_LOST place idempotent once succeeds")),
+    *_in(
+        effect_rules.still_shows,
+        (
+            true("not (intent and intent.is_fixed and intent.relative is False)"),
+            "CALLS_AGAIN cancel agent several",
+        ),
+    ),
+    *_in(effect_rules.has_fields_to_read, (always(False), "DROPPED order succeeds")),
+    *_in(
+        effect_rules._moved_on,
+        (false("part.expected.digests.keys() & fields"), "OUTSIDE_SALE cancel once succeeds"),
     ),
     *_in(
         effect_rules.with_other_fields,
@@ -109,6 +149,7 @@ OF_RULES = [
     *_in(
         effect_rules.still_expected,
         (false("record.outcome in SHOWN", nth=1), "SOMEONE_MEDDLES order succeeds several"),
+        (Edit("other.parts", "[other]", nth=4), "cancel several succeeds"),
     ),
     *_in(
         effect_rules._not_written_over,
@@ -223,6 +264,11 @@ OF_TASKS = [
         (false("is_only_error(shown(record))"), "READS_AN_ERROR delete succeeds"),
     ),
     *_in(
+        prepare._read_and_check,
+        (Edit("_hold(run, other, ctx, part)", "OTHER", other=Hold.TAKEN), "two cancel"),
+    ),
+    *_in(verify._read, (false("event is AttemptRead"), "two place")),
+    *_in(
         prepare.check_again,
         (drop("step.check(ctx, record)", nth=2), "SOMEONE_MEDDLES DROPPED order fenced"),
         (false("not as_agreed"), "SOMEONE_MEDDLES DROPPED order fenced approval prompt succeeds"),
@@ -234,6 +280,14 @@ OF_TASKS = [
 ]
 
 OF_THE_LEDGER = [
+    *_in(
+        Intent.as_first_found,
+        (true("record == self.record"), "place back succeeds"),
+        (
+            drop("next((one for one in verdicts if one.found is Found.MATCHES), None)"),
+            "CALLS_AGAIN cancel agent several",
+        ),
+    ),
     *_in(
         Ledger.add_stretch,
         (

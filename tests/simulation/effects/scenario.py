@@ -191,7 +191,8 @@ def scenario_of(random: Random, aside: Random) -> Scenario:
 def any_call(random: Random, tools: tuple[str, ...]) -> Call:
     tool, order = random.choice(tools), ORDERS[random.random() < 0.2]
     if tool in ADDS:
-        return Call(tool, value=random.choice((1, -1, 2) if tool == "take" else (5, 7)))
+        takes = (1, -CREDIT if "cancel" in tools else -1, 2)
+        return Call(tool, value=random.choice(takes if tool == "take" else (5, 7)))
     if tool == "cancel":
         return Call(tool, order, "cancelled")
     if "place" in tools:

@@ -110,7 +110,8 @@ class Tools:
         report = Report.of_send(
             ANSWERS[reply], reply, error="" if reply in ("success", "text") else reply
         )
-        report.returned = {"id": send.placed} if reply == "success" else reply
+        if send.placed and reply == "success" and not self.site.dice.strikes(Fault.PART_LOST):
+            report.returned = {"id": send.placed}
         return report
 
     def _send_of(self, call: Call, ctx: Context, *, undoes: bool, before: Row) -> Send:
