@@ -1,5 +1,6 @@
 """What code concludes from reading the backend."""
 
+import operator
 from enum import StrEnum
 from typing import Any, Self
 
@@ -23,8 +24,8 @@ MAX_EVIDENCE_DEPTH = 190
 def if_any(default: Any = None) -> Any:
     """A field that is left out of the JSON while it is empty."""
     if isinstance(default, dict | list):  # pydantic is slow to copy such a default.
-        return Field(default_factory=type(default), exclude_if=lambda value: not value)
-    return Field(default=default, exclude_if=lambda value: not value)
+        return Field(default_factory=type(default), exclude_if=operator.not_)
+    return Field(default=default, exclude_if=operator.not_)
 
 
 class Found(StrEnum):
