@@ -51,7 +51,7 @@ class _At(Wrapper):
     located: str
 
     def step(self, run: RunRecord, step: Step) -> Step:
-        return (isinstance(step, EffectStep) and step._at(self.located)) or step
+        return (isinstance(step, EffectStep) and step.at(self.located)) or step
 
 
 def inspect(run: Run, do: str, numbers: list[int], *, salt: str = "", located: str = "") -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from surestep.core.changes import change_of
-from surestep.engine.effect_step import EffectStep, _kept_before
+from surestep.engine.effect_step import EffectStep, kept_before
 from surestep.engine.run import Run
 from surestep_cli.changes import BY_FUNCTION
 
@@ -28,9 +28,9 @@ def loose_fields(run: Run, number: int) -> Iterator[Loose]:
     assert isinstance(step, EffectStep)
     assert intent
     assert change
-    steps = [step, *step._others_in(ctx, intent)]
+    steps = [step, *step.others_in(ctx, intent)]
     for one, part, shown in zip(steps, intent.parts, [change, *change.also], strict=True):
-        expected = partial(one.expected, ctx, _kept_before(part) if part.saved else None)
+        expected = partial(one.expected, ctx, kept_before(part) if part.saved else None)
         for name, wanted in (shown.expected or {}).items():
             loose = partial(Loose, step=number, field=f"{part.on}.{name}".lstrip("."))
             if name in part.computed:
@@ -38,7 +38,7 @@ def loose_fields(run: Run, number: int) -> Iterator[Loose]:
             if wanted != BY_FUNCTION:
                 continue
             found = (shown.found or {}).get(name)
-            accepted = [one._accepts(expected, name, other) is True for other in _unlike(found)]
+            accepted = [one.accepts(expected, name, other) is True for other in _unlike(found)]
             if all(accepted):
                 yield loose(how=ACCEPTS_ANYTHING)
             elif shown.before and shown.before.get(name) == found:

@@ -179,7 +179,7 @@ class EffectStep(CodeStep):
         parts, expects = list[Intent](), list[Any]()
         for part, (step, before) in zip(draft.parts, seen, strict=True):
             expected = step.expected(ctx, before)
-            accepts = partial(step._accepts, partial(_given, expected))
+            accepts = partial(step.accepts, partial(_given, expected))
             part = with_images(part, before, expected, accepts, takes_before=step.relative)
             parts.append(part.model_copy(update={"saved": step._saved(before, expected)}))
             expects += expected.values() if expected else [GONE]
@@ -195,7 +195,7 @@ class EffectStep(CodeStep):
     # The write, and what follows it.
 
     def write(self, ctx: Context) -> Report:
-        report = self._send(replace(ctx, load_before=lambda: _kept_before(_intent(ctx))))
+        report = self._send(replace(ctx, load_before=lambda: kept_before(_intent(ctx))))
         answer, report.returned = report.returned, None
         if self._declaration.locate and report.answer not in (
             *REFUSALS,
@@ -218,8 +218,8 @@ class EffectStep(CodeStep):
         # A step that sent nothing has no mark.
         fence = self._declaration.fence if intent.outcome is StepOutcome.SEND else None
         mark, location = fence.mark(ctx) if fence else None, self._location(ctx)
-        steps = [self, *self._others_in(ctx, intent)]
-        readers = [self._at(location), *steps[1:]]
+        steps = [self, *self.others_in(ctx, intent)]
+        readers = [self.at(location), *steps[1:]]
         seen = [
             Seen(
                 step, reader.look(ctx) if reader and effect_rules.has_fields_to_read(part) else None
@@ -248,17 +248,17 @@ class EffectStep(CodeStep):
 
     def undo(self, ctx: Context) -> Any:
         assert self._declaration.undo
-        step = self._at(self._location(ctx)) or self
-        return step._call(self._declaration.undo, ctx, lambda: _kept_before(_intent(ctx)))
+        step = self.at(self._location(ctx)) or self
+        return step._call(self._declaration.undo, ctx, lambda: kept_before(_intent(ctx)))
 
     def _judge(self, ctx: Context, part: Intent, record: Record) -> Verdict:
         if not effect_rules.has_fields_to_read(part):
             return Verdict.matches(effect_rules.NO_RECORD)
         # A function cannot be stored, so `expect` is asked for it again, with the same `before`.
-        expected = partial(self._call, self._declaration.expect, ctx, partial(_kept_before, part))
-        return verdict_on(record, part, partial(self._accepts, expected))
+        expected = partial(self._call, self._declaration.expect, ctx, partial(kept_before, part))
+        return verdict_on(record, part, partial(self.accepts, expected))
 
-    def _accepts(self, expected: Callable[[], Any], name: str, found: Any) -> object:
+    def accepts(self, expected: Callable[[], Any], name: str, found: Any) -> object:
         """What a field's function gives or raises. It may well raise on a field that is not set."""
         function = expected()[name]
         try:
@@ -267,8 +267,8 @@ class EffectStep(CodeStep):
         except Exception as error:
             return error
 
-    def _others_in(self, ctx: Context, intent: Intent) -> list["EffectStep"]:
-        others = self.other_records(ctx, partial(_kept_before, intent)) if intent.also else []
+    def others_in(self, ctx: Context, intent: Intent) -> list["EffectStep"]:
+        others = self.other_records(ctx, partial(kept_before, intent)) if intent.also else []
         records = [other.declaration.record(other.arguments) for other in others]
         pairs = zip(records, intent.also, strict=False)
         if len(others) != len(intent.also) or any(
@@ -296,7 +296,7 @@ class EffectStep(CodeStep):
             return ""
         return effect_rules.where_to_look(ctx.ledger.attempts(ctx.run_id, ctx.step))
 
-    def _at(self, location: str | None) -> "EffectStep | None":
+    def at(self, location: str | None) -> "EffectStep | None":
         """The step whose arguments say where the record is. None if there is nowhere to look."""
         if not self._declaration.locate:
             return self
@@ -378,7 +378,7 @@ def _dumped(record: Record) -> str:
     return saved
 
 
-def _kept_before(intent: Intent) -> Record:
+def kept_before(intent: Intent) -> Record:
     if intent.before and not intent.saved:
         raise ContractError(
             f"`before` was not kept: it must be plain data, of at most {MAX_SAVED_BYTES:,} bytes"
