@@ -79,9 +79,10 @@ def test_a_repeat_is_not_sent_although_a_later_call_has_moved_the_card(way):
 
 
 @pytest.mark.parametrize("way", ["plain agent", "agent workflow"])
-def test_nor_is_it_sent_when_all_of_the_refund_has_been_spent(way):
+@pytest.mark.parametrize("status", ["pending", "cancelled"])
+def test_nor_is_it_sent_when_all_of_the_refund_has_been_spent(way, status):
     market = Market()
-    market.orders["A1"]["paid"] = SPEND["dollars"]
+    market.orders["A1"].update(paid=SPEND["dollars"], status=status)
     make_all(way, [(market.cancel, A1), (market.spend, SPEND), (market.cancel, A1)])
 
     assert (market.sent, market.balance) == (["cancel", "spend"], 44)

@@ -341,13 +341,17 @@ def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | N
 def still_shows(record: StepRecord) -> Intent | None:
     """What shows that a call's work is still there, so that an equal call would be a repeat.
 
-    If a field such as a status can show that, its counters and totals are not read. They may
-    even be as they were, since a customer can spend all of a refund.
+    A field such as a status shows that best, and failing that a `CHANGED` field. A counter is read
+    only if there is neither. It may be as it was again, since a customer can spend all of a refund.
     """
     intent = to_look_for(record)
-    if not (intent and intent.is_fixed and intent.relative is False):
+    if not (intent and intent.is_fixed):
         return intent
-    return intent.with_each_part(lambda part: _without(part, part.counters + part.computed))
+    if intent.relative is False:
+        return intent.with_each_part(lambda part: _without(part, part.counters + part.computed))
+    if any(part.computed for part in intent.parts):
+        return intent.with_each_part(lambda part: _without(part, part.counters))
+    return intent
 
 
 def has_fields_to_read(part: Intent) -> bool:
