@@ -20,6 +20,9 @@ FAILED_SEEDS = (
     752848195274,
     93115602311,  # Too rare for a search: its mutant is in effects/test_holes.py.
     1005322,
+    82000006159,
+    83000001975,
+    83000005481,
 )
 
 # Each search begins at the seed that last showed the fault.
@@ -62,5 +65,12 @@ FIXED_FAULTS = [
         ),
         "CALLS_AGAIN cancel back agent",
         first_seed=1000014,
+    ),
+    # So was a cancel of a cancelled order, although its count of refunds showed the first.
+    Mutant(
+        effect_rules.still_shows,
+        false("any(part.computed for part in intent.parts)"),
+        "CALLS_AGAIN cancel back agent two",
+        first_seed=1003560,
     ),
 ]

@@ -61,7 +61,7 @@ OF_RULES = [
     *_in(
         effect_rules.still_shows,
         (
-            true("not (intent and intent.is_fixed and intent.relative is False)"),
+            true("not (intent and intent.is_fixed)"),
             "CALLS_AGAIN cancel agent several",
         ),
     ),

@@ -140,7 +140,8 @@ class Shop:
             self.sell()
         elif "place" in self.scenario.tools:
             if row := self.rows[PLACED][-1].row:
-                self._change(None, call, PLACED, ("address",), row | {"address": THEIRS})
+                edit = {"address": f"{THEIRS}{len(self.rows[PLACED])}"}
+                self._change(None, call, PLACED, tuple(edit), row | edit)
         elif call.tool in ADDS:
             step = random.choice((1, -1)) if mimics else 1000
             if row:
