@@ -23,6 +23,7 @@ FAILED_SEEDS = (
     82000006159,
     83000001975,
     83000005481,
+    87000067599,
 )
 
 # Each search begins at the seed that last showed the fault.

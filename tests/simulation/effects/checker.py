@@ -247,8 +247,15 @@ def _unapproved(story: Story) -> Iterator[str]:
         if not any(_was_shown(story.shop, send, one) for one in approvals):
             yield f"unapproved: {send}"
         read = _read_before_resend(story, send)
+        if read and _has_spent_the_key(story.shop, read.by, send):
+            continue  # The send only asks for the answer that was lost, and can change nothing.
         if read and read.row not in [one.record for one in approvals]:
             yield f"unapproved: {send}, on a record that has changed since the yes"
+
+
+def _has_spent_the_key(shop: Shop, earlier: Send | None, send: Send) -> bool:
+    is_idempotent = shop.scenario.promises[send.call.kind].delivery == "idempotent"
+    return is_idempotent and earlier is not None and earlier.idempotency_key == send.idempotency_key
 
 
 def _unchecked(story: Story) -> Iterator[str]:
