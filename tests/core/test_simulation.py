@@ -14,7 +14,7 @@ from simulation.edits import OTHER, Edit, false, names_in, parsed
 from simulation.failed_seeds import FAILED_SEEDS, FIXED_FAULTS
 from simulation.mutants import MUTANTS
 from simulation.scenario import ONLY_OF_EFFECTS, Fault
-from surestep.core import attempts, effect_rules, rules
+from surestep.core import attempts, effect_rules, expectations, matching, rules
 
 ALL_MUTANTS = [
     *MUTANTS,
@@ -24,9 +24,9 @@ ALL_MUTANTS = [
 ]
 NO_RULES = {
     # Parts of other rules.
-    *(effect_rules.same, effect_rules.seen_by, effect_rules.answers_in, effect_rules.to_look_for),
+    *(matching.same, effect_rules.seen_by, effect_rules.answers_in, expectations.to_look_for),
     # These serve only a plain agent's holds or an operator's resolution.
-    *(effect_rules.settled_by, effect_rules.first_before),
+    *(effect_rules.settled_by, expectations.first_before),
     # These only word and store what has been decided.
     *(attempts.give_up, attempts.give_up_unsure, attempts.keep_read_back),
 }
@@ -78,7 +78,7 @@ def test_a_violation_prints_the_seed_that_replays_it():
     assert not simulate(seed).violations
 
 
-@pytest.mark.parametrize("module", [rules, effect_rules, attempts])
+@pytest.mark.parametrize("module", [rules, effect_rules, matching, expectations, attempts])
 def test_every_rule_has_a_mutant(module):
     functions = [f for name, f in inspect.getmembers(module, inspect.isfunction) if name[0] != "_"]
     own = {f for f in functions if f.__module__ == module.__name__}

@@ -10,7 +10,7 @@ from greenlet import getcurrent, greenlet
 from pydantic import BaseModel
 
 from core.stepping import start
-from effects import test_plain_agent, test_several_records
+from effects import test_accounts, test_plain_agent, test_several_records
 from effects.store import Store, edit
 from guards.scripted_agents import call
 from ledger import test_ledger
@@ -18,7 +18,7 @@ from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import overwrite
 from surestep import Also, CodeStep, Reply, Verdict, Workflow, effect
-from surestep.core import attempts, effect_rules, effects, rules, steps
+from surestep.core import attempts, effect_rules, effects, expectations, rules, steps
 from surestep.core.questions import Ruled, Ruling
 from surestep.core.records import Intent
 from surestep.engine import prepare
@@ -321,6 +321,24 @@ def on_a_new_ledger(test):
 
 # Each mutant that the simulation does not catch, after the test that does.
 CAUGHT_BY = [
+    *(
+        (
+            lambda: test_accounts.test_an_undo_must_not_wipe_other_fields_though_somebody_else_may(
+                "undo", "needs_attention"
+            ),
+            mutant,
+        )
+        for mutant in (
+            Mutant(effect_rules.wiped_by_undo, always([])),
+            Mutant(expectations.to_look_for_in_rollback, always(None)),
+        )
+    ),
+    (
+        lambda: test_accounts.test_an_equal_transfer_is_a_repeat_although_the_balance_has_moved(
+            "agent workflow"
+        ),
+        Mutant(expectations.still_shows, true("if not is_recent")),
+    ),
     (
         test_a_second_closer_does_not_take_one_steps_undo_for_a_later_steps_write,
         Mutant(effect_rules.is_passed, always(False)),
@@ -382,10 +400,8 @@ CAUGHT_BY = [
         Mutant(
             Ledger.fix_intent,
             Edit(
-                "self._set_first(self._step_key(run_id, step), "
-                "intent=intent.model_dump_json(), step=step)",
-                "OTHER(self, self._step_key(run_id, step), "
-                "intent=intent.model_dump_json(), step=step)",
+                "self._set_first(self._step_key(run_id, step), intent=intent, step=step)",
+                "OTHER(self, self._step_key(run_id, step), intent=intent, step=step)",
                 other=overwrite,
             ),
         ),

@@ -34,7 +34,9 @@ def test_with_no_location_it_is_not_sent_again(way, how):
 
     assert (outcome.needs_a_person(), market.sent) == (True, ["book"])
     assert "no answer says where" in outcome.text
-    assert ("`locate` failed on the tool's answer: KeyError" in outcome.text) is (how == "no id")
+    assert ("`locate` failed on the tool's answer, a dict: KeyError" in outcome.text) is (
+        how == "no id"
+    )
 
 
 def test_nor_does_a_plain_agents_retry_send_it():

@@ -4,10 +4,13 @@ A change to how the code calls its store makes a seed play another run. So an ol
 stay clean, and each mutant has the faults and traits with which a search finds its fault again.
 """
 
+from functools import partial
+
 from simulation.edits import Edit, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import best_answers
-from surestep.core import effect_rules, effects, rules, steps
+from surestep.core import effects, expectations, rules, steps
+from surestep.core.terms import Test
 
 FAILED_SEEDS = (
     1777143,
@@ -58,18 +61,18 @@ FIXED_FAULTS = [
     ),
     # A cancel was made again, because all of its refund had been spent.
     Mutant(
-        effect_rules.still_shows,
+        expectations.still_shows,
         Edit(
             "_without(part, part.counters + part.computed)",
             "OTHER(_without(part, part.computed), part.counters)",
-            other=effect_rules._moved_on,
+            other=partial(expectations._moved_on, test=Test.NUMBER),
         ),
         "CALLS_AGAIN cancel back agent",
         first_seed=1000014,
     ),
     # So was a cancel of a cancelled order, although its count of refunds showed the first.
     Mutant(
-        effect_rules.still_shows,
+        expectations.still_shows,
         false("any(part.computed for part in intent.parts)"),
         "CALLS_AGAIN cancel back agent two",
         first_seed=1003560,

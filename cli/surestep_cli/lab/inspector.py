@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
-from surestep.core import effect_rules
+from surestep.core import effect_rules, expectations
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.records import Intent, Report, RunRecord, Send
 from surestep.core.rules import REFUSALS
@@ -91,7 +91,7 @@ def _read_outcome(run: Run, number: int) -> Verdict | None:
     if not run.record.plan[number - 1].effect:
         return _read(run, number)
     if run.record.decision is not Choice.ROLLBACK:
-        intent = effect_rules.still_expected(run.records, number)
+        intent = expectations.still_expected(run.records, number)
         return _read(run, number, intent) if intent else None
     # A rollback leaves a field as the first step that wrote it had found it.
     own = run.records[number].intent

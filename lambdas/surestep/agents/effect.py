@@ -21,7 +21,15 @@ from surestep.agents.effect_tools import (
 from surestep.agents.plain_agent import call_alone
 from surestep.engine import nested_calls
 from surestep.engine.contract import MAX_VISIBILITY_SECONDS, ContractError
-from surestep.engine.declaration import Declaration, Errors, Fence, Function, check_is_named, names
+from surestep.engine.declaration import (
+    Declaration,
+    Errors,
+    Fence,
+    Function,
+    check_is_named,
+    check_takes_one,
+    names,
+)
 from surestep.engine.effect_step import EffectStep
 from surestep.guards.results import result_of
 from surestep.replies import Reply
@@ -116,6 +124,8 @@ class Effect(AgentTool, Generic[P, R]):
             self._check_names("`also`", declared.also, "ctx", "before")
         if declared.locate is not None and not callable(declared.locate):
             raise ContractError(f"{name}: `locate` must be a function of the tool's answer.")
+        if declared.locate:
+            check_takes_one(declared.locate, f"{name}: `locate`")
         _check_missing(name, declared.missing)
         self._check_names("`expect`", declared.expect, "ctx", "before")
         if declared.check is not None:

@@ -117,6 +117,7 @@ class Call:
         self._signal = caller.tool_context.cancel_signal if caller.tool_context else None
         self._ledger, self._id = Ledger(store_at(MEMORY)), f"call-{secrets.token_hex(8)}"
         self._is_cancelled = self._is_sending = False
+        self._invocation = _invocation_of(caller.agent) or self._id
 
         request = self._request
         fields = dict(request) if isinstance(request, Mapping | BaseModel) else {"": request}
@@ -127,7 +128,9 @@ class Call:
         self._owners_retry = f"{self._retry_name} {_texts_in(step.declaration.on, tool)}"
 
     def make(self, agents_calls: dict[str, Sent], needed_approval: bool) -> Reply:
-        equal = self._unheard_call() or agents_calls.get(self._name)
+        equal = (unheard := self._unheard_call()) or agents_calls.get(self._name)
+        if unheard and (retried := unheard[0].find_run(unheard[1])):
+            self._invocation = retried.execution
         receipts: list[Receipt] = []
         world = self._world(receipts.append)
         run = self._open(world, equal[1] if equal else "", needed_approval)
@@ -200,7 +203,7 @@ class Call:
             run_id=self._id,
             workflow=world.name,
             open_workflow=world.name,
-            execution=self._id,
+            execution=self._invocation,
             started=world.clock.now(),
             request_digest=self._name,
             model="",
@@ -237,6 +240,11 @@ def _not_verified(receipt: Receipt, label: str) -> Reply:
         retry=False,
         data=step.change and step.change.model_dump(exclude={"arguments"}),
     )
+
+
+def _invocation_of(agent: Any) -> str:
+    metrics = getattr(agent, "event_loop_metrics", None)
+    return f"{id(agent)}:{len(metrics.agent_invocations)}" if metrics else ""
 
 
 def _needed_approval(agent: Any, step: EffectStep) -> bool:

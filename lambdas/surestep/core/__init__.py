@@ -64,5 +64,7 @@ through the stages in order:
     steps.py     a write that has its own `read_back`     rules.py          what is safe for both
     sources.py   a `Gather`, which only reads             attempts.py       what both do alike
 
-`runs.py` is what happens between the steps, and `routes.py` says which task each cursor leads to.
+For effects, `matching.py` gives the verdict on a record, and `expectations.py` says what each later
+read looks for. `runs.py` is what happens between the steps, and `routes.py` says which task each
+cursor leads to.
 """

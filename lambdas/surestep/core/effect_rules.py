@@ -1,4 +1,4 @@
-"""The safety rules for effects, which are judged by images of their record.
+"""The safety rules for effects: when one may be sent, sent again or undone.
 
 Like those of `rules.py`, each is a function of what the ledger holds.
 """
@@ -10,100 +10,19 @@ from surestep.core import rules
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import EqualCall
 from surestep.core.records import (
-    ANY_OTHER,
     AttemptRecord,
     History,
-    Image,
     Intent,
-    OtherFields,
     PlannedStep,
     RunRecord,
     Send,
     StepRecord,
 )
-from surestep.core.terms import Answer, Delivery, StepOutcome, Test
+from surestep.core.terms import Answer, Delivery, StepOutcome
 from surestep.core.verdicts import Found, Verdict
 
 REFUSED = {StepOutcome.REFUSED, StepOutcome.DECLINED}
 CHANGED_NOTHING = {StepOutcome.SKIPPED, StepOutcome.UNCHANGED, StepOutcome.REPEAT, *REFUSED}
-# The record showed what these expected, so the last read looks for it again.
-SHOWN = {StepOutcome.MATCHED, StepOutcome.UNCHANGED}
-# The evidence of a match that is the lack of a record.
-NO_RECORD = {"record": None}
-# Of the other fields that have changed, a verdict names this many.
-MAX_MOVED = 100
-NO_FIELDS = Image(digests={}, shown={})
-
-
-def judge(intent: Intent, seen: Image | None, near: Collection[str] = ()) -> Verdict:
-    """The verdict on a record. Its detail names fields and no values, since it is logged.
-
-    `near` are the fields that fit what is expected of them, without being equal to it.
-    """
-    if seen is None or intent.expected is None:
-        if seen is intent.expected:
-            return Verdict.matches(NO_RECORD)
-    elif not (wrong := wrong_fields(intent, seen, near)):
-        after = {name: seen.digests[name] for name in wrong_fields(intent, seen)}
-        return Verdict(found=Found.MATCHES, evidence=seen.shown or NO_RECORD, after=after)
-    if same(seen, intent.before):
-        return Verdict.absent("the fields are as they were" if seen else "there is no record")
-    if seen is None:
-        return Verdict.mismatch("the record is gone")
-    if intent.expected is None:
-        return Verdict.mismatch("the record is still there, and has changed", seen.shown)
-    return Verdict.mismatch(f"not as expected: {', '.join(wrong)}", seen.shown)
-
-
-def wrong_fields(intent: Intent, seen: Image, near: Collection[str] = ()) -> list[str]:
-    """A field that should change and is exactly as it was is wrong, however near that is."""
-    before = intent.before.digests if intent.before else {}
-    return [
-        name
-        for name, digest in (intent.expected.digests if intent.expected else {}).items()
-        if seen.digests[name] != digest
-        and (name not in near or seen.digests[name] == before.get(name))
-    ]
-
-
-def of_all_records(intent: Intent, verdicts: Sequence[Verdict]) -> Verdict:
-    """All match, or all are as they were. Anything between is a mismatch."""
-    first, pairs = verdicts[0], list(zip(intent.parts, verdicts, strict=True))
-    if not intent.also:
-        return first
-    unmatched = [(part, one) for part, one in pairs if one.found is not Found.MATCHES]
-    written = [part for part, one in pairs if one.found is Found.MATCHES and changes(part)]
-    if not unmatched:
-        whole = first
-    elif written or any(one.found is Found.MISMATCH for _, one in unmatched):
-        details = [(part, one.detail) for part, one in unmatched]
-        details += [(part, "it shows the change") for part in written]
-        told = (f"{part.on or 'its first record'}: {detail}" for part, detail in details)
-        whole = Verdict.mismatch("; ".join(told), first.evidence)
-    else:
-        whole = Verdict.absent("its records are as they were").model_copy(
-            update={"evidence": first.evidence if first.moved else {}}
-        )
-    moved = [f"{part.on}.{name}".lstrip(".") for part, one in pairs for name in one.moved]
-    parts = (first.model_copy(update={"evidence": NO_RECORD}), *verdicts[1:])
-    return whole.model_copy(update={"moved": tuple(moved[:MAX_MOVED]), "parts": parts})
-
-
-def changes(part: Intent) -> bool:
-    """Whether the call has anything to change in this record."""
-    return not same(part.before, part.expected)
-
-
-def only_counters_change(intent: Intent) -> bool:
-    """Counters and `CHANGED` cannot show who wrote them. Any other field that changes can."""
-    for part in filter(changes, intent.parts):
-        before = part.before.digests if part.before else {}
-        if part.expected is None or any(
-            digest != before.get(name) and name not in (*part.counters, *part.computed)
-            for name, digest in part.expected.digests.items()
-        ):
-            return False
-    return True
 
 
 def where_to_look(attempts: Sequence[AttemptRecord]) -> str | None:
@@ -122,46 +41,16 @@ def is_unlocated(history: History) -> bool:
     return locates and where_to_look(history.attempts) is None
 
 
-def with_other_fields(verdict: Verdict, seen: Image, was: OtherFields, now: OtherFields) -> Verdict:
-    """The whole record counts. A write that wipes a field outside `expect` has lost data."""
-    if not (names := moved(was, now)):
-        return verdict
-    wiped = [name for name in names if name not in now.digests]
-    if verdict.found is Found.MATCHES and (wiped or now.count < was.count):
-        lost = ", ".join(wiped or names)
-        verdict = Verdict.mismatch(f"now blank, and not named in expect: {lost}")
-    return verdict.model_copy(update={"moved": tuple(names[:MAX_MOVED]), "evidence": seen.shown})
-
-
-def moved(was: OtherFields, now: OtherFields) -> list[str]:
-    names = was.digests | now.digests
-    return [name for name in names if was.digests.get(name) != now.digests.get(name)]
-
-
-def to_look_for(record: StepRecord) -> Intent | None:
-    """Once a write has matched, the other fields of its record are anybody's to change."""
-    in_rollback = (r.verdict.found for r in record.readings if r.attempt == FENCE_FOR_GOOD)
-    if record.intent and (record.outcome is not StepOutcome.SEND or Found.MATCHES in in_rollback):
-        return record.intent.with_each_part(lambda part: part.model_copy(update={"others": None}))
-    return record.intent
-
-
-def behind_a_fence(verdict: Verdict, written: bool, tombstone: int) -> Verdict:
-    """A fence says whether this step wrote, and the record has to agree with it."""
-    if verdict.found is Found.MATCHES and not written:
-        verdict = Verdict.mismatch("the values are there, and not by this step", verdict.evidence)
-    elif verdict.found is Found.ABSENT and written:
-        verdict = Verdict.mismatch("the step wrote, and the record is as it was")
-    return verdict.model_copy(update={"tombstone": tombstone})
+def wiped_by_undo(history: History, verdict: Verdict) -> list[str]:
+    """The other fields that have become blank since the read that led to the first undo."""
+    reads = (one.verdict for one in history.read.readings if one.attempt == FENCE_FOR_GOOD)
+    first = next((one for one in reads if one.found is Found.MATCHES), verdict)
+    return [name for name in verdict.blank if name not in first.blank]
 
 
 def is_counted(step: PlannedStep) -> bool:
     """True for an unfenced relative write, such as an increment. No read shows who made it."""
     return step.relative and step.delivery is not Delivery.FENCED
-
-
-def same(one: Image | None, other: Image | None) -> bool:
-    return (one.digests if one else None) == (other.digests if other else None)
 
 
 def is_current(step: PlannedStep, first_read: str, this_read: str) -> bool:
@@ -322,63 +211,6 @@ def settled_by(step: PlannedStep, history: History) -> Collection[Found]:
     return {Found.ABSENT} if Answer.NONE in history.undos else {Found.MATCHES, Found.ABSENT}
 
 
-def still_expected(records: Mapping[int, StepRecord], number: int) -> Intent | None:
-    """What the last read looks for at an effect: the fields that no later step has written.
-
-    Anybody may have moved a counter since, so it need only not show its old value again.
-    """
-    record = records.get(number)
-    if not (record and record.outcome in SHOWN and (intent := to_look_for(record))):
-        return None
-    shown = (one.intent for n, one in records.items() if n > number and one.outcome in SHOWN)
-    later = [part for other in shown if other for part in other.parts]
-    intent = intent.with_each_part(
-        lambda part: _moved_on(_not_written_over(part, later), part.counters)
-    )
-    return intent if any(map(has_fields_to_read, intent.parts)) else None
-
-
-def still_shows(record: StepRecord) -> Intent | None:
-    """What shows that a call's work is still there, so that an equal call would be a repeat.
-
-    A field such as a status shows that best, and failing that a `CHANGED` field. A counter is read
-    only if there is neither. It may be as it was again, since a customer can spend all of a refund.
-    """
-    intent = to_look_for(record)
-    if not (intent and intent.is_fixed):
-        return intent
-    if intent.relative is False:
-        return intent.with_each_part(lambda part: _without(part, part.counters + part.computed))
-    if any(part.computed for part in intent.parts):
-        return intent.with_each_part(lambda part: _without(part, part.counters))
-    return intent
-
-
-def has_fields_to_read(part: Intent) -> bool:
-    return part.expected is None or bool(part.expected.digests)
-
-
-def first_before(records: Mapping[int, StepRecord], number: int) -> Intent | None:
-    """An effect's intent, with each field's `before` from the first of these steps to write it.
-
-    An operator who puts a record right goes back to that, and not to what lay in between.
-    """
-    intents = (records[n].intent for n in sorted(records, reverse=True) if n < number)
-    earlier_parts = [part for intent in intents if intent for part in intent.parts]
-
-    def from_the_first(part: Intent) -> Intent:
-        for earlier in earlier_parts:
-            if earlier.record == part.record and part.before and earlier.expected:
-                before = earlier.before and part.before.model_copy(
-                    update={"digests": _overlaid(part.before.digests, earlier.before.digests)}
-                )
-                part = part.model_copy(update={"before": before})
-        return part
-
-    intent = records[number].intent if number in records else None
-    return intent and intent.with_each_part(from_the_first)
-
-
 def standing_refusals(run: RunRecord, records: Mapping[int, StepRecord]) -> list[int]:
     """A refusal stands until its effect matches on that record or, for a create, on any."""
     standing: list[tuple[int, Intent]] = []
@@ -407,43 +239,3 @@ def overlap(one: Intent | None, other: Intent | None) -> bool:
         if not mine.expected.digests.keys().isdisjoint(theirs.expected.digests):
             return True
     return False
-
-
-def _not_written_over(part: Intent, later_parts: Sequence[Intent]) -> Intent:
-    for later in later_parts:
-        # One that found no record did not write over this one.
-        if later.record == part.record and (later.before or not part.expected):
-            if not (part.expected and later.expected):
-                return part.model_copy(update={"before": NO_FIELDS, "expected": NO_FIELDS})
-            part = _without(part, later.expected.digests)
-    return part
-
-
-def _moved_on(part: Intent, fields: Collection[str]) -> Intent:
-    """These fields may hold any number but their old one. If they had no other, anything."""
-    before = part.before.digests if part.before else {}
-    if not (part.expected and (fields := part.expected.digests.keys() & fields)):
-        return part
-    loose = {
-        "digests": part.expected.digests | dict.fromkeys(fields, ANY_OTHER),
-        "tests": part.expected.tests | dict.fromkeys(fields, Test.NUMBER),
-    }
-    unchanged = [name for name in fields if part.expected.digests[name] == before.get(name)]
-    return _without(
-        part.model_copy(update={"expected": part.expected.model_copy(update=loose)}), unchanged
-    )
-
-
-def _overlaid(digests: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
-    return {name: earlier.get(name, digest) for name, digest in digests.items()}
-
-
-def _without(intent: Intent, fields: Collection[str]) -> Intent:
-    def rest(image: Image | None) -> Image | None:
-        if image is None:
-            return None
-        digests = {name: digest for name, digest in image.digests.items() if name not in fields}
-        return image.model_copy(update={"digests": digests})
-
-    narrowed = {"before": rest(intent.before), "expected": rest(intent.expected)}
-    return intent.model_copy(update=narrowed)

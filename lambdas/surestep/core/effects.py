@@ -7,7 +7,7 @@ record that is as it was, and nothing but the effect's own work is ever undone.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from surestep.core import approval, attempts, effect_rules, rules, runs
+from surestep.core import approval, attempts, effect_rules, matching, rules, runs
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import (
     AttemptRead,
@@ -21,7 +21,7 @@ from surestep.core.events import (
     UndoRead,
 )
 from surestep.core.terms import After, Answer, Delivery, Hold, Next, StepOutcome
-from surestep.core.verdicts import Found, Verdict, names_of
+from surestep.core.verdicts import Found, Verdict, names_of, shorten
 from surestep.core.waits import wait_for_record
 
 IN_USE = "Another run is still changing this record."
@@ -29,6 +29,7 @@ LEFT_BY_ANOTHER = "An earlier run may have left a change in this record, and nob
 NOT_AGAIN = "Not done again: the same call was made before"
 UNLOCATED = "it may have made a record, and no answer says where that is"
 PASSED = "an earlier rollback could not undo it, and has gone on to earlier steps"
+WIPED = "its fields are as they were, but its undo has left others blank"
 COVERED = "a later step's change to the same fields was not undone"
 
 
@@ -63,7 +64,7 @@ def _before_sending(state: State, looked: Looked) -> Decision:
     if why := approval.refusal_in(looked.asked):
         return looked.settle(cursor, StepOutcome.DECLINED, why)
     if looked.hold is Hold.BUSY:
-        waiting = wait_for_record(state, looked.record or looked.draft.record)
+        waiting = wait_for_record(state, looked.record)
         return waiting or looked.settle(cursor, StepOutcome.REFUSED, IN_USE)
     if looked.hold is not Hold.TAKEN:
         return looked.settle(cursor, StepOutcome.REFUSED, LEFT_BY_ANOTHER)
@@ -75,7 +76,7 @@ def _before_sending(state: State, looked: Looked) -> Decision:
         return looked.settle(cursor, StepOutcome.REFUSED, looked.objection)
     if not effect_rules.is_current(step, cursor.first_read, looked.digest):
         return _look_again(state, looked, "The record keeps changing.")
-    if not any(map(effect_rules.changes, looked.draft.parts)):
+    if not any(map(matching.changes, looked.draft.parts)):
         return looked.settle(cursor, StepOutcome.UNCHANGED)
     return approval.ask_first(state, looked) or looked.settle(cursor, StepOutcome.SEND)
 
@@ -173,6 +174,8 @@ def _in_rollback(state: State, read: Read) -> Decision:
         can_mislead = not called or effect_rules.is_counted(step)
         if can_mislead and effect_rules.is_covered(state.records, cursor):
             return _leave(state, read, COVERED)
+        if called and (wiped := effect_rules.wiped_by_undo(history, verdict)):
+            return _leave(state, read, f"{WIPED}: {shorten(', '.join(wiped), 200)}")
         if effect_rules.is_restored(step, history, verdict, settled):
             return runs.roll_past(state, read, "the record is as it was", undone=True)
     has_tries = cursor.tries + 1 < state.limits.reads + state.limits.undos

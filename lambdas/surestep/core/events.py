@@ -113,7 +113,7 @@ class Looked:
     """Why the effect's own functions did not let the call through."""
 
     record: str = ""
-    """The record that could not be held, if it is not the draft's first."""
+    """The record that could not be held."""
 
     broken: bool = False
     """The objection or the failed read comes from a mistake in those functions."""

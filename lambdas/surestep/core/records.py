@@ -308,6 +308,8 @@ class OtherFields(BaseModel, frozen=True):
 
     count: int
     shown: dict[str, JsonValue] = {}
+    are_anybodys: bool = Field(default=False, exclude=True)
+    """The write has matched, so a read only notes which of them are blank."""
 
 
 class Intent(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):

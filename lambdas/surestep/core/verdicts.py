@@ -47,6 +47,9 @@ class Verdict(BaseModel):
     moved: tuple[str, ...] = if_any(())
     """Of an effect: the fields outside `expect` that have changed since before its write."""
 
+    blank: tuple[str, ...] = if_any(())
+    """Of an effect in a rollback: those that had a value then, and have none now."""
+
     after: dict[str, str] = if_any({})
     """Of an effect: the digest of each field that fits without being equal."""
 

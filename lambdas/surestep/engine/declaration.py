@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, is_dataclass
 from dataclasses import fields as fields_of
 from functools import cached_property
@@ -117,6 +117,25 @@ class Declaration:
         return isinstance(error, self.missing) and not is_an_outage
 
 
+class _OfADataclass(dict[str, Any]):
+    hidden: set[str]
+
+
+def check_none_is_hidden(record: Mapping[str, Any] | None, fields: Iterable[str]) -> None:
+    """A field that is left out would count as None, whatever it holds."""
+    if isinstance(record, _OfADataclass) and (hidden := record.hidden.intersection(fields)):
+        raise ContractError(f"`expect` names {min(hidden)}, which `repr=False` hides from it")
+
+
+def check_takes_one(function: Function, what: str) -> None:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise ContractError(f"{what} must take just one argument") from None
+    except ValueError:
+        pass  # A built-in may not say what it takes.
+
+
 def as_record(found: Any) -> Mapping[str, Any] | None:
     """What `on` gave, as a dict of its fields. Raises ContractError if it has no named fields."""
     if found is None or isinstance(found, Mapping):
@@ -127,7 +146,9 @@ def as_record(found: Any) -> Mapping[str, Any] | None:
         return {column.key: getattr(found, column.key) for column in found.__mapper__.column_attrs}
     if is_dataclass(found):
         # `repr=False` is how a dataclass hides a secret, and a record goes into the receipt.
-        return {field.name: getattr(found, field.name) for field in fields_of(found) if field.repr}
+        record = _OfADataclass({f.name: getattr(found, f.name) for f in fields_of(found) if f.repr})
+        record.hidden = {field.name for field in fields_of(found) if not field.repr}
+        return record
     if hasattr(found, "keys") or isinstance(found, BaseModel):  # Such as a row from sqlite3.
         return dict(found)
     what = type(found).__name__

@@ -9,14 +9,22 @@ from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple, NoReturn, Self
 
-from surestep.core import effect_rules
+from surestep.core import effect_rules, expectations, matching
 from surestep.core.records import Intent, Report
 from surestep.core.rules import REFUSALS
 from surestep.core.terms import Answer, StepOutcome
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
-from surestep.engine.declaration import Also, Declaration, Function, as_record, names
+from surestep.engine.declaration import (
+    Also,
+    Declaration,
+    Function,
+    as_record,
+    check_none_is_hidden,
+    check_takes_one,
+    names,
+)
 from surestep.engine.images import NotComparable, shown
 from surestep.engine.judging import CHANGED, ErrorBody, Plus, Record, verdict_on, with_images
 from surestep.engine.record_names import what_finds_the_record
@@ -171,7 +179,7 @@ class EffectStep(CodeStep):
             if (record := reads.record(one.arguments)) and record == declared.record(
                 self._arguments
             ):
-                raise ContractError("`also` names the call's first record: put that in `expect`")
+                raise Refused("The call names one record twice: `also` gives its first record.")
         return steps
 
     def with_images(self, draft: Intent, ctx: Context, seen: Sequence[Seen]) -> Intent:
@@ -179,6 +187,7 @@ class EffectStep(CodeStep):
         parts, expects = list[Intent](), list[Any]()
         for part, (step, before) in zip(draft.parts, seen, strict=True):
             expected = step.expected(ctx, before)
+            check_none_is_hidden(before, expected or ())
             accepts = partial(step.accepts, partial(_given, expected))
             part = with_images(part, before, expected, accepts, takes_before=step.relative)
             parts.append(part.model_copy(update={"saved": step._saved(before, expected)}))
@@ -190,7 +199,7 @@ class EffectStep(CodeStep):
         intent = parts[0].model_copy(update={"also": tuple(parts[1:])})
         if intent.also and len(intent.model_dump_json().encode()) > MAX_INTENT_BYTES:
             raise NotComparable("the call's records are too large to keep: let each `on` give less")
-        return intent.model_copy(update={"relative": effect_rules.only_counters_change(intent)})
+        return intent.model_copy(update={"relative": matching.only_counters_change(intent)})
 
     # The write, and what follows it.
 
@@ -206,7 +215,8 @@ class EffectStep(CodeStep):
                 report.located = self._locate(answer)
             except Exception as error:
                 why = error if isinstance(error, ContractError) else named(error)
-                report.error = report.error or f"`locate` failed on the tool's answer: {why}"
+                on = f"on the tool's answer, a {type(answer).__name__}"
+                report.error = report.error or f"`locate` failed {on}: {why}"
         return report
 
     def read_back(self, ctx: Context, intent: Intent | None = None) -> Verdict:
@@ -222,7 +232,7 @@ class EffectStep(CodeStep):
         readers = [self.at(location), *steps[1:]]
         seen = [
             Seen(
-                step, reader.look(ctx) if reader and effect_rules.has_fields_to_read(part) else None
+                step, reader.look(ctx) if reader and expectations.has_fields_to_read(part) else None
             )
             for step, reader, part in zip(steps, readers, intent.parts, strict=True)
         ]
@@ -234,8 +244,8 @@ class EffectStep(CodeStep):
             one.step._judge(ctx, part, one.record)
             for one, part in zip(seen, intent.parts, strict=True)
         ]
-        verdict = effect_rules.of_all_records(intent, verdicts)
-        verdict = effect_rules.behind_a_fence(verdict, *mark) if mark else verdict
+        verdict = matching.of_all_records(intent, verdicts)
+        verdict = matching.behind_a_fence(verdict, *mark) if mark else verdict
         if intent.locates and (found := readers[0]) and verdict.is_live:
             draft = Intent(record=found.declaration.record(found.arguments))
             record = found.with_record(draft, ctx, exists=True).record
@@ -249,11 +259,14 @@ class EffectStep(CodeStep):
     def undo(self, ctx: Context) -> Any:
         assert self._declaration.undo
         step = self.at(self._location(ctx)) or self
+        if unknown := set(names(self._declaration.undo)) - {"ctx", "before", *step.arguments}:
+            raise Refused(f"it takes {min(unknown)}, which neither the tool nor `locate` gives")
         return step._call(self._declaration.undo, ctx, lambda: kept_before(_intent(ctx)))
 
     def _judge(self, ctx: Context, part: Intent, record: Record) -> Verdict:
-        if not effect_rules.has_fields_to_read(part):
-            return Verdict.matches(effect_rules.NO_RECORD)
+        if not expectations.has_fields_to_read(part):
+            return Verdict.matches(matching.NO_RECORD)
+        check_none_is_hidden(record, part.expected.digests if part.expected else ())
         # A function cannot be stored, so `expect` is asked for it again, with the same `before`.
         expected = partial(self._call, self._declaration.expect, ctx, partial(kept_before, part))
         return verdict_on(record, part, partial(self.accepts, expected))
@@ -281,10 +294,10 @@ class EffectStep(CodeStep):
         assert self._declaration.locate
         found = self._declaration.locate(answer)
         found = self._wait(found) if inspect.isawaitable(found) else found
-        needed = set(names(self._declaration.on)) - {"ctx", *self._arguments}
-        if not isinstance(found, Mapping) or any(
-            found.get(n) in (None, "") for n in {*needed, *found}
-        ):
+        needed = set(names(self._declaration.on)) - {"ctx"}
+        given = {**self._arguments, **found} if isinstance(found, Mapping) else None
+        needed = {n for n in needed if n not in self._arguments or (given and n in found)}
+        if given is None or any(given.get(name) in (None, "") for name in needed):
             raise ContractError(f"it must give a dict with a value for each of {sorted(needed)}")
         if len(text := typed_json.dumps(found)) > MAX_LOCATION_BYTES:
             raise ContractError(f"it must give ids, of at most {MAX_LOCATION_BYTES:,} bytes")
@@ -326,11 +339,17 @@ class EffectStep(CodeStep):
 
         def value_of(name: str) -> Any:
             if name == "ctx":
-                return replace(ctx, load_before=partial(value_of, "before")) if before else ctx
+                is_expect = function is self._declaration.expect
+                load = _not_from_ctx if is_expect else partial(value_of, "before")
+                return replace(ctx, load_before=load) if before else ctx
             return copy.deepcopy(before() if name == "before" and before else self._arguments[name])
 
         result = function(**{name: value_of(name) for name in names(function)})
         return self._wait(result) if inspect.isawaitable(result) else result
+
+
+def _not_from_ctx() -> NoReturn:
+    raise ContractError("`expect` must take `before` by name, which shows that it may count")
 
 
 def _as_fields(expected: object) -> Record:
@@ -338,6 +357,9 @@ def _as_fields(expected: object) -> Record:
         return None
     if not (isinstance(expected, Mapping) and expected):
         raise ContractError("`expect` must give a dict with at least one field, or GONE")
+    for name, value in expected.items():
+        if callable(value):
+            check_takes_one(value, f"the function for {name}")
     return {name: None if value is GONE else value for name, value in expected.items()}
 
 
@@ -398,7 +420,7 @@ def _require_pass(check: Function, gave: object) -> None:
 
 
 def _intent(ctx: Context) -> Intent:
-    if not (intent := effect_rules.to_look_for(ctx.ledger.step(ctx.run_id, ctx.step))):
+    if not (intent := expectations.to_look_for(ctx.ledger.step(ctx.run_id, ctx.step))):
         raise LookupError(f"Step {ctx.step} was never prepared.")
     return intent
 

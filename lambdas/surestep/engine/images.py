@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Set
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 from uuid import uuid4
 
@@ -74,7 +74,12 @@ def other_fields(
 
 def shown(values: Mapping[str, Any], most_bytes: int = MAX_SHOWN_BYTES) -> dict[str, Any]:
     """As JSON within the bound. The longest values are cut first, and then the last fields go."""
-    text, longest = _encoded(redact_data(_shallow(values))), most_bytes
+    # An item takes two bytes or more, so a field with more items than this will be cut anyway.
+    fields = {
+        as_text(name): _shallow(value, iter(range(most_bytes)), MAX_SHOWN_DEPTH - 1)
+        for name, value in values.items()
+    }
+    text, longest = _encoded(redact_data(fields)), most_bytes
     plain: dict[str, Any] = from_json(text)
     while len(text) > most_bytes:
         if longest > _SHORTEST:
@@ -88,7 +93,7 @@ def shown(values: Mapping[str, Any], most_bytes: int = MAX_SHOWN_BYTES) -> dict[
 
 def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON with nothing cut, for a person who has to agree to all of it."""
-    if _shallow(whole := as_json(values)) != whole:
+    if _shallow(whole := as_json(values), count()) != whole:
         raise NotComparable(f"an approver can be shown at most {MAX_SHOWN_DEPTH} levels of a call")
     if len(text := _encoded(redact_data(whole))) > MAX_ASKED_BYTES:
         raise NotComparable(f"an approver can be shown at most {MAX_ASKED_BYTES:,} bytes of a call")
@@ -96,15 +101,18 @@ def in_full(values: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _shallow(value: Any, depth: int = MAX_SHOWN_DEPTH) -> Any:
-    """As JSON, without what is nested too deep."""
+def _shallow(value: Any, room: Iterator[int], depth: int = MAX_SHOWN_DEPTH) -> Any:
+    """As JSON, without what is nested too deep, or the items that are left once `room` runs out."""
     if type(value) not in (dict, list):
         value = dict(value) if isinstance(value, Mapping) else as_json(value)
-    if isinstance(value, dict | list) and not depth:
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
         return "…"
+    fitting = (one for one, _ in zip(value, room, strict=False))
     if isinstance(value, dict):
-        return {as_text(name): _shallow(item, depth - 1) for name, item in value.items()}
-    return [_shallow(item, depth - 1) for item in value] if isinstance(value, list) else value
+        return {as_text(name): _shallow(value[name], room, depth - 1) for name in fitting}
+    return [_shallow(item, room, depth - 1) for item in fitting]
 
 
 def _filled(fields: Mapping[Any, Any], depth: int = OTHER_DEPTH) -> Iterator[tuple[str, Any]]:

@@ -9,14 +9,23 @@ it would pass for a record whose fields were cleared. It is a failed read, and n
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from surestep.core.effect_rules import judge, moved, same, with_other_fields, wrong_fields
+from surestep.core.expectations import NO_FIELDS
+from surestep.core.matching import judge, moved, same, with_other_fields, wrong_fields
 from surestep.core.records import ANY_OTHER, Image, Intent
 from surestep.core.terms import Test
 from surestep.core.verdicts import Found, Verdict
 from surestep.engine.contract import ContractError
-from surestep.engine.images import MAX_OTHER_BYTES, image, other_fields, shown, whole_image
+from surestep.engine.images import (
+    MAX_OTHER_BYTES,
+    NotComparable,
+    image,
+    other_fields,
+    shown,
+    whole_image,
+)
 from surestep.values.error_bodies import is_only_error, may_be_error
 from surestep.values.meaning import (
     NOISE_AT_ZERO,
@@ -58,8 +67,11 @@ class Plus:
             raise ContractError(f"Plus needs a number in the record, not a {type(number).__name__}")
         pair: list[Any] = [number, self.amount]
         if any(isinstance(one, Decimal) for one in pair):
-            pair = [Decimal(str(without_noise(n))) if isinstance(n, float) else n for n in pair]
-        return pair[0] + pair[1]
+            return sum(Decimal(str(without_noise(n))) if isinstance(n, float) else n for n in pair)
+        if any(isinstance(one, float) for one in pair):
+            # As on paper, since the noise of a large number can be too much for a small sum.
+            return float(sum(Decimal(str(float(n))) for n in pair))
+        return sum(pair)
 
 
 def as_values(expected: Record, before: Record) -> Record:
@@ -80,7 +92,11 @@ def with_images(
 ) -> Intent:
     """Raises NotComparable, ContractError or ErrorBody."""
     fields, values = expected.keys() if expected else None, as_values(expected, before)
-    was, wanted = image(before, fields), image(values, fields)
+    was = image(before, fields)
+    try:
+        wanted = image(values, fields)
+    except NotComparable as error:
+        raise NotComparable(f"{error} (CHANGED, Plus and functions are for whole fields)") from None
     images: dict[str, Any] = {"before": was, "expected": wanted}
     if expected and values and wanted:
         images["expected"] = wanted = _loosened(wanted, was, expected, values, before, accepts)
@@ -88,7 +104,8 @@ def with_images(
         images["counters"] = tuple(
             name
             for name, one in expected.items()
-            if isinstance(one, Plus) or (takes_before and is_number(one))
+            if isinstance(one, Plus)
+            or (takes_before and is_number((before or {}).get(name) if callable(one) else one))
         )
     if before is not None and fields:
         images["others"] = other_fields(before, fields, most_bytes=MAX_OTHER_BYTES // draft.shares)
@@ -116,7 +133,9 @@ def _loosened(
             digests[name], tests[name] = ANY_OTHER, Test.FUNCTION
             fits = was is not None and _is_accepted(name, accepts(name, old))
         else:
-            meanings[name] = meaning_of(value), meaning_of(value, zero=NOISE_AT_ZERO)
+            is_float_sum = isinstance(expected[name], Plus) and isinstance(value, float)
+            noisy = (old or 0) + expected[name].amount if is_float_sum else value
+            meanings[name] = meaning_of(value), meaning_of(noisy, zero=NOISE_AT_ZERO)
             fits = was is not None and _is_there_already(value, old)
         if was and fits:
             digests[name] = was.digests[name]
@@ -145,6 +164,7 @@ def verdict_on(record: Record, intent: Intent, accepts: Accepts) -> Verdict:
     was = intent.others
     now = was and other_fields(record, fields or (), was)
     seen = whole_image(record, fields, moved(was, now) if was and now else (), intent.shares)
+    seen = _with_old_digests(seen, record, intent) if intent.is_fixed else seen
     gave = {name: _loosely(name, record, intent, accepts) for name in wrong_fields(intent, seen)}
     near = [name for name in gave if _is_accepted(name, gave[name])]
     verdict = judge(intent, seen, near)
@@ -154,12 +174,27 @@ def verdict_on(record: Record, intent: Intent, accepts: Accepts) -> Verdict:
         wrong = [name for name in gave if gave[name] is not True] or list(gave)
         told = [_difference(name, record, seen, intent, gave[name]) for name in wrong]
         verdict = Verdict.mismatch(f"not as expected: {', '.join(told)}", verdict.evidence)
+    elif verdict.found is Found.ABSENT and (unknown := [n for n in gave if n not in record]):
+        verdict = Verdict.absent(f"{verdict.detail}: `on` gives no {', '.join(unknown)}")
     verdict = with_other_fields(verdict, seen, was, now) if was and now else verdict
     if verdict.found is Found.MISMATCH and near:
         wrong = wrong_fields(intent, seen, near)
         fitting = {name: seen.digests[name] for name in near if name not in wrong}
         verdict = verdict.model_copy(update={"after": fitting})
     return verdict
+
+
+def _with_old_digests(seen: Image, record: Mapping[str, Any], intent: Intent) -> Image:
+    """A field that means what it did before is back as it was. Undoing a sum leaves noise, and a
+    backend tidies what an undo writes too. That cannot be so if tidying was the write's change."""
+    was, wanted = intent.before or NO_FIELDS, intent.expected or NO_FIELDS
+    meaning, back = partial(meaning_of, zero=NOISE_AT_ZERO), {}
+    for name, digest in seen.digests.items():
+        if name in was.shown and digest not in (was.digests.get(name), wanted.digests.get(name)):
+            old = meaning(was.shown[name])
+            if meaning(record.get(name)) == old != meaning(wanted.shown.get(name)):
+                back[name] = was.digests[name]
+    return seen.model_copy(update={"digests": seen.digests | back}) if back else seen
 
 
 def _loosely(name: str, record: Mapping[str, Any], intent: Intent, accepts: Accepts) -> object:
@@ -192,12 +227,14 @@ def _difference(
     elif name not in record:
         how = "`on` gives no such field"
     elif intent.before and intent.before.digests[name] == seen.digests[name]:
-        how = "it is as it was"
+        how = "it is back as it was" if intent.is_fixed else "it is as it was"
     elif name in intent.expected.tests:
         how = (
             "its function did not give True" if intent.expected.tests[name] is Test.FUNCTION else ""
         )
-    elif not intent.is_fixed:
+    elif intent.is_fixed:
+        how = "it has a third value"
+    else:
         how = how_it_differs(intent.expected.shown.get(name), seen.shown.get(name))
     return f"{name} ({how})" if how else name
 

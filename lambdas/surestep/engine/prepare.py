@@ -3,10 +3,10 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from surestep.core import effect_rules
+from surestep.core import effect_rules, expectations
 from surestep.core.approval import is_approved
 from surestep.core.cursor import Cursor
 from surestep.core.events import CheckedAgain, EqualCall, Looked, Prepared, StepLost
@@ -80,17 +80,37 @@ def _question_for(step: Step, ctx: Context, label: str) -> Question | None:
 
 
 def _look(run: Run, step: EffectStep, ctx: Context, *, blocked: bool, must_ask: bool) -> Looked:
-    draft, hold = step.draft(), Hold.TAKEN
+    draft, hold, in_use = step.draft(), Hold.TAKEN, ""
     if not blocked:
         try:
             draft = step.with_record(draft, ctx)
         except Exception as error:
             return _unread(draft, error)
-        hold = _hold(run, step, ctx, draft)
+        # Every run takes a call's records in the same order, so that no two wait for each other.
+        others = _likely_other_records(step, ctx)
+        draft = draft.model_copy(update={"also": tuple(p for _, p in others)}) if others else draft
+        for one, part in sorted([(step, draft), *others], key=lambda pair: pair[1].record):
+            if (hold := _hold(run, one, ctx, part)) is not Hold.TAKEN:
+                in_use = part.record
+                break
     equal, unread = _equal_call(run, step, ctx.step)
     if blocked or unread or hold is not Hold.TAKEN or (equal and equal.found is Found.MATCHES):
-        return Looked(draft, hold, unread, equal)
+        return Looked(draft, hold, unread, equal, record=in_use)
     return replace(_read_and_check(run, step, ctx, draft, must_ask=must_ask), equal_call=equal)
+
+
+def _likely_other_records(step: EffectStep, ctx: Context) -> list[tuple[EffectStep, Intent]]:
+    """From a read with no hold. Whatever goes wrong here is met again once the record is held."""
+    try:
+        others = step.other_records(ctx, cache(partial(step.look_before, ctx)))
+        return [(other, _part_for(other, ctx, len(others))) for other in others]
+    except Exception:
+        return []
+
+
+def _part_for(other: EffectStep, ctx: Context, shares: int) -> Intent:
+    named = {"on": other.declaration.on.__name__, "shares": shares}
+    return other.with_record(other.draft(), ctx).model_copy(update=named)
 
 
 def _hold(run: Run, step: EffectStep, ctx: Context, draft: Intent) -> Hold:
@@ -113,7 +133,9 @@ def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | No
         return EqualCall(StepOutcome.DECLINED), ""
     for (other, earlier), record in zip(calls, records, strict=True):
         if record.outcome is StepOutcome.MATCHED or record.outcome is StepOutcome.SEND:
-            verdict = read(step, other.context(earlier, 1), effect_rules.still_shows(record))
+            is_recent = other.record.execution == run.record.execution
+            intent = expectations.still_shows(record, is_recent=is_recent)
+            verdict = read(step, other.context(earlier, 1), intent)
             is_open, is_unresolved = (
                 other is not run and other.record.open_workflow,
                 other.record.named,
@@ -133,7 +155,7 @@ def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | No
 def _read_and_check(
     run: Run, step: EffectStep, ctx: Context, draft: Intent, *, must_ask: bool
 ) -> Looked:
-    """The other records are held only once `check` has passed, since the first one names them."""
+    """The first record names the others, and may have changed before it was held."""
     try:
         before = step.look_before(ctx)
     except Exception as error:
@@ -144,13 +166,12 @@ def _read_and_check(
         others, seen = step.other_records(ctx, lambda: before), [Seen(step, before)]
     except Exception as error:
         return _objection(draft, error, before)
-    for other in others:
-        named = {"on": other.declaration.on.__name__, "shares": len(others)}
-        try:
-            part = other.with_record(other.draft(), ctx).model_copy(update=named)
-            draft = draft.model_copy(update={"also": (*draft.also, part)})
-        except Exception as error:
-            return _unread(draft, error)
+    try:
+        parts = tuple(_part_for(other, ctx, len(others)) for other in others)
+    except Exception as error:
+        return _unread(draft, error)
+    draft = draft.model_copy(update={"also": parts}) if parts or draft.also else draft
+    for other, part in zip(others, parts, strict=True):
         if (hold := _hold(run, other, ctx, part)) is not Hold.TAKEN:
             return Looked(draft, hold, record=part.record)
         try:

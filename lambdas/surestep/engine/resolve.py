@@ -6,7 +6,7 @@ from botocore.exceptions import ClientError
 
 from surestep.core.cursor import FENCE_FOR_GOOD, Closed, Cursor
 from surestep.core.decide import life_of
-from surestep.core.effect_rules import first_before
+from surestep.core.expectations import first_before
 from surestep.core.receipt import OUTCOMES, LeftBehind, Receipt, receipt_key
 from surestep.core.records import RunRecord
 from surestep.core.resolution import Reread, Resolution, Resolving, resolution_key, resolve

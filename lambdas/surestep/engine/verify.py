@@ -4,7 +4,6 @@ import logging
 
 from surestep.core.cursor import Cursor
 from surestep.core.decide import decide, life_of
-from surestep.core.effect_rules import still_expected, to_look_for
 from surestep.core.events import (
     AllRead,
     AttemptRead,
@@ -14,6 +13,7 @@ from surestep.core.events import (
     StepLost,
     UndoRead,
 )
+from surestep.core.expectations import still_expected, to_look_for, to_look_for_in_rollback
 from surestep.core.records import History, Intent
 from surestep.core.terms import Next, StepOutcome
 from surestep.engine.prepare import check_again
@@ -44,7 +44,8 @@ def read_undo_back(run: Run, cursor: Cursor) -> Cursor:
     if announced := (life := life_of(state.step)).undo_to_announce(state):
         which = run.id, cursor.step, announced[0]
         undos = run.ledger.seal_undo(which, life.undo_to_block(state, run.ledger.undos(which)))
-    return _read(run, cursor, run.ledger.history(run.id, cursor.step, undos), UndoRead)
+    history = run.ledger.history(run.id, cursor.step, undos)
+    return _read(run, cursor, history, UndoRead, to_look_for_in_rollback(history.read))
 
 
 def read_all(run: Run, cursor: Cursor, deadline: float) -> Cursor:

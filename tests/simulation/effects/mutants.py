@@ -6,7 +6,7 @@ from simulation.campaign import EFFECTS
 from simulation.edits import Edit, always, drop, false, true
 from simulation.mutation import Mutant
 from simulation.stand_ins import has_attempts_left, only_successes, overwrite, unchanged_fields
-from surestep.core import approval, effect_rules, effects, runs
+from surestep.core import approval, effect_rules, effects, expectations, matching, runs
 from surestep.core.cursor import Cursor
 from surestep.core.records import Intent
 from surestep.core.terms import Hold
@@ -24,7 +24,7 @@ def _in(function: Callable[..., object], *edits: tuple[Edit, str]) -> list[Mutan
 
 OF_RULES = [
     *_in(
-        effect_rules.judge,
+        matching.judge,
         # Any change passes for the one that was expected.
         (
             Edit("wrong_fields(intent, seen, near)", "OTHER(intent, seen)", other=unchanged_fields),
@@ -33,12 +33,12 @@ OF_RULES = [
         (true("same(seen, intent.before)"), "SOMEONE_MEDDLES DROPPED order bound=0"),
     ),
     *_in(
-        effect_rules.wrong_fields,
+        matching.wrong_fields,
         (false("seen.digests[name] == before.get(name)"), "DROPPED move spaces succeeds"),
         (true("name not in near"), "move case succeeds"),
     ),
     *_in(
-        effect_rules.of_all_records,
+        matching.of_all_records,
         (true("not intent.also"), "PART_LOST cancel succeeds"),
         (
             drop("[part for part, one in pairs if one.found is Found.MATCHES and changes(part)]"),
@@ -46,9 +46,9 @@ OF_RULES = [
         ),
         (false("one.found is Found.MISMATCH", nth=2), "PART_LOST GARBLED cancel bound"),
     ),
-    *_in(effect_rules.changes, (always(False), "order succeeds")),
+    *_in(matching.changes, (always(False), "order succeeds")),
     *_in(
-        effect_rules.only_counters_change,
+        matching.only_counters_change,
         (always(True), "ANSWER_LOST cancel keyless once succeeds"),
         (always(False), "SOMEONE_MEDDLES TIMES_OUT take plus keyless mimics"),
     ),
@@ -59,26 +59,24 @@ OF_RULES = [
     ),
     *_in(effect_rules.is_unlocated, (always(False), "ANSWER_LOST place idempotent once succeeds")),
     *_in(
-        effect_rules.still_shows,
+        expectations.still_shows,
         (
             true("not (intent and intent.is_fixed)"),
             "CALLS_AGAIN cancel agent several",
         ),
     ),
-    *_in(effect_rules.has_fields_to_read, (always(False), "DROPPED order succeeds")),
+    *_in(expectations.has_fields_to_read, (always(False), "DROPPED order succeeds")),
     *_in(
-        effect_rules._moved_on,
+        expectations._moved_on,
         (false("part.expected.digests.keys() & fields"), "OUTSIDE_SALE cancel once succeeds"),
     ),
     *_in(
-        effect_rules.with_other_fields,
+        matching.with_other_fields,
         (false("verdict.found is Found.MATCHES"), "WIPES_A_FIELD order succeeds"),
     ),
-    *_in(effect_rules.moved, (always([]), "HALF_DONE order bound=0")),
+    *_in(matching.moved, (always([]), "HALF_DONE order bound=0")),
     *_in(effect_rules.may_be_half_done, (always(False), "HALF_DONE order keyless bound=0")),
-    *_in(
-        effect_rules.behind_a_fence, (false("not written"), "SOMEONE_MEDDLES DROPPED fenced mimics")
-    ),
+    *_in(matching.behind_a_fence, (false("not written"), "SOMEONE_MEDDLES DROPPED fenced mimics")),
     *_in(
         effect_rules.is_counted,
         (true("step.delivery is not Delivery.FENCED"), "DROPPED take fenced"),
@@ -147,12 +145,12 @@ OF_RULES = [
         (true("Answer.SUCCESS in history.undos"), "SOMEONE_MEDDLES fails take mimics keyless"),
     ),
     *_in(
-        effect_rules.still_expected,
+        expectations.still_expected,
         (false("record.outcome in SHOWN", nth=1), "SOMEONE_MEDDLES order succeeds several"),
         (Edit("other.parts", "[other]", nth=4), "cancel several succeeds"),
     ),
     *_in(
-        effect_rules._not_written_over,
+        expectations._not_written_over,
         (false("later.record == part.record"), "back order succeeds"),
         (true("later.record == part.record"), "SOMEONE_MEDDLES order succeeds several"),
     ),
@@ -292,8 +290,8 @@ OF_THE_LEDGER = [
         Ledger.add_stretch,
         (
             Edit(
-                "self._set_first(key, stretch=stretch.model_dump_json())",
-                "OTHER(self, key, stretch=stretch.model_dump_json())",
+                "self._set_first(key, stretch=stretch)",
+                "OTHER(self, key, stretch=stretch)",
                 other=overwrite,
             ),
             "TASK_REPEATED STALLS WRONG_VALUE agent",
