@@ -136,7 +136,8 @@ def _loosened(
             is_float_sum = isinstance(expected[name], Plus) and isinstance(value, float)
             noisy = (old or 0) + expected[name].amount if is_float_sum else value
             meanings[name] = meaning_of(value), meaning_of(noisy, zero=NOISE_AT_ZERO)
-            fits = was is not None and _is_there_already(value, old)
+            is_alike = was is not None and meaning_of(old) == meanings[name][0]
+            fits = is_alike and _is_there_already(value, old)
         if was and fits:
             digests[name] = was.digests[name]
     looser = {name: both for name, both in meanings.items() if set(both) != {digests[name]}}

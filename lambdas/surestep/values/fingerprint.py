@@ -47,26 +47,32 @@ def _fields_of(value: Any) -> tuple[Field[Any], ...]:
     return fields(value) if is_dataclass(value) else ()
 
 
+def _number(value: float | Decimal) -> list[Any]:
+    """Its sign, its digits without trailing zeros, and its scale. `normalize` would round it."""
+    sign, digits, exponent = Decimal(repr(value) if isinstance(value, float) else value).as_tuple()
+    text = "".join(map(str, digits))
+    zeros = len(text) - len(text.rstrip("0"))
+    scale = exponent + zeros if isinstance(exponent, int) else exponent
+    return ["number", sign, text.rstrip("0"), scale] if value else ["number"]
+
+
 def _canonical(value: Any, depth: int | None) -> Any:
     if value is None or type(value) in (str, bool):
         return value
     match value:
+        # The commonest types come first, since a large record has millions of values.
+        case dict():
+            return {str(_canonical(k, depth)): _canonical(v, depth) for k, v in value.items()}
         case Enum() | Binary():
             return _canonical(value.value, depth)
+        case int() | float() | Decimal():
+            return _number(value)
         case list() | tuple():
             return [_canonical(item, depth) for item in value]
         case Mapping():
-            return {str(_canonical(k, depth)): _canonical(v, depth) for k, v in value.items()}
+            return _canonical(dict(value), depth)
         case str():
             return value
-        case int() | float() | Decimal():
-            # The digits without trailing zeros. `Decimal.normalize` would round a long number.
-            number = Decimal(repr(value) if isinstance(value, float) else value)
-            sign, digits, exponent = number.as_tuple()
-            text = "".join(map(str, digits))
-            zeros = len(text) - len(text.rstrip("0"))
-            scale = exponent + zeros if isinstance(exponent, int) else exponent
-            return ["number", sign, text.rstrip("0"), scale] if value else ["number"]
         case datetime() if value.tzinfo:
             return value.astimezone(UTC).isoformat()
         case BaseModel():
