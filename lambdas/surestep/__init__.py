@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from surestep.core.questions import Question
 from surestep.core.receipt import Receipt
 from surestep.core.verdicts import Verdict
+from surestep.engine.also import Also
 from surestep.engine.context import Context
 from surestep.engine.contract import AgentWorkflow, CodeStep, Gather, Step, Workflow
-from surestep.engine.declaration import Also
 from surestep.engine.effect_step import GONE
 from surestep.engine.judging import CHANGED, Plus
 from surestep.replies import Refused, Reply

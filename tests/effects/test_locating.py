@@ -131,3 +131,12 @@ def test_locate_is_given_what_the_tool_returned(way, answer, id_in):
         return answer
 
     assert make(way, book).succeeded
+
+
+def test_an_undo_that_takes_what_locate_does_not_give_is_named():
+    market = Market()
+    market.book.undo(lambda booking: market.bookings.pop(booking))
+    outcome = make_all("planned", [(market.book, AL), then(fails)])
+
+    assert (outcome.needs_a_person(), len(market.bookings)) == (True, 1)
+    assert "it takes booking, which neither the tool nor `locate` gives" in outcome.text

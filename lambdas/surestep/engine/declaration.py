@@ -43,32 +43,6 @@ class Fence(Protocol):
         """Unless a write has landed, leave a tombstone at `ctx.attempt`, so that none can."""
 
 
-@dataclass(frozen=True)
-class Also:
-    """A further record that a call changes. It is held, read and judged as the first one is.
-
-    Args:
-        on: Reads the record. Every effect with this `on` knows it for the same record.
-        arguments: What `on` takes, by name, but for `ctx`.
-        expect: The fields that the call changes there, or `GONE`.
-
-    Raises:
-        ContractError: If `on` has no name, or does not take these arguments.
-    """
-
-    on: Function
-    arguments: Mapping[str, Any]
-    expect: Any
-
-    def __post_init__(self) -> None:
-        check_is_named(self.on, "Also")
-        takes = set(names(self.on)) - {"ctx"}
-        if not isinstance(self.arguments, Mapping) or self.arguments.keys() != takes:
-            raise ContractError(
-                f"Also must give {self.on.__name__} just {sorted(takes)}, as a dict"
-            )
-
-
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
     """The arguments of `effect`. Its functions take what they need by name."""

@@ -14,10 +14,10 @@ from surestep.core.records import Intent, Report
 from surestep.core.rules import REFUSALS
 from surestep.core.terms import Answer, StepOutcome
 from surestep.core.verdicts import Verdict
+from surestep.engine.also import each_record_once
 from surestep.engine.context import Context
 from surestep.engine.contract import CodeStep, ContractError
 from surestep.engine.declaration import (
-    Also,
     Declaration,
     Function,
     as_record,
@@ -26,7 +26,7 @@ from surestep.engine.declaration import (
     names,
 )
 from surestep.engine.images import NotComparable, shown
-from surestep.engine.judging import CHANGED, ErrorBody, Plus, Record, verdict_on, with_images
+from surestep.engine.judging import CHANGED, ErrorBody, Record, verdict_on, with_images
 from surestep.engine.record_names import what_finds_the_record
 from surestep.observability import named
 from surestep.replies import Refused
@@ -36,7 +36,7 @@ from surestep.values.error_bodies import is_only_error
 from surestep.values.fingerprint import fingerprint
 
 # An intent shares a ledger item of at most 400 KB with the step's readings.
-MAX_SAVED_BYTES, MAX_INTENT_BYTES, MAX_ALSO, MAX_LOCATION_BYTES = 100_000, 200_000, 20, 2_000
+MAX_SAVED_BYTES, MAX_INTENT_BYTES, MAX_LOCATION_BYTES = 100_000, 200_000, 2_000
 
 
 class Gone(Enum):
@@ -45,6 +45,10 @@ class Gone(Enum):
 
 GONE = Gone.GONE
 """What `expect` gives for a call that deletes its record."""
+
+
+class CannotUndo(Refused, ContractError):
+    """The undo was not called, for a mistake that the receipt may quote."""
 
 
 class Seen(NamedTuple):
@@ -170,7 +174,7 @@ class EffectStep(CodeStep):
         declared, steps = self._declaration, []
         if not declared.also:
             return []
-        for one in _each_record_once(self._call(declared.also, ctx, before)):
+        for one in each_record_once(self._call(declared.also, ctx, before)):
             expect = one.expect if callable(one.expect) else partial(_given, one.expect)
             reads = Declaration(
                 name=declared.name, on=one.on, expect=expect, missing=declared.missing
@@ -260,7 +264,7 @@ class EffectStep(CodeStep):
         assert self._declaration.undo
         step = self.at(self._location(ctx)) or self
         if unknown := set(names(self._declaration.undo)) - {"ctx", "before", *step.arguments}:
-            raise Refused(f"it takes {min(unknown)}, which neither the tool nor `locate` gives")
+            raise CannotUndo(f"it takes {min(unknown)}, which neither the tool nor `locate` gives")
         return step._call(self._declaration.undo, ctx, lambda: kept_before(_intent(ctx)))
 
     def _judge(self, ctx: Context, part: Intent, record: Record) -> Verdict:
@@ -361,33 +365,6 @@ def _as_fields(expected: object) -> Record:
         if callable(value):
             check_takes_one(value, f"the function for {name}")
     return {name: None if value is GONE else value for name, value in expected.items()}
-
-
-def _each_record_once(listed: object) -> list[Also]:
-    """Two payments may go back to one card, so what is expected of one record is joined."""
-    if not (isinstance(listed, list | tuple) and all(isinstance(one, Also) for one in listed)):
-        raise ContractError("`also` must give a list of Also, which may be empty")
-    joined: dict[tuple[Function, str], Also] = {}
-    for one in listed:
-        if first := joined.get(place := (one.on, fingerprint(one.arguments, 3))):
-            one = replace(one, expect=_sum_of(first.expect, one.expect))
-        joined[place] = one
-    if len(joined) > MAX_ALSO:
-        raise ContractError(f"`also` can name at most {MAX_ALSO} records")
-    return list(joined.values())
-
-
-def _sum_of(first: Any, second: Any) -> Any:
-    if isinstance(first, Plus) and isinstance(second, Plus):
-        return Plus(second.added_to(first.amount))
-    if isinstance(first, Mapping) and isinstance(second, Mapping):
-        return {
-            **first,
-            **{n: _sum_of(first[n], one) if n in first else one for n, one in second.items()},
-        }
-    if first != second:
-        raise ContractError("`also` expects two different things of one field")
-    return first
 
 
 def _dumped(record: Record) -> str:

@@ -115,12 +115,10 @@ def _part_for(other: EffectStep, ctx: Context, shares: int) -> Intent:
 
 def _hold(run: Run, step: EffectStep, ctx: Context, draft: Intent) -> Hold:
     """A record that is found by the step's key is the step's own, and needs no hold."""
+    if draft.creates:
+        return Hold.TAKEN
     may_pass = partial(run.world.may_pass, step, draft.record)
-    return (
-        Hold.TAKEN
-        if draft.creates
-        else holds.take(run.ledger, run.id, ctx.step, draft.record, may_pass)
-    )
+    return holds.take(run.ledger, run.id, ctx.step, draft.record, may_pass)
 
 
 def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | None, str]:
@@ -132,23 +130,21 @@ def _equal_call(run: Run, step: EffectStep, number: int) -> tuple[EqualCall | No
     if any(record.outcome is StepOutcome.DECLINED for record in records):
         return EqualCall(StepOutcome.DECLINED), ""
     for (other, earlier), record in zip(calls, records, strict=True):
-        if record.outcome is StepOutcome.MATCHED or record.outcome is StepOutcome.SEND:
+        if record.intent and record.outcome in (StepOutcome.MATCHED, StepOutcome.SEND):
             is_recent = other.record.execution == run.record.execution
             intent = expectations.still_shows(record, is_recent=is_recent)
             verdict = read(step, other.context(earlier, 1), intent)
-            is_open, is_unresolved = (
-                other is not run and other.record.open_workflow,
-                other.record.named,
+            equal = EqualCall(
+                record.outcome,
+                verdict.found,
+                is_open=other is not run and bool(other.record.open_workflow),
+                is_unresolved=bool(other.record.named),
+                is_counted=bool(record.intent.relative) and not step.fenced,
             )
-            is_counted = record.intent and record.intent.relative and not step.fenced
-            flags = map(bool, (is_open, is_unresolved, is_counted))
             # A call that was never verified may have no location. Its run says if it is in doubt.
-            is_unread = verdict.found is Found.UNKNOWN and not (
-                record.intent and record.intent.locates and record.outcome is StepOutcome.SEND
-            )
-            return EqualCall(
-                record.outcome, verdict.found, *flags
-            ), verdict.detail if is_unread else ""
+            is_unlocated = record.intent.locates and record.outcome is StepOutcome.SEND
+            is_unread = verdict.found is Found.UNKNOWN and not is_unlocated
+            return equal, verdict.detail if is_unread else ""
     return None, ""
 
 

@@ -4,7 +4,7 @@ from surestep.core.cursor import Cursor
 from surestep.core.decide import life_of
 from surestep.core.terms import Answer
 from surestep.engine.effect_step import EffectStep
-from surestep.engine.reads import log_failure
+from surestep.engine.reads import explained, log_failure
 from surestep.engine.run import Run
 from surestep.engine.sender import answer_to
 from surestep.observability import named
@@ -35,7 +35,7 @@ def undo(run: Run, cursor: Cursor) -> Cursor:
             answer, note = Answer.NONE, f"answered {returned.status}"
     except Exception as error:
         log_failure("The undo raised", error, private=state.step.effect)
-        answer, note, raised = answer_to(error), f"raised {named(error)}", named(error)
+        answer, note, raised = answer_to(error), f"raised {named(error)}", explained(error)
     if number:
         run.ledger.answer_undo(which, number, answer)
     return cursor.noting(note).model_copy(update={"undo_error": raised})
