@@ -172,6 +172,18 @@ def test_an_undo_must_not_wipe_other_fields_though_somebody_else_may(wiper, stat
     assert ("left others blank: owner" in outcome.text) is (wiper == "undo")
 
 
+def test_a_later_steps_late_write_does_not_pass_for_an_undo():
+    bank = Bank()
+    edit = bank.setter(lambda: {"note": "new"}, {"note": "new"})
+    not_yet = bank.setter(lambda: {"note": "old ", "owner": "al"}, {})
+    # Just as the undo is refused, the second step's write lands.
+    edit.undo(lambda: bank.accounts["A"].update(note="old ") or fails())
+
+    receipt = make_all("planned", [(edit, {"name": "A"}), (not_yet, {"name": "A"})]).receipt
+
+    assert [left.step for left in receipt.left_behind] == [1, 2]
+
+
 @pytest.mark.parametrize(("by", "status"), [("step", "verified"), ("clerk", "needs_attention")])
 def test_a_later_step_may_move_a_changed_field_on(by, status):
     bank = Bank()
