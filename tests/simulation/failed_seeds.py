@@ -30,6 +30,7 @@ FAILED_SEEDS = (
     212866139877,
     212866149191,
     212866163355,
+    358240340945,  # The checker's fault: the resend's key was spent, so it could change nothing.
 )
 
 # Each search begins at the seed that last showed the fault.

@@ -247,7 +247,8 @@ def _unapproved(story: Story) -> Iterator[str]:
         if not any(_was_shown(story.shop, send, one) for one in approvals):
             yield f"unapproved: {send}"
         read = _read_before_resend(story, send)
-        if read and _has_spent_the_key(story.shop, read.by, send):
+        shown = story.shop.rows[send.row][: send.seen[send.row]] if read else []
+        if any(_has_spent_the_key(story.shop, change.by, send) for change in shown):
             continue  # The send only asks for the answer that was lost, and can change nothing.
         if read and read.row not in [one.record for one in approvals]:
             yield f"unapproved: {send}, on a record that has changed since the yes"
