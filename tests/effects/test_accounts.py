@@ -8,7 +8,7 @@ import pytest
 
 from effects.ways import fails, make, make_all, then
 from guards.scripted_agents import Turn, agent_of, call
-from surestep import CHANGED, Also, Plus, Reply, effect
+from surestep import CHANGED, Also, Plus, Reply, effect, resolve_here
 from surestep.engine.contract import ContractError
 
 A_TO_B = {"name": "A", "to": "B", "dollars": 10}
@@ -49,7 +49,7 @@ class Bank:
         return [one["balance"] for one in self.accounts.values()]
 
     def setter(self, expect, changes, **declared):
-        """An effect on account A, whose tool makes these changes and moves its version."""
+        """An effect whose tool makes these changes and moves its version."""
 
         @effect(on=self.account, expect=expect, visible_within=0, **declared)
         def edit(name: str) -> Reply:
@@ -104,6 +104,21 @@ def test_opposite_transfers_do_not_wait_for_each_other():
 
     assert [run.receipt.status for run in runs] == ["verified"] * 2
     assert bank.balances == [93, 107, 0]
+
+
+def test_a_record_that_also_names_only_once_the_first_is_held_is_held_too():
+    resolve_here()
+    bank, payees = Bank(), iter("CB")
+    assert make("planned", bank.setter(lambda: {"note": "unseen"}, {}), name="B").needs_a_person()
+    bank.on_read = lambda name: name == "A" and bank.accounts["A"].update(note=next(payees, "B"))
+    pay = bank.setter(
+        lambda: {"balance": 0},
+        {"balance": 0},
+        also=lambda before: [Also(bank.account, {"name": before["note"]}, {"balance": Plus(100)})],
+    )
+
+    assert "may have left a change" in make("planned", pay, name="A").text
+    assert bank.balances == [100, 0, 0]
 
 
 def test_a_transfer_from_an_account_to_itself_is_only_refused():

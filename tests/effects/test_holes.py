@@ -21,6 +21,7 @@ from surestep import Also, CodeStep, Reply, Verdict, Workflow, effect
 from surestep.core import attempts, effect_rules, effects, expectations, rules, steps
 from surestep.core.questions import Ruled, Ruling
 from surestep.core.records import Intent
+from surestep.core.terms import Hold
 from surestep.engine import prepare
 from surestep.engine.contract import ContractError
 from surestep.engine.world import Clock
@@ -321,6 +322,13 @@ def on_a_new_ledger(test):
 
 # Each mutant that the simulation does not catch, after the test that does.
 CAUGHT_BY = [
+    (
+        test_accounts.test_a_record_that_also_names_only_once_the_first_is_held_is_held_too,
+        Mutant(
+            prepare._read_and_check,
+            Edit("_hold(run, other, ctx, part)", "OTHER", other=Hold.TAKEN),
+        ),
+    ),
     *(
         (
             lambda: test_accounts.test_an_undo_must_not_wipe_other_fields_though_somebody_else_may(

@@ -20,7 +20,7 @@ from surestep.aws.executions import execution_arn
 from surestep.aws.run_index import OPEN_INDEX
 from surestep.aws.settings import Environment
 from surestep.core.records import RunRecord
-from surestep.ledger.dynamodb import ledger_in
+from surestep.ledger.ledger import Ledger
 
 pytestmark = pytest.mark.ci
 
@@ -42,7 +42,12 @@ class Deployment:
 
     def open_runs(self, run_ids):
         with self.table.batch_writer() as batch:
-            ledger = ledger_in(SimpleNamespace(put_item=lambda **put: batch.put_item(put["Item"])))
+
+            def write(key, fields, only_if):
+                batch.put_item({"pk": key[0], "sk": key[1], **fields, "plan": "[]"})
+                return True, fields
+
+            ledger = Ledger(SimpleNamespace(write=write))
             for run_id in run_ids:
                 run = RunRecord(
                     run_id=run_id,

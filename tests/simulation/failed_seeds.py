@@ -27,7 +27,7 @@ FAILED_SEEDS = (
     83000001975,
     83000005481,
     87000067599,
-    212866139877,
+    212866139877,  # These three are too rare for a search: effects/test_accounts.py has their case.
     212866149191,
     212866163355,
     358240340945,  # The checker's fault: the resend's key was spent, so it could change nothing.
@@ -35,10 +35,10 @@ FAILED_SEEDS = (
 
 # Each search begins at the seed that last showed the fault.
 FIXED_FAULTS = [
-    # A later step's late change, to a counter or by a delete, passed for this step's undo.
+    # A later step's late change to a counter passed for this step's undo.
     Mutant(
         effects._in_rollback,
-        false("effect_rules.is_covered(state.records, cursor)"),
+        false("effect_rules.is_counted(step)"),
         "STOPPED_AT_A_WRITE UNDO_DROPPED back take keyless bound=0",
         first_seed=1001511,
     ),

@@ -170,8 +170,10 @@ def _in_rollback(state: State, read: Read) -> Decision:
     called = sum(undo is not Answer.NOT_RUN for undo in history.undos)
     settled = effect_rules.has_settled(cursor, history)
     if verdict.found is Found.ABSENT:
-        # A later step's change can pass for this step's absence, or for its undo.
-        if effect_rules.is_covered(state.records, cursor):
+        # A later step's change can pass for an undo that nobody has acknowledged. On a counter it
+        # can pass for any undo.
+        can_mislead = Answer.SUCCESS not in history.undos or effect_rules.is_counted(step)
+        if can_mislead and effect_rules.is_covered(state.records, cursor):
             return _leave(state, read, COVERED)
         if called and (wiped := effect_rules.wiped_by_undo(history, verdict)):
             return _leave(state, read, f"{WIPED}: {shorten(', '.join(wiped), 200)}")

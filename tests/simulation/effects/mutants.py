@@ -262,8 +262,8 @@ OF_TASKS = [
         (false("is_only_error(shown(record))"), "READS_AN_ERROR delete succeeds"),
     ),
     *_in(
-        prepare._read_and_check,
-        (Edit("_hold(run, other, ctx, part)", "OTHER", other=Hold.TAKEN), "two cancel"),
+        prepare._look,
+        (Edit("_hold(run, one, ctx, part)", "OTHER", other=Hold.TAKEN), "two cancel"),
     ),
     *_in(verify._read, (false("event is AttemptRead"), "two place")),
     *_in(
