@@ -19,8 +19,8 @@ from simulation.mutation import Mutant
 from simulation.stand_ins import overwrite
 from surestep import Also, CodeStep, Reply, Verdict, Workflow, effect
 from surestep.core import attempts, effect_rules, effects, expectations, rules, steps
+from surestep.core.intents import Intent
 from surestep.core.questions import Ruled, Ruling
-from surestep.core.records import Intent
 from surestep.core.terms import Hold
 from surestep.engine import prepare
 from surestep.engine.contract import ContractError

@@ -5,7 +5,8 @@ import json
 import sys
 
 from surestep import Verdict, aws_clients
-from surestep.core.records import Intent, Reading, RunRecord, Send
+from surestep.core.intents import Intent
+from surestep.core.records import Reading, RunRecord, Send
 from surestep.core.terms import After, Choice, Hold
 from surestep.ledger import holds
 from surestep.ledger.dynamodb import DynamoStore

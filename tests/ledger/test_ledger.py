@@ -3,17 +3,9 @@
 import datetime as dt
 
 from surestep import Verdict
+from surestep.core.intents import Intent
 from surestep.core.questions import Question, Ruled, Ruling
-from surestep.core.records import (
-    Intent,
-    PlannedStep,
-    Reading,
-    Report,
-    RunRecord,
-    Send,
-    Stretch,
-    Usage,
-)
+from surestep.core.records import PlannedStep, Reading, Report, RunRecord, Send, Stretch, Usage
 from surestep.core.terms import After, Answer, Choice, Hold, StepOutcome
 from surestep.ledger import holds
 from surestep.ledger.ledger import Ledger

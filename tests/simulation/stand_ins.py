@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from surestep import Step
 from surestep.core import rules
 from surestep.core.events import State
-from surestep.core.records import Image, Intent, PlannedStep, Send
+from surestep.core.intents import Image, Intent
+from surestep.core.records import PlannedStep, Send
 from surestep.core.terms import Answer, Delivery
 from surestep.engine.run import Run
 from surestep.ledger.ledger import Ledger

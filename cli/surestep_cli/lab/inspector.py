@@ -16,7 +16,8 @@ from surestep.aws.settings import Environment
 from surestep.aws.world import world_of
 from surestep.core import effect_rules, expectations
 from surestep.core.cursor import FENCE_FOR_GOOD
-from surestep.core.records import Intent, Report, RunRecord, Send
+from surestep.core.intents import Intent
+from surestep.core.records import Report, RunRecord, Send
 from surestep.core.rules import REFUSALS
 from surestep.core.terms import Choice, StepOutcome
 from surestep.core.verdicts import Verdict

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from surestep.core.changes import Change, Fields
 from surestep.core.effect_rules import where_to_look
+from surestep.core.intents import Intent
 from surestep.core.receipt import SUCCESSES, LeftBehind, Receipt
-from surestep.core.records import History, Intent, PlannedStep
+from surestep.core.records import History, PlannedStep
 from surestep.core.terms import Delivery
 from surestep.core.verdicts import Found
 from surestep.engine.run import Run

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from surestep.core import effect_rules
-from surestep.core.records import AttemptRecord, Image, Intent, RunRecord, StepRecord
+from surestep.core.intents import Image, Intent
+from surestep.core.records import AttemptRecord, RunRecord, StepRecord
 from surestep.core.terms import After, StepOutcome
 from surestep.core.verdicts import Found, Verdict, if_any
 

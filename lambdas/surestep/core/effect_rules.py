@@ -9,15 +9,8 @@ from itertools import product
 from surestep.core import rules
 from surestep.core.cursor import FENCE_FOR_GOOD, Cursor
 from surestep.core.events import EqualCall
-from surestep.core.records import (
-    AttemptRecord,
-    History,
-    Intent,
-    PlannedStep,
-    RunRecord,
-    Send,
-    StepRecord,
-)
+from surestep.core.intents import Intent
+from surestep.core.records import AttemptRecord, History, PlannedStep, RunRecord, Send, StepRecord
 from surestep.core.terms import Answer, Delivery, StepOutcome
 from surestep.core.verdicts import Found, Verdict
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from surestep.core.cursor import Cursor
+from surestep.core.intents import Intent
 from surestep.core.limits import Limits
 from surestep.core.questions import Asked, Question, Ruling
 from surestep.core.records import (
     NO_HISTORY,
     History,
-    Intent,
     PlannedStep,
     Reading,
     Report,

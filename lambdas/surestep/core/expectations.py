@@ -3,13 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from surestep.core.cursor import FENCE_FOR_GOOD
+from surestep.core.intents import ANY_OTHER, Image, Intent
 from surestep.core.matching import changes
-from surestep.core.records import (
-    ANY_OTHER,
-    Image,
-    Intent,
-    StepRecord,
-)
+from surestep.core.records import StepRecord
 from surestep.core.terms import StepOutcome, Test
 from surestep.core.verdicts import Found
 

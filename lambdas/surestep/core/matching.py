@@ -2,11 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from surestep.core.records import (
-    Image,
-    Intent,
-    OtherFields,
-)
+from surestep.core.intents import Image, Intent, OtherFields
 from surestep.core.verdicts import Found, Verdict
 
 # The evidence of a match that is the lack of a record.

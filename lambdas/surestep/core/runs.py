@@ -5,7 +5,8 @@ from dataclasses import replace
 from surestep.core import approval, effect_rules, rules
 from surestep.core.cursor import Cursor, Started
 from surestep.core.events import Decision, Read, State, StepLost
-from surestep.core.records import Intent, Stretch
+from surestep.core.intents import Intent
+from surestep.core.records import Stretch
 from surestep.core.terms import After, Choice, Next, Phase, StepOutcome, StopReason
 from surestep.core.verdicts import Found, Verdict
 from surestep.core.waits import waiting

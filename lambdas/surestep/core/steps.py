@@ -17,7 +17,8 @@ from surestep.core.events import (
     StepEvent,
     UndoRead,
 )
-from surestep.core.records import Intent, Send
+from surestep.core.intents import Intent
+from surestep.core.records import Send
 from surestep.core.terms import After, Answer, Delivery, Next, Phase, StepOutcome, StopReason
 from surestep.core.verdicts import Found, Verdict
 

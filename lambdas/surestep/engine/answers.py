@@ -6,7 +6,7 @@ from typing import Any
 
 from surestep.core import rules
 from surestep.core.effects import NOT_AGAIN
-from surestep.core.records import Intent
+from surestep.core.intents import Intent
 from surestep.core.terms import StepOutcome
 from surestep.engine.run import Run
 from surestep.payloads import PAYLOADS

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn, Self
 
 from surestep.core import effect_rules, expectations, matching
-from surestep.core.records import Intent, Report
+from surestep.core.intents import Intent
+from surestep.core.records import Report
 from surestep.core.rules import REFUSALS
 from surestep.core.terms import Answer, StepOutcome
 from surestep.core.verdicts import Verdict

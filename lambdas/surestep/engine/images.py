@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from pydantic_core import from_json
 
-from surestep.core.records import Image, OtherFields
+from surestep.core.intents import Image, OtherFields
 from surestep.secrets import redact_data
 from surestep.values.fingerprint import fingerprint
 from surestep.values.plain_json import as_json, as_text

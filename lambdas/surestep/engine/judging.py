@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any
 
 from surestep.core.expectations import NO_FIELDS
+from surestep.core.intents import ANY_OTHER, Image, Intent
 from surestep.core.matching import judge, moved, same, with_other_fields, wrong_fields
-from surestep.core.records import ANY_OTHER, Image, Intent
 from surestep.core.terms import Test
 from surestep.core.verdicts import Found, Verdict
 from surestep.engine.contract import ContractError

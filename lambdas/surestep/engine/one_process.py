@@ -10,7 +10,7 @@ from typing import Any
 
 from surestep.core.cursor import FENCE_FOR_GOOD
 from surestep.core.effect_rules import has_nothing_to_undo, settled_by
-from surestep.core.records import Intent
+from surestep.core.intents import Intent
 from surestep.core.terms import Hold
 from surestep.core.verdicts import Found
 from surestep.engine.context import Context

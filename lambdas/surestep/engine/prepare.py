@@ -10,8 +10,9 @@ from surestep.core import effect_rules, expectations
 from surestep.core.approval import is_approved
 from surestep.core.cursor import Cursor
 from surestep.core.events import CheckedAgain, EqualCall, Looked, Prepared, StepLost
+from surestep.core.intents import Intent
 from surestep.core.questions import Question
-from surestep.core.records import Intent, PlannedStep
+from surestep.core.records import PlannedStep
 from surestep.core.terms import Hold, Next, StepOutcome
 from surestep.core.verdicts import Found, Verdict
 from surestep.engine.approval import (

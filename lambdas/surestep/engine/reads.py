@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 
-from surestep.core.records import Intent
+from surestep.core.intents import Intent
 from surestep.core.verdicts import Verdict
 from surestep.engine.context import Context
 from surestep.engine.contract import ContractError, Step

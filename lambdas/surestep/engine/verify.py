@@ -14,7 +14,8 @@ from surestep.core.events import (
     UndoRead,
 )
 from surestep.core.expectations import still_expected, to_look_for, to_look_for_in_rollback
-from surestep.core.records import History, Intent
+from surestep.core.intents import Intent
+from surestep.core.records import History
 from surestep.core.terms import Next, StepOutcome
 from surestep.engine.prepare import check_again
 from surestep.engine.reads import read, verdict_of

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeVar, cast
 
 from pydantic_core import from_json
 
+from surestep.core.intents import Intent
 from surestep.core.records import (
     AttemptRecord,
     History,
-    Intent,
     Reading,
     Report,
     RunRecord,

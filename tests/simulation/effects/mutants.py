@@ -8,7 +8,7 @@ from simulation.mutation import Mutant
 from simulation.stand_ins import has_attempts_left, only_successes, overwrite, unchanged_fields
 from surestep.core import approval, effect_rules, effects, expectations, matching, runs
 from surestep.core.cursor import Cursor
-from surestep.core.records import Intent
+from surestep.core.intents import Intent
 from surestep.core.terms import Hold
 from surestep.core.verdicts import Found
 from surestep.engine import answers, prepare, verify
