@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from surestep.ledger import dynamodb
+from surestep.ledger.sqlite import SqliteStore
 from surestep.ledger.stores import MemoryStore
 from surestep.ledger.urls import store_at
 
@@ -115,3 +116,16 @@ def test_a_mistaken_url_says_what_is_wrong_and_makes_no_file(url, cause, tmp_pat
         store_at(url)
     assert "hunter2" not in str(refusal.value)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_item_that_sqlite_has_at_hand_does_not_hide_another_connections_write(tmp_path):
+    (path := tmp_path / "runs.db").touch()
+    mine, theirs, key = SqliteStore(path), SqliteStore(path), ("p", "a")
+    mine.write(key, {"n": 1}, {})
+
+    theirs.write(key, {"n": 2}, {})
+    assert mine.get(key) == [{"n": 2}]
+    theirs.write(key, {"n": 3}, {})
+    assert mine.list("p") == {"a": {"n": 3}}
+    theirs.write(key, {"n": 4}, {})
+    assert mine.write(key, {"n": 5}, {"n": 3}) == (False, {"n": 4})
